@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.25)
+project(ptxas-ng VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+option(PTXNG_TESTS "Build the tests" OFF)
+option(PTXNG_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+foreach(folder support mercury target cubin check sim ptx ori analysis lower opt sched regalloc scoreboard emit phases
+               driver)
+  add_subdirectory(src/${folder})
+endforeach()
+add_subdirectory(tools)
+
+if(PTXNG_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

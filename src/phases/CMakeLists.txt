@@ -1,0 +1,1 @@
+ptxng_library(phases lower opt sched regalloc scoreboard emit)

@@ -1,0 +1,1 @@
+ptxng_library(sim mercury target cubin)

@@ -1,0 +1,1 @@
+ptxng_add_subfolders()
