@@ -1,0 +1,96 @@
+// The numbers of the cubin format that plain ELF does not define, and the records that reader and writer share.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace ptxng::cubin {
+
+using Bytes = std::span<const uint8_t>;
+using Dim3 = std::array<uint32_t, 3>;
+
+inline constexpr uint8_t kOsAbi = 0x41;
+inline constexpr uint8_t kAbiVersion = 8;
+inline constexpr uint32_t kInstructionBytes = 16;
+
+// Section types. Only relocatable objects use the ones for data; whole programs use PROGBITS and NOBITS.
+inline constexpr uint32_t kInfoSection = 0x70000000;
+inline constexpr uint32_t kCallGraphSection = 0x70000001;
+inline constexpr uint32_t kZeroedGlobalSection = 0x70000007;
+inline constexpr uint32_t kLocalSection = 0x70000009;
+inline constexpr uint32_t kSharedSection = 0x7000000a;
+inline constexpr uint32_t kCompatSection = 0x70000086;
+
+// Bits of a symbol's `st_other`.
+inline constexpr uint8_t kManagedSymbol = 0x04;
+inline constexpr uint8_t kEntrySymbol = 0x10;
+
+enum class RelocationType : uint32_t {
+  Address64 = 2,  ///< The symbol's address in its own state space.
+  Generic64 = 4,  ///< The symbol's generic address.
+  Low32 = 56,     ///< The low half of an address, in an instruction's immediate.
+  High32 = 57,
+};
+
+enum class AttributeFormat : uint8_t { None = 1, Byte = 2, Half = 3, Words = 4 };
+
+/// The codes of the records in `.nv.info` and `.nv.info.KERNEL`.
+enum class AttributeCode : uint8_t {
+  MaxThreads = 0x05,
+  ParameterBank = 0x0a,
+  Externs = 0x0f,
+  RequiredThreads = 0x10,
+  FrameSize = 0x11,
+  MinStackSize = 0x12,
+  Parameter = 0x17,
+  ParameterBytes = 0x19,
+  RegisterLimit = 0x1b,
+  ExitOffsets = 0x1c,
+  CallStackSize = 0x1e,
+  MaxStackSize = 0x23,
+  WarpSyncOffsets = 0x28,
+  WarpSyncMasks = 0x29,
+  RegisterCount = 0x2f,
+  WarpWideOffsets = 0x31,
+  IndirectBranches = 0x34,
+  SoftwareWorkaround = 0x36,
+  ApiVersion = 0x37,
+  MbarrierCount = 0x38,
+  MbarrierOffsets = 0x39,
+  BlocksPerCluster = 0x3d,
+  ExplicitCluster = 0x3e,
+  MaxClusterRank = 0x3f,
+  LargeParameter = 0x45,
+  SyscallOffsets = 0x46,
+  BarrierCount = 0x4c,
+  SparseMmaMask = 0x50,
+  RegisterReconfiguration = 0x54,
+  Annotations = 0x55,
+  IsaVersion = 0x5f,
+};
+
+/// One record of an attribute section.
+struct Attribute {
+  AttributeFormat format = AttributeFormat::None;
+  AttributeCode code{};
+  uint16_t value = 0;           ///< For `Byte` and `Half`.
+  std::vector<uint32_t> words;  ///< For `Words`.
+  uint64_t fileOffset = 0;      ///< Of the record's 4-byte head. The writer ignores it.
+};
+
+struct Parameter {
+  uint32_t offset = 0;  ///< From the first parameter.
+  uint32_t size = 0;
+  uint8_t pointeeSpace = 0;  ///< Both are 0 without `.ptr`.
+  uint8_t pointeeLog2Alignment = 0;
+};
+
+/// Offsets are in bytes from the start of the kernel's code.
+struct IndirectBranch {
+  uint32_t offset = 0;
+  std::vector<uint32_t> targets;
+};
+
+}  // namespace ptxng::cubin
