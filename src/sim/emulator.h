@@ -1,0 +1,97 @@
+// Runs the kernels of an sm_90 cubin on the host, as unkindly as the hardware may.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sim/launch.h"
+
+namespace ptxng::sim {
+
+/// The hardware's MUFU results are unpublished. `Nearest` is the fixed function for comparisons; the others go to the
+/// ends of the documented error bound: always toward zero, always away from it, or either by a hash of the input.
+enum class MufuMode : uint8_t { Nearest, Low, High, Mixed };
+
+struct RunOptions {
+  /// Picks the garbage in registers and memory, and the order of blocks, warps and divergent paths.
+  uint64_t seed = 1;
+  /// One plain order instead of the seeded one, so that counts of two cubins compare.
+  bool fixedSchedule = false;
+  MufuMode mufu = MufuMode::Nearest;
+  /// The most warp instructions that a launch may issue.
+  uint64_t stepBudget = 50'000'000;
+  /// Makes each global address outside the buffers valid, and filled with small pseudo-random values.
+  bool endlessMemory = false;
+  /// Receives a line for each instruction that reaches thread `traceThread`, counted through the whole grid.
+  std::function<void(std::string_view)> trace;
+  uint64_t traceThread = 0;
+};
+
+enum class FaultKind : uint8_t {
+  Unmodelled,     ///< An instruction, modifier or service that the emulator does not know.
+  BadLaunch,      ///< The launch does not fit what the kernel declares.
+  BadCode,        ///< An illegal word, register or jump.
+  Hazard,         ///< A register touched before the wait for its scoreboard.
+  AbsentLane,     ///< A warp operation without a lane that it names.
+  BadAddress,     ///< A misaligned access, or one outside every buffer.
+  OutsideFrame,   ///< A local access outside the declared stack.
+  OutsideShared,  ///< A shared access outside the block's memory.
+  Trap,
+  Deadlock,
+  StepBudget,
+};
+
+std::string_view spelling(FaultKind kind);
+
+struct Fault {
+  FaultKind kind = FaultKind::Unmodelled;
+  std::string message;  ///< Names the kernel, address, instruction, thread and cause.
+};
+
+/// Memory that the launch could write but that is no argument: a variable, or a page of endless memory.
+struct Region {
+  std::string name;
+  std::vector<uint8_t> bytes;
+};
+
+struct Outcome {
+  std::optional<Fault> fault;
+  std::vector<Argument> arguments;  ///< Those of the launch, with the buffers as it left them.
+  std::vector<Region> regions;
+  uint64_t instructions = 0;  ///< Warp issues, guarded-off ones too.
+  uint64_t cycles = 0;        ///< Modelled, not measured: see docs/emulator.md.
+};
+
+/// What a cubin declares about a kernel's launch.
+struct KernelSignature {
+  std::string name;
+  std::vector<uint32_t> parameterBytes;
+  std::optional<Dim3> requiredBlock;
+  uint32_t maxThreads = 1024;
+};
+
+/// A loaded cubin. Each run starts from the variables' initial values.
+class Program {
+ public:
+  /// Throws `std::runtime_error` if the bytes are no cubin for an architecture that we model.
+  explicit Program(std::string_view cubin);
+  Program(Program&&) noexcept;
+  Program& operator=(Program&&) noexcept;
+  ~Program();
+
+  std::vector<KernelSignature> kernels() const;
+  Outcome run(const Launch& launch, const RunOptions& options = {}) const;
+
+ private:
+  std::unique_ptr<struct Image> image_;
+};
+
+/// The first difference between the memory that two runs of one launch left, naming the element and both values.
+std::optional<std::string> findDifference(const Outcome& first, const Outcome& second);
+
+}  // namespace ptxng::sim
