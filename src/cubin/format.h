@@ -14,6 +14,8 @@ using Dim3 = std::array<uint32_t, 3>;
 inline constexpr uint8_t kOsAbi = 0x41;
 inline constexpr uint8_t kAbiVersion = 8;
 inline constexpr uint32_t kInstructionBytes = 16;
+/// The most parameter bytes before PTX 8.1. A kernel with more describes each parameter with a `LargeParameter` record.
+inline constexpr uint32_t kSmallParameterBytes = 0x1100;
 
 // Section types. Only relocatable objects use the ones for data; whole programs use PROGBITS and NOBITS.
 inline constexpr uint32_t kInfoSection = 0x70000000;
@@ -32,6 +34,7 @@ enum class RelocationType : uint32_t {
   Generic64 = 4,  ///< The symbol's generic address.
   Low32 = 56,     ///< The low half of an address, in an instruction's immediate.
   High32 = 57,
+  GenericByte0 = 84,  ///< The lowest byte of the generic address; the next seven types are the higher bytes.
 };
 
 enum class AttributeFormat : uint8_t { None = 1, Byte = 2, Half = 3, Words = 4 };

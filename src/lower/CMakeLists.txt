@@ -1,1 +1,1 @@
-ptxng_library(lower ptx analysis)
+ptxng_library(lower cubin ptx analysis)

@@ -1,0 +1,112 @@
+// What the writer needs to know about a compiled module. It holds no section or symbol indices.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cubin/format.h"
+
+namespace ptxng::cubin {
+
+enum class Binding : uint8_t { Local, Global, Weak };
+
+/// The module-wide data sections.
+enum class DataKind : uint8_t {
+  Constants,    ///< Bank 3: `.const` variables.
+  Addresses,    ///< Bank 4: the address of each `.global` variable.
+  Initialized,  ///< `.global` variables with an initialiser.
+  Zeroed,       ///< Those without.
+};
+inline constexpr size_t kDataKindCount = 4;
+
+struct DataVariable {
+  std::string name;
+  DataKind section = DataKind::Zeroed;
+  Binding binding = Binding::Local;
+  bool managed = false;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+struct DataRelocation {
+  uint64_t offset = 0;
+  RelocationType type{};
+  uint32_t variable = 0;  ///< An index into `ModuleData::variables`.
+  int64_t addend = 0;
+};
+
+struct DataSection {
+  uint64_t size = 0;
+  uint32_t alignment = 0;      ///< 0 if nothing lives in the section, which is then left out.
+  std::vector<uint8_t> bytes;  ///< `size` of them; none for `Zeroed`.
+  std::vector<DataRelocation> relocations;
+};
+
+struct ModuleData {
+  std::vector<DataVariable> variables;
+  std::array<DataSection, kDataKindCount> sections;
+
+  DataSection& operator[](DataKind kind) { return sections[static_cast<size_t>(kind)]; }
+  const DataSection& operator[](DataKind kind) const { return sections[static_cast<size_t>(kind)]; }
+};
+
+/// A callee or built-in routine inside a kernel's code. It runs to the start of the next one, or to the end.
+struct RoutineCode {
+  std::string name;  ///< Its symbol is `$KERNEL$name`.
+  uint32_t offset = 0;
+  uint32_t frameSize = 0;
+  uint8_t returnAddressRegister = 0;
+};
+
+/// What the back end makes of one kernel. Offsets are in bytes from the start of `code`.
+struct KernelCode {
+  std::vector<uint8_t> code;   ///< Padded to a multiple of 128 bytes.
+  uint32_t registerCount = 0;  ///< As declared, with the reserved ones.
+  uint32_t frameSize = 0;
+  uint32_t frameSetupEnd = 0;  ///< The offset just after the instruction that lowers the stack pointer.
+  uint32_t stackSize = 0;      ///< With the deepest chain of callees.
+  uint32_t barrierCount = 0;
+  bool usesConvergenceStack = false;  ///< It has a call or a BSSY.
+  std::vector<uint32_t> exitOffsets;
+  std::vector<uint32_t> spillOffsets;     ///< The loads and stores of spilled registers.
+  std::vector<uint32_t> warpSyncOffsets;  ///< The instructions that stand for PTX's `.sync` warp operations.
+  std::vector<uint32_t> warpSyncMasks;    ///< For each of those, the word that names its mask's register.
+  std::vector<uint32_t> warpWideOffsets;
+  std::vector<IndirectBranch> indirectBranches;
+  std::vector<uint8_t> constants;     ///< Bank 2.
+  std::vector<RoutineCode> routines;  ///< By offset.
+};
+
+struct KernelDescription {
+  std::string name;
+  Binding binding = Binding::Global;
+  KernelCode machine;
+  uint32_t registerLimit = 0;
+  std::vector<Parameter> parameters;
+  uint32_t parameterBytes = 0;
+  uint64_t sharedBytes = 0;      ///< With the reserved start.
+  uint32_t sharedAlignment = 0;  ///< 0 if the kernel gets no shared section.
+  std::optional<Dim3> maxThreads;
+  std::optional<Dim3> requiredThreads;
+  std::optional<Dim3> blocksPerCluster;
+  bool explicitCluster = false;
+  uint32_t maxClusterRank = 0;
+};
+
+struct ModuleDescription {
+  uint32_t sm = 0;
+  bool accelerated = false;  ///< An `a` architecture.
+  uint32_t sourceSm = 0;     ///< Of the PTX `.target`.
+  uint32_t parameterBase = 0;
+  /// For `.note.nv.tkinfo`.
+  std::string toolName;
+  std::string toolRelease;
+  std::string toolBuild;
+  std::string toolOptions;
+  ModuleData data;
+  std::vector<KernelDescription> kernels;  ///< In the order of their sections.
+};
+
+}  // namespace ptxng::cubin

@@ -1,0 +1,98 @@
+// Where each variable lives, as ptxas places it. Local variables and call parameters are the lowering's business.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "cubin/description.h"
+#include "ptx/body.h"
+#include "ptx/module.h"
+#include "support/diagnostics.h"
+#include "target/target.h"
+
+namespace ptxng::lower {
+
+/// The parsed body of each function, or null.
+using Bodies = IdMap<ptx::FunctionId, const ptx::Body*>;
+
+/// The `.global` and `.const` variables of a module. It is fixed before any kernel compiles, and threads share it.
+class ModuleLayout {
+ public:
+  /// `bodies` must hold each function that `declaresStatics`; they need not outlive the layout.
+  ModuleLayout(const ptx::Module& module, const Bodies& bodies, Diagnostics& diagnostics);
+
+  /// For a `.const` variable its offset in bank 3; for a `.global` one the offset of its address in bank 4.
+  /// `base` is ModuleVariable, or BodyVariable for one declared in `function`.
+  uint32_t offsetOf(ptx::FunctionId function, ptx::Base base, uint32_t index) const;
+
+  /// What dynamic shared memory is aligned to; 0 if the module declares none.
+  uint32_t dynamicSharedAlignment() const { return dynamicSharedAlignment_; }
+  const cubin::ModuleData& data() const { return data_; }
+  cubin::ModuleData takeData() && { return std::move(data_); }
+
+ private:
+  class Builder;
+
+  size_t keyOf(ptx::FunctionId function, ptx::Base base, uint32_t index) const {
+    return base == ptx::Base::BodyVariable ? firstKeys_[function] + index : index;
+  }
+
+  IdMap<ptx::FunctionId, uint32_t> firstKeys_;
+  std::vector<uint32_t> offsets_;
+  uint32_t dynamicSharedAlignment_ = 0;
+  cubin::ModuleData data_;
+};
+
+/// The parameters and shared memory of one kernel.
+class KernelLayout {
+ public:
+  /// `bodies` must hold the kernel and each defined device function. Reports a kernel that exceeds a limit.
+  KernelLayout(const ptx::Module& module, const ModuleLayout& moduleLayout, const Bodies& bodies,
+               ptx::FunctionId kernel, const target::Target& target, Diagnostics& diagnostics);
+
+  /// Where the variable that a Symbol or Address operand of `function` names lives, without the operand's own offset:
+  ///   `.shared`           its offset in the block's shared memory, the reserved start included
+  ///   `.const`            its offset in bank 3
+  ///   `.global`           the offset in bank 4 of its 64-bit address
+  ///   kernel parameter    its offset in bank 0
+  uint32_t offsetOf(ptx::FunctionId function, const ptx::Operand& operand) const;
+
+  /// The device functions that the kernel may reach, in the module's order. Aliases are resolved.
+  std::span<const ptx::FunctionId> callees() const { return callees_; }
+
+  const std::vector<cubin::Parameter>& parameters() const { return parameters_; }
+  uint32_t parameterBytes() const { return parameterBytes_; }
+  /// Without the reserved start.
+  uint64_t staticSharedBytes() const { return staticSharedBytes_; }
+  /// 0 if the kernel needs no shared section.
+  uint32_t sharedAlignment() const { return sharedAlignment_; }
+
+ private:
+  /// A variable of the module has an invalid `function`.
+  struct SharedPlace {
+    ptx::FunctionId function;
+    uint32_t index = 0;
+    uint32_t offset = 0;
+
+    auto operator<=>(const SharedPlace&) const = default;
+  };
+
+  std::vector<ptx::VariableId> findUses(const ptx::Module& module, const Bodies& bodies, ptx::FunctionId kernel);
+  void placeParameters(const ptx::Module& module, const ptx::Function& kernel, Diagnostics& diagnostics);
+  void placeShared(const ptx::Module& module, const Bodies& bodies, ptx::FunctionId kernel,
+                   std::span<const ptx::VariableId> used, uint32_t reservedBytes);
+
+  const ModuleLayout* moduleLayout_;
+  uint32_t parameterBase_;
+  std::vector<ptx::FunctionId> callees_;
+  std::vector<cubin::Parameter> parameters_;
+  uint32_t parameterBytes_ = 0;
+  std::vector<SharedPlace> shared_;  ///< Sorted by function, then index.
+  uint64_t staticSharedBytes_ = 0;
+  uint32_t sharedAlignment_ = 0;
+};
+
+cubin::Binding bindingOf(ptx::Linkage linkage);
+
+}  // namespace ptxng::lower
