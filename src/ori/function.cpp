@@ -1,0 +1,56 @@
+#include "ori/function.h"
+
+#include <algorithm>
+#include <memory>
+
+namespace ptxng::ori {
+
+std::span<Instr* const> Block::phis() const {
+  size_t count = 0;
+  while (count < instrs.size() && instrs[count]->isPhi()) ++count;
+  return {instrs.data(), count};
+}
+
+size_t Block::predIndex(BlockId pred) const { return std::find(preds.begin(), preds.end(), pred) - preds.begin(); }
+
+Instr* Function::newInstr(Opcode opcode, size_t defCount, size_t useCount, size_t tiedCount) {
+  const size_t slotCount = defCount + useCount + tiedCount + 1;
+  auto* instr = new (arena_.Allocate(sizeof(Instr) + slotCount * sizeof(Operand), alignof(Instr))) Instr;
+  instr->slots = reinterpret_cast<Operand*>(instr + 1);
+  std::uninitialized_default_construct_n(instr->slots, slotCount);
+  instr->defCount = static_cast<uint8_t>(defCount);
+  instr->useCount = static_cast<uint32_t>(useCount);
+  instr->tiedCount = static_cast<uint8_t>(tiedCount);
+  instr->guard() = kTrue;
+  setOpcode(*instr, opcode);
+  return instr;
+}
+
+void Function::recordDefs(Instr& instr) {
+  for (const Operand def : instr.defs()) {
+    if (def.isValue()) values[def.value()].def = &instr;
+  }
+}
+
+void Function::reshape(Instr& instr, size_t defCount, size_t useCount, size_t tiedCount) {
+  const Instr old = instr;
+  const Operand guard = old.guard();
+  if (defCount > old.defCount || useCount > old.useCount || tiedCount > old.tiedCount) {
+    const size_t slotCount = defCount + useCount + tiedCount + 1;
+    instr.slots = arena_.Allocate<Operand>(slotCount);
+    std::uninitialized_default_construct_n(instr.slots, slotCount);
+  }
+  instr.defCount = static_cast<uint8_t>(defCount);
+  instr.useCount = static_cast<uint32_t>(useCount);
+  instr.tiedCount = static_cast<uint8_t>(tiedCount);
+  // Shrinking in place only ever moves slots down, so a forward copy is safe.
+  const auto keep = [](std::span<Operand> from, std::span<Operand> to) {
+    for (size_t slot = 0; slot < std::min(from.size(), to.size()); ++slot) to[slot] = from[slot];
+  };
+  keep(old.defs(), instr.defs());
+  keep(old.uses(), instr.uses());
+  keep(old.tied(), instr.tied());
+  instr.guard() = guard;
+}
+
+}  // namespace ptxng::ori

@@ -1,0 +1,128 @@
+// A function in Ori: blocks of instructions, its values, and what the phases learn about it.
+#pragma once
+
+#include <llvm/ADT/SmallVector.h>
+#include <llvm/Support/Allocator.h>
+
+#include <array>
+#include <bitset>
+#include <string>
+#include <vector>
+
+#include "mercury/instruction.h"
+#include "ori/instr.h"
+#include "target/target.h"
+
+namespace ptxng::ori {
+
+/// Until it is laid out, a block ends in its only branch, and `succs` alone says where that leads:
+///   BRA: one successor; guarded BRA: two, the taken one first; BRX: those of its jump table; EXIT or BPT: none.
+/// No block is another's successor twice, and the entry has no predecessor.
+/// Afterwards a block may end in several branches or fall into the next one; `succs` and `preds` stay exact.
+struct Block {
+  std::vector<Instr*> instrs;
+  llvm::SmallVector<BlockId, 2> preds;
+  llvm::SmallVector<BlockId, 2> succs;
+  uint32_t position = 0;   ///< Where `sortBlocks` prefers it.
+  bool cold = false;       ///< Rarely run, so laid out last.
+  bool converged = false;  ///< All lanes of the warp that have not exited are proven to run it together.
+
+  Instr& terminator() const { return *instrs.back(); }
+  std::span<Instr* const> phis() const;
+  size_t predIndex(BlockId pred) const;
+};
+
+struct ValueInfo {
+  Instr* def = nullptr;
+  RegFile file = RegFile::Gpr;
+  bool uniform = false;  ///< Proven equal in all lanes that compute it together.
+};
+
+/// How far a function has come. Each stage keeps the promises of those before it, except where it says otherwise.
+enum class Stage : uint8_t {
+  Ssa,        ///< One definition for each value. Any source may be a constant.
+  Legal,      ///< No Int64 forms; every operand is one that the machine takes, but for plain copies (MOV).
+  Allocated,  ///< Registers instead of values; no phis and no tied sources.
+  LaidOut,    ///< Machine instructions only, in their final order.
+  Encoded,
+};
+
+struct CodeOptions {
+  uint8_t optLevel = 3;
+  bool fuseMultiplyAdd = true;
+};
+
+struct Resources {
+  uint32_t registerLimit = 255;  ///< The most that it may declare, the two reserved ones included.
+  uint32_t registerCount = 0;    ///< What it declares.
+  uint32_t frameBytes = 0;       ///< Local variables from [R1] up, then spill slots.
+  uint32_t frameAlignment = 8;
+  uint32_t spillStoreBytes = 0;
+  uint32_t spillLoadBytes = 0;
+  uint32_t barrierCount = 0;  ///< The highest block-wide barrier that it names, plus one.
+  uint32_t sharedBytes = 0;
+  std::array<uint32_t, 3> maxThreads{};  ///< From `.maxntid` or `.reqntid`; zeros if unknown.
+};
+
+struct IndirectBranch {
+  uint32_t address = 0;
+  std::vector<uint32_t> targets;
+};
+
+/// The finished code, and the places in it that the cubin lists. Addresses are byte offsets in `words`.
+struct MachineCode {
+  std::vector<mercury::Word> words;
+  std::vector<uint32_t> lines;       ///< The PTX line of each word.
+  std::vector<uint32_t> jumpTables;  ///< The contents of constant bank 2.
+  std::vector<IndirectBranch> indirectBranches;
+  std::vector<uint32_t> exits;
+  std::vector<uint32_t> spills;
+  std::vector<uint32_t> warpOperations;
+};
+
+/// A BRX's targets, as indices into the successors of its block.
+struct JumpTable {
+  uint32_t bankOffset = 0;
+  std::vector<uint32_t> successors;
+};
+
+class Function {
+ public:
+  Function(std::string name, const target::Target& target, CodeOptions options)
+      : name(std::move(name)), target(&target), options(options) {}
+
+  std::string name;
+  const target::Target* target;
+  CodeOptions options;
+  Stage stage = Stage::Ssa;
+  /// Between phases every block is reachable, and each precedes its successors except along the back edges of loops.
+  IdMap<BlockId, Block> blocks;
+  IdMap<ValueId, ValueInfo> values;
+  std::vector<JumpTable> jumpTables;
+  Resources resources;
+  MachineCode code;
+
+  Operand newValue(RegFile file = RegFile::Gpr) { return Operand::ofValue(values.add({.file = file}), file); }
+
+  /// An unguarded instruction in no block yet, with undefined slots. Call `recordDefs` once its results are set.
+  Instr* newInstr(Opcode opcode, size_t defCount, size_t useCount, size_t tiedCount = 0);
+  void recordDefs(Instr& instr);
+  /// Changes the number of slots of each group, keeping the guard and as many leading slots of each as fit.
+  void reshape(Instr& instr, size_t defCount, size_t useCount, size_t tiedCount);
+  void setOpcode(Instr& instr, Opcode opcode) {
+    instr.opcode = opcode;
+    opcodes_.set(static_cast<size_t>(opcode));
+  }
+
+  /// The instruction that defines `operand`, or null if that is no value.
+  Instr* defOf(Operand operand) const { return operand.isValue() ? values[operand.value()].def : nullptr; }
+  /// False only if it never had this opcode, so that an idle phase can return without a walk.
+  bool mayContain(Opcode opcode) const { return opcodes_.test(static_cast<size_t>(opcode)); }
+  size_t bytesAllocated() const { return arena_.getBytesAllocated(); }
+
+ private:
+  llvm::BumpPtrAllocatorImpl<llvm::MallocAllocator, 32768> arena_;
+  std::bitset<kOpcodeCount> opcodes_;
+};
+
+}  // namespace ptxng::ori

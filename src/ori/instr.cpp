@@ -1,0 +1,20 @@
+#include "ori/instr.h"
+
+namespace ptxng::ori {
+
+Effects effectsOf(const Instr& instr) {
+  Effects effects = traits(instr.opcode).effects;
+  if (effects.mayFault) {
+    if (instr.mods.has(Mod::CONSTANT)) effects.reads = kNoMemory;
+    if (instr.mods.has(Mod::STRONG)) effects.isVolatile = true;
+  }
+  if (instr.opcode == Opcode::LDC && !instr.use(1).is(0)) effects.mayFault = true;
+  if (instr.flags.isVolatile) effects.isVolatile = true;
+  if (instr.flags.awaited) effects.orders = true;
+  if (instr.flags.anchored) effects.control = true;
+  // Other lanes wait for this one there, whether or not it needs the result.
+  if (instr.form == Form::Masked) effects.isVolatile = true;
+  return effects;
+}
+
+}  // namespace ptxng::ori

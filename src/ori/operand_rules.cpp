@@ -1,0 +1,137 @@
+#include "ori/operand_rules.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ori/builder.h"
+
+namespace ptxng::ori {
+namespace {
+
+/// Where a whole operand comes from.
+enum class Origin : uint8_t { Register, Zero, Immediate, Uniform, Mixed };
+
+Origin originOfSlot(Operand slot) {
+  if (slot.isUndef()) return Origin::Mixed;
+  if (slot.isImm()) return slot.bits == 0 ? Origin::Zero : Origin::Immediate;
+  return isUniform(slot.file) ? Origin::Uniform : Origin::Register;
+}
+
+Origin originOf(const Operand* operand, Number number) {
+  const Origin first = originOfSlot(*operand);
+  if (operand->width == 1) return first;
+  // Only the high word of a double has room in the instruction.
+  if (number == Number::F64 && first == Origin::Zero && originOfSlot(operand[1]) == Origin::Immediate) {
+    return Origin::Immediate;
+  }
+  const bool alike =
+      std::all_of(operand, operand + operand->width, [&](Operand s) { return originOfSlot(s) == first; });
+  return alike && first != Origin::Immediate ? first : Origin::Mixed;
+}
+
+bool fitsRegisterField(Origin origin) { return origin == Origin::Register || origin == Origin::Zero; }
+
+void foldModifiersIntoConstant(Operand* operand, Number number) {
+  if (!operand->hasModifiers() || operand->selector > Selector::H1_H1) return;
+  if (originOf(operand, number) != Origin::Immediate || number == Number::Bits) return;
+  uint32_t& bits = operand[operand->width - 1].bits;
+  if (operand->selector != Selector::None)
+    bits = (operand->selector == Selector::H0_H0 ? bits & 0xffff : bits >> 16) * 0x10001;
+  const uint32_t signs = number == Number::Half ? 0x80008000 : 0x80000000;
+  if (operand->absolute) bits &= ~signs;
+  // Negating any integer but zero gives the same carry whether the compiler or the adder does it.
+  if (operand->negate) bits = number == Number::Int ? 0 - bits : bits ^ signs;
+  if (operand->invert) bits = ~bits;
+  operand->negate = operand->absolute = operand->invert = false;
+  operand->selector = Selector::None;
+}
+
+Mods mirrorRelation(const Mods& mods) {
+  constexpr std::array<std::pair<Mod, Mod>, 4> kMirrors = {
+      {{Mod::LT, Mod::GT}, {Mod::LE, Mod::GE}, {Mod::LTU, Mod::GTU}, {Mod::LEU, Mod::GEU}}};
+  Mods mirrored;
+  for (Mod mod : mods) {
+    for (const auto& [less, greater] : kMirrors) {
+      if (mod == less || mod == greater) mod = mod == less ? greater : less;
+    }
+    mirrored.add(mod);
+  }
+  return mirrored;
+}
+
+/// Exchanges the second source, the one that need not be a register, with source `other` (0 or 2).
+void exchangeWithSecond(Instr& instr, size_t other) {
+  const size_t width = instr.use(0).width;
+  std::swap_ranges(&instr.use(width), &instr.use(width) + width, &instr.use(other * width));
+  switch (traits(instr.opcode).symmetry) {
+    case Symmetry::LookupTable: {
+      uint32_t& table = instr.use(3).bits;
+      table = (other == 0 ? applyLut(table, kLutB, kLutA, kLutC) : applyLut(table, kLutA, kLutC, kLutB)) & 0xff;
+      break;
+    }
+    case Symmetry::Comparison:
+      instr.mods = mirrorRelation(instr.mods);
+      break;
+    case Symmetry::Selection:
+      instr.use(2) = inverted(instr.use(2));
+      break;
+    default:
+      break;
+  }
+}
+
+}  // namespace
+
+std::string_view sourceKinds(const Instr& instr) {
+  if (instr.opcode == Opcode::LEA && instr.mods.has(Mod::HI) && !instr.mods.has(Mod::SX32)) return "rfrkp";
+  const bool atomic = instr.opcode == Opcode::ATOM || instr.opcode == Opcode::ATOMG;
+  if (atomic && (instr.mods.has(Mod::CAS) || instr.mods.has(Mod::CAST))) return "arr";
+  return traits(instr.opcode).sources;
+}
+
+std::optional<size_t> findIllegalSource(const Instr& instr) {
+  if (instr.isPhi()) return std::nullopt;
+  const std::string_view kinds = sourceKinds(instr);
+  const Number number = traits(instr.opcode).number;
+  const bool uniformUnit = instr.defCount > 0 && isUniform(instr.def().file) && spelling(instr.opcode).front() == 'U';
+  bool flexibleTaken = false;
+  size_t index = 0;
+  for (size_t slot = 0; slot < instr.useCount; slot += instr.use(slot).width, ++index) {
+    const Operand& source = instr.use(slot);
+    const bool isMask = instr.form == Form::Masked && slot + 1 == instr.useCount;
+    const char kind = isMask || isPredicate(source.file) ? 'p' : index < kinds.size() ? kinds[index] : 'r';
+    const Origin origin = originOf(&source, number);
+    if (origin == Origin::Mixed) return slot;
+    if (fitsRegisterField(origin) || (uniformUnit && origin == Origin::Uniform)) continue;
+    if (origin == Origin::Immediate && source.hasModifiers()) return slot;
+    if (kind == 'f' && !std::exchange(flexibleTaken, true)) continue;
+    const std::string_view takers = origin == Origin::Immediate ? "ipksc" : "up";
+    if (takers.find(kind) == std::string_view::npos) return slot;
+  }
+  return std::nullopt;
+}
+
+void arrangeSources(Instr& instr) {
+  if (instr.form != Form::Machine) return;
+  const OpcodeTraits& opcode = traits(instr.opcode);
+  forEachOperand(instr.uses(),
+                 [&](std::span<Operand> source) { foldModifiersIntoConstant(source.data(), opcode.number); });
+  if (opcode.symmetry == Symmetry::None) return;
+
+  const size_t width = instr.use(0).width;
+  const auto inRegister = [&](size_t index) {
+    return fitsRegisterField(originOf(&instr.use(index * width), opcode.number));
+  };
+  const bool three = opcode.symmetry == Symmetry::AllThree || opcode.symmetry == Symmetry::LookupTable;
+  if (inRegister(1) && !inRegister(0)) {
+    exchangeWithSecond(instr, 0);
+  } else if (three && inRegister(1) && !inRegister(2)) {
+    exchangeWithSecond(instr, 2);
+  }
+  // The adder cannot negate both of its first two sources.
+  if (opcode.symmetry == Symmetry::AllThree && instr.use(0).hasModifiers() && instr.use(1).hasModifiers()) {
+    std::swap(instr.use(0), instr.use(2));
+  }
+}
+
+}  // namespace ptxng::ori
