@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "target/timing.h"
+
 namespace ptxng::target {
 namespace {
 
@@ -13,6 +15,7 @@ constexpr Target hopper(std::string_view name, uint32_t maxStaticSharedBytes) {
   return {.name = name,
           .sm = 90,
           .isa = mercury::sm90Isa,
+          .timing = sm90Timing,
           .constants = {.blockSize = 0x0,
                         .gridSize = 0xc,
                         .localWindow = 0x20,

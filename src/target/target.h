@@ -36,10 +36,13 @@ inline constexpr uint32_t kScoreboardCount = 6;
 /// A kernel declares this many registers more than it names.
 inline constexpr uint32_t kReservedRegisters = 2;
 
+struct TimingModel;
+
 struct Target {
   std::string_view name;
   uint32_t sm;
   const mercury::Isa& (*isa)();
+  const TimingModel& (*timing)();
   ConstantBankLayout constants;
   uint32_t uniformRegisters;
   uint32_t minRegisterLimit;

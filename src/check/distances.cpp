@@ -1,0 +1,126 @@
+// Follows each access that happens at a fixed time until it is too old to matter.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "check/checks.h"
+#include "check/flow.h"
+
+namespace ptxng::check {
+namespace {
+
+using target::Hazard;
+
+struct RecentAccess {
+  Access access;
+  uint32_t step = 0;
+  Condition condition = kAlways;
+  uint8_t age = 0;
+  uint8_t horizon = 0;
+
+  bool sameAccess(const RecentAccess& other) const {
+    return step == other.step && access.reg == other.access.reg && access.port == other.access.port &&
+           access.write == other.access.write && condition == other.condition;
+  }
+  bool operator==(const RecentAccess& other) const { return sameAccess(other) && age == other.age; }
+};
+
+class DistanceAnalysis {
+ public:
+  using State = std::vector<RecentAccess>;
+  using Visitor = llvm::function_ref<void(const Pair&)>;
+
+  /// When `measuring`, accesses are followed past their horizon, but not past a wait.
+  DistanceAnalysis(const Program& program, bool measuring, Visitor visit)
+      : program_(program), distances_(program.target().timing().distances), measuring_(measuring), visit_(visit) {}
+
+  static State entry(bool /*kernel*/) { return {}; }
+
+  void run(State& state, uint32_t index) const {
+    const Step& step = program_[index];
+    const auto accesses = program_.accesses(step);
+    if (measuring_ && step.instruction.control.waitMask != 0) state.clear();
+    for (const Access& access : accesses) {
+      for (const RecentAccess& recent : state) {
+        if (recent.access.reg != access.reg || recent.condition == opposite(step.condition)) continue;
+        if (!recent.access.write && !access.write) continue;
+        visit_({hazardOf(recent, access), recent.step, index, recent.access, access, recent.age});
+      }
+    }
+    for (const Access& access : accesses) {
+      if (!access.write || step.condition != kAlways) continue;
+      std::erase_if(state, [&](const RecentAccess& recent) { return recent.access.reg == access.reg; });
+    }
+    for (const Access& access : accesses) {
+      if (step.timing.scoreboarded && access.port != target::Port::Guard) continue;
+      const uint32_t horizon =
+          measuring_ ? target::kDrainCycles : distances_.horizon(access.write, access.file, access.port);
+      state.push_back({access, index, step.condition, 0, static_cast<uint8_t>(horizon)});
+    }
+    for (const Access& access : accesses) {
+      if (access.write) forgetCondition(state, access);
+    }
+    for (RecentAccess& recent : state) recent.age += step.cycles();
+    std::erase_if(state, [](const RecentAccess& recent) { return recent.age >= recent.horizon; });
+  }
+
+  void leave(State& state, uint32_t index, bool taken) const {
+    dropOtherLanes(state, program_[index], taken);
+    if (taken && program_[index].transfer == Transfer::CallOutside) state.clear();
+  }
+
+  static bool merge(State& into, const State& from) {
+    bool grew = false;
+    for (const RecentAccess& recent : from) {
+      const auto found =
+          std::ranges::find_if(into, [&](const RecentAccess& known) { return known.sameAccess(recent); });
+      if (found != into.end() && found->age <= recent.age) continue;
+      grew = true;
+      if (found == into.end()) {
+        into.push_back(recent);
+      } else {
+        found->age = recent.age;
+      }
+    }
+    return grew;
+  }
+
+ private:
+  Hazard hazardOf(const RecentAccess& first, const Access& second) const {
+    if (!first.access.write) return Hazard::WriteAfterRead;
+    if (!second.write) return Hazard::ReadAfterWrite;
+    return program_[first.step].condition == kAlways ? Hazard::WriteAfterWrite : Hazard::WriteAfterGuardedWrite;
+  }
+
+  const Program& program_;
+  const target::Distances& distances_;
+  bool measuring_;
+  Visitor visit_;
+};
+
+}  // namespace
+
+void checkDistances(const Program& program, const Options& /*options*/, Report& report) {
+  const target::Distances& distances = program.target().timing().distances;
+  const auto judge = [&](const Pair& pair) {
+    const uint32_t needed = distances.between(pair.hazard, pair.first.file, pair.first.port, pair.second.port);
+    if (pair.distance >= needed) return;
+    const Fault fault = !pair.first.write    ? Fault::WriteAfterRead
+                        : !pair.second.write ? Fault::ReadAfterWrite
+                                             : Fault::WriteAfterWrite;
+    report.add(fault, pair.secondStep, pair.firstStep,
+               fmt::format("`{}` {} {} {} cycles after {} {} it; it needs {}", program.text(pair.secondStep),
+                           pair.second.write ? "writes" : "reads", registerName(pair.second), pair.distance,
+                           program.cite(pair.firstStep), pair.first.write ? "wrote" : "read", needed));
+  };
+  DistanceAnalysis analysis(program, false, judge);
+  Flow(program, analysis, report).solve();
+}
+
+void visitPairs(const Program& program, llvm::function_ref<void(const Pair&)> visit) {
+  Report ignored(program.code().name);
+  DistanceAnalysis analysis(program, true, visit);
+  Flow(program, analysis, ignored).solve();
+}
+
+}  // namespace ptxng::check

@@ -1,0 +1,163 @@
+// Follows each access that happens at no fixed time until a wait proves that it is over.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <tuple>
+
+#include "check/checks.h"
+#include "check/flow.h"
+
+namespace ptxng::check {
+namespace {
+
+using mercury::Mnemonic;
+using target::Queue;
+
+struct PendingAccess {
+  uint16_t reg = 0;
+  bool write = false;
+  Queue queue = Queue::None;
+  Condition condition = kAlways;
+  /// The scoreboards whose fall to zero proves that the access is over.
+  uint8_t scoreboards = 0;
+  /// For each of them, how many of its counts cannot fall before that.
+  std::array<uint8_t, target::kScoreboardCount> counts{};
+  uint32_t step = 0;
+
+  auto key() const { return std::tuple(reg, write, queue, condition, scoreboards); }
+  bool operator==(const PendingAccess& other) const { return key() == other.key() && counts == other.counts; }
+
+  void cover(uint32_t scoreboard) {
+    constexpr uint8_t kCounterLimit = 64;
+    if (scoreboard >= target::kScoreboardCount) return;
+    scoreboards |= 1U << scoreboard;
+    counts[scoreboard] = std::min<uint8_t>(counts[scoreboard] + 1, kCounterLimit);
+  }
+  /// Makes this stand for `other` too, which has the same key. Returns whether it changed.
+  bool absorb(const PendingAccess& other) {
+    const auto before = counts;
+    std::ranges::transform(counts, other.counts, counts.begin(), [](uint8_t a, uint8_t b) { return std::min(a, b); });
+    return counts != before;
+  }
+};
+
+class ScoreboardAnalysis {
+ public:
+  using State = std::vector<PendingAccess>;
+
+  ScoreboardAnalysis(const Program& program, const Options& options, Report& report)
+      : program_(program), options_(options), report_(report) {}
+
+  static State entry(bool /*kernel*/) { return {}; }
+
+  void run(State& state, uint32_t index) {
+    const Step& step = program_[index];
+    const uint8_t waits = step.instruction.control.waitMask;
+    if (waits != 0) std::erase_if(state, [waits](const PendingAccess& old) { return (old.scoreboards & waits) != 0; });
+    if (step.instruction.mnemonic == Mnemonic::DEPBAR && step.condition == kAlways) waitForCount(state, step);
+    for (const Access& access : program_.accesses(step)) checkAccess(state, index, access);
+    if (options_.strict) checkLeaving(state, index);
+    if (step.timing.scoreboarded) issue(state, index);
+    for (const Access& access : program_.accesses(step)) {
+      if (access.write) forgetCondition(state, access);
+    }
+  }
+
+  void leave(State& state, uint32_t index, bool taken) const {
+    dropOtherLanes(state, program_[index], taken);
+    if (taken && program_[index].transfer == Transfer::CallOutside) state.clear();
+  }
+
+  static bool merge(State& into, const State& from) {
+    bool grew = false;
+    for (const PendingAccess& pending : from) grew |= add(into, pending);
+    return grew;
+  }
+
+ private:
+  static bool add(State& state, const PendingAccess& pending) {
+    for (PendingAccess& known : state) {
+      if (known.reg == pending.reg && known.key() == pending.key()) return known.absorb(pending);
+    }
+    state.push_back(pending);
+    return true;
+  }
+
+  static void waitForCount(State& state, const Step& step) {
+    const auto uses = step.instruction.uses();
+    if (uses.size() < 2 || uses[0].reg >= target::kScoreboardCount) return;
+    const int64_t alsoZero = uses.size() > 2 ? uses[2].value : 0;
+    std::erase_if(state, [&](const PendingAccess& old) {
+      return old.counts[uses[0].reg] > uses[1].value || (old.scoreboards & alsoZero) != 0;
+    });
+  }
+
+  void checkAccess(State& state, uint32_t index, const Access& access) {
+    const Step& step = program_[index];
+    std::erase_if(state, [&](const PendingAccess& old) {
+      if (old.reg != access.reg || (!old.write && !access.write)) return false;
+      if (old.condition == opposite(step.condition)) return false;
+      const Queue queue = old.write ? step.timing.writeQueue : step.timing.readQueue;
+      if (access.write && queue != Queue::None && queue == old.queue) return false;
+      report_.add(
+          Fault::MissingWait, index, old.step,
+          fmt::format("`{}` {} {}, which {} may still {}; {}", program_.text(index), access.write ? "writes" : "reads",
+                      registerName(access), program_.cite(old.step), old.write ? "write" : "read",
+                      old.scoreboards == 0 ? "no scoreboard tracks that"
+                                           : fmt::format("wait for SB{}", std::countr_zero(old.scoreboards))));
+      return true;
+    });
+  }
+
+  /// Code that we cannot see must find nothing in flight.
+  void checkLeaving(const State& state, uint32_t index) {
+    const Step& step = program_[index];
+    const bool returnsOutside = step.transfer == Transfer::Return && step.instruction.mods.has(mercury::Mod::ABS);
+    if (state.empty() || (step.transfer != Transfer::CallOutside && !returnsOutside)) return;
+    report_.add(Fault::MissingWait, index, state[0].step,
+                fmt::format("`{}` leaves while {} is in flight", program_.text(index), program_.cite(state[0].step)));
+  }
+
+  void issue(State& state, uint32_t index) const {
+    const Step& step = program_[index];
+    const mercury::Control control = step.instruction.control;
+    const auto track = [control](PendingAccess& pending) {
+      pending.cover(control.writeScoreboard);
+      if (!pending.write) pending.cover(control.readScoreboard);
+    };
+    for (PendingAccess& old : state) {
+      const Queue queue = old.write ? step.timing.writeQueue : step.timing.readQueue;
+      if (queue != Queue::None && queue == old.queue) track(old);
+    }
+    for (const Access& access : program_.accesses(step)) {
+      if (access.port == target::Port::Guard) continue;
+      PendingAccess pending = {.reg = access.reg,
+                               .write = access.write,
+                               .queue = access.write ? step.timing.writeQueue : step.timing.readQueue,
+                               .condition = step.condition,
+                               .step = index};
+      track(pending);
+      // An older access in the same queue is over when this one is.
+      std::erase_if(state, [&](const PendingAccess& old) {
+        return old.reg == pending.reg && old.write == pending.write && old.queue == pending.queue &&
+               old.queue != Queue::None && (pending.condition == kAlways || pending.condition == old.condition);
+      });
+      add(state, pending);
+    }
+  }
+
+  const Program& program_;
+  const Options& options_;
+  Report& report_;
+};
+
+}  // namespace
+
+void checkScoreboards(const Program& program, const Options& options, Report& report) {
+  ScoreboardAnalysis analysis(program, options, report);
+  Flow(program, analysis, report).solve();
+}
+
+}  // namespace ptxng::check

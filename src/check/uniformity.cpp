@@ -1,0 +1,122 @@
+// A warp has one copy of its uniform registers, so lanes that have gone separate ways must not write them.
+// This finds where the warp may be split, from the machine code alone.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bitset>
+
+#include "check/checks.h"
+#include "check/flow.h"
+#include "mercury/codec.h"
+
+namespace ptxng::check {
+namespace {
+
+using mercury::Mnemonic;
+using mercury::Mod;
+using mercury::OperandKind;
+using target::RegisterFile;
+
+struct WarpState {
+  /// The registers whose value may differ between the lanes that run together. For a convergence barrier: that it
+  /// may gather only a part of the warp.
+  std::bitset<target::kFlatRegisterCount> varies;
+  bool split = false;
+
+  bool operator==(const WarpState&) const = default;
+};
+
+bool isUniformFile(RegisterFile file) { return file == RegisterFile::UGpr || file == RegisterFile::UPred; }
+
+class ConvergenceAnalysis {
+ public:
+  using State = WarpState;
+
+  ConvergenceAnalysis(const Program& program, Report& report) : program_(program), report_(report) {}
+
+  static State entry(bool kernel) { return {.varies = {}, .split = !kernel}; }
+
+  void run(State& state, uint32_t index) {
+    const Step& step = program_[index];
+    const bool varies = resultVaries(state, step);
+    for (const Access& access : program_.accesses(step)) {
+      if (!access.write) continue;
+      if (!isUniformFile(access.file)) {
+        state.varies[access.reg] = varies || (step.condition != kAlways && state.varies[access.reg]);
+      } else if (state.split && step.instruction.mnemonic != Mnemonic::REDUX) {
+        report_.add(
+            Fault::DivergentUniformWrite, index,
+            fmt::format("`{}` writes {} where the warp may be split", program_.text(index), registerName(access)));
+      }
+    }
+    followBarriers(state, step);
+  }
+
+  void leave(State& state, uint32_t index, bool /*taken*/) const {
+    const Step& step = program_[index];
+    if (step.transfer == Transfer::Jump && !step.instruction.mods.has(Mod::U)) state.split |= readsVarying(state, step);
+  }
+
+  static bool merge(State& into, const State& from) {
+    const State before = into;
+    into.varies |= from.varies;
+    into.split |= from.split;
+    return into != before;
+  }
+
+ private:
+  bool readsVarying(const State& state, const Step& step) const {
+    return std::ranges::any_of(program_.accesses(step),
+                               [&](const Access& access) { return !access.write && state.varies[access.reg]; });
+  }
+
+  bool resultVaries(const State& state, const Step& step) const {
+    const mercury::Instruction& instruction = step.instruction;
+    switch (instruction.mnemonic) {
+      case Mnemonic::S2R: {
+        const auto number = static_cast<uint8_t>(instruction.use(0).value);
+        const std::string_view name = mercury::specialRegisterName(program_.target().isa(), number);
+        return name.starts_with("SR_TID") || name == "SR_LANEID" || name.ends_with("MASK");
+      }
+      case Mnemonic::ATOM:
+      case Mnemonic::ATOMG:
+      case Mnemonic::ATOMS:
+      case Mnemonic::ELECT:
+        return true;
+      case Mnemonic::VOTE:
+      case Mnemonic::B2R:
+        return false;
+      case Mnemonic::SHFL: {
+        const mercury::Operand& lane = instruction.use(1);
+        if (instruction.mods.has(Mod::IDX)) return lane.kind == OperandKind::Gpr && state.varies[lane.reg];
+        return readsVarying(state, step);
+      }
+      default:
+        return readsVarying(state, step);
+    }
+  }
+
+  static void followBarriers(State& state, const Step& step) {
+    const mercury::Instruction& instruction = step.instruction;
+    const auto* barrier = std::ranges::find(instruction.operands, OperandKind::Barrier, &mercury::Operand::kind);
+    if (barrier != instruction.operands.end()) {
+      const uint16_t reg = target::flatRegister(RegisterFile::Barrier, barrier->reg % target::kBarrierRegisterCount);
+      if (instruction.mnemonic == Mnemonic::BSSY) state.varies[reg] = state.split;
+      if (instruction.mnemonic == Mnemonic::BSYNC) state.split = state.varies[reg];
+    }
+    const bool gathers = instruction.mnemonic == Mnemonic::WARPSYNC && instruction.mods.has(Mod::ALL);
+    if (gathers && step.condition == kAlways) state.split = false;
+  }
+
+  const Program& program_;
+  Report& report_;
+};
+
+}  // namespace
+
+void checkUniformWrites(const Program& program, Report& report) {
+  ConvergenceAnalysis analysis(program, report);
+  Flow(program, analysis, report).solve();
+}
+
+}  // namespace ptxng::check

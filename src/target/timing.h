@@ -1,0 +1,130 @@
+// The one model of time in the machine. The schedulers, the scoreboard phase and the checker all ask it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "mercury/modifiers.h"
+
+namespace ptxng::target {
+
+/// The longest stall that one instruction can carry, and the longest that it can carry without yielding.
+inline constexpr uint32_t kMaxStall = 15;
+inline constexpr uint32_t kMaxStallWithoutYield = 11;
+/// A scoreboard rises this many cycles after its instruction issues. An earlier wait would fall through.
+inline constexpr uint32_t kScoreboardRise = 2;
+/// Stall 0 does not mean no delay: it drains the pipelines, which takes at least this long.
+inline constexpr uint32_t kDrainCycles = 32;
+
+enum class RegisterFile : uint8_t { Gpr, UGpr, Pred, UPred, Barrier, Count };
+
+/// One numbering for the registers of all files, so that one table or bit set can hold them.
+inline constexpr std::array<uint16_t, 6> kFirstRegisterOf = {0, 256, 336, 344, 352, 368};
+inline constexpr size_t kFlatRegisterCount = kFirstRegisterOf.back();
+constexpr uint16_t flatRegister(RegisterFile file, uint32_t number) {
+  return static_cast<uint16_t>(kFirstRegisterOf[static_cast<size_t>(file)] + number);
+}
+
+/// Where and when an instruction touches a register. The distance that two accesses need depends on their ports alone.
+enum class Port : uint8_t {
+  Alu,
+  Fma,
+  Wide,      ///< The factors and predicates of IMAD.WIDE and IMAD.HI.
+  WideLow,   ///< The low half of their addend or result.
+  WideHigh,  ///< The high half.
+  Half,
+  HalfMinMax,
+  Double,
+  Vote,
+  Cs2r,
+  MmaShort,
+  MmaLong,
+  Wgmma,
+  Slow,  ///< MUFU, conversions and other scoreboarded work that is no memory access.
+  Memory,
+  Constant,  ///< LDC, and the index of any constant operand.
+  Branch,
+  Uniform,
+  UniformMove,
+  UniformVote,
+  ToUniform,
+  Guard,
+  Unmeasured,  ///< Gets the worst case on either side.
+  Count
+};
+
+/// The unit that an instruction keeps busy. It costs time, never correctness.
+enum class Pipe : uint8_t { None, Alu, Fma, Half, Double, Tensor, Slow, Memory, Uniform, Count };
+
+/// Scoreboarded instructions of one queue read their sources, or write their results, in program order.
+enum class Queue : uint8_t { None, Shared, Global, Slow, Constant, Texture, Special };
+
+struct Timing {
+  Port port = Port::Unmeasured;
+  Pipe pipe = Pipe::None;
+  /// It reads its sources and writes its results at no fixed time, so both need a scoreboard.
+  bool scoreboarded = false;
+  uint8_t minStall = 1;
+  /// The cycles before a scoreboarded instruction may follow.
+  uint8_t settle = 0;
+  /// The cycles before its pipe takes another instruction.
+  uint8_t issueCycles = 1;
+  Queue readQueue = Queue::None;
+  Queue writeQueue = Queue::None;
+  /// A typical time until the result of a scoreboarded instruction arrives. Only a guide for scheduling.
+  uint16_t expectedLatency = 0;
+
+  /// The port of word `word` of a result that has `width` words in general registers.
+  constexpr Port resultPort(uint32_t word, uint32_t width) const {
+    if (port != Port::Wide) return port;
+    return word + 1 == width ? Port::WideHigh : Port::WideLow;
+  }
+  /// The port of word `word` of source number `source`, in general registers.
+  constexpr Port sourcePort(uint32_t source, uint32_t word) const {
+    if (port != Port::Wide || source != 2) return port;
+    return word == 0 ? Port::WideLow : Port::WideHigh;
+  }
+};
+
+enum class Hazard : uint8_t {
+  ReadAfterWrite,
+  WriteAfterRead,
+  WriteAfterWrite,
+  WriteAfterGuardedWrite,  ///< The first write may not happen, so nothing need have read it.
+  Count
+};
+
+/// The least cycles from the issue of one instruction to the issue of another that touches the same register.
+/// The first access is at a fixed time: after a scoreboarded one, only a wait helps.
+struct Distances {
+  static constexpr size_t kPorts = static_cast<size_t>(Port::Count);
+  static constexpr size_t kFiles = static_cast<size_t>(RegisterFile::Count);
+  static constexpr size_t kRows = static_cast<size_t>(Hazard::Count) * kFiles * kPorts;
+
+  static constexpr size_t row(Hazard hazard, RegisterFile file, Port first) {
+    return (static_cast<size_t>(hazard) * kFiles + static_cast<size_t>(file)) * kPorts + static_cast<size_t>(first);
+  }
+  constexpr uint32_t between(Hazard hazard, RegisterFile file, Port first, Port second) const {
+    return cycles[row(hazard, file, first)][static_cast<size_t>(second)];
+  }
+  /// The cycles after which an access can no longer conflict with anything.
+  constexpr uint32_t horizon(bool write, RegisterFile file, Port port) const {
+    return horizons[row(write ? Hazard::ReadAfterWrite : Hazard::WriteAfterRead, file, port)];
+  }
+
+  std::array<std::array<uint8_t, kPorts>, kRows> cycles{};
+  std::array<uint8_t, kRows> horizons{};
+};
+
+struct TimingModel {
+  Timing (*of)(mercury::Mnemonic, const mercury::Mods&);
+  const Distances& distances;
+};
+
+const TimingModel& sm90Timing();
+
+std::string_view spelling(Port port);
+
+}  // namespace ptxng::target
