@@ -57,6 +57,7 @@ struct RoutineCode {
   std::string name;  ///< Its symbol is `$KERNEL$name`.
   uint32_t offset = 0;
   uint32_t frameSize = 0;
+  uint32_t frameSetupEnd = 0;  ///< As in KernelCode; only with a frame.
   uint8_t returnAddressRegister = 0;
 };
 
@@ -88,6 +89,7 @@ struct KernelDescription {
   uint32_t parameterBytes = 0;
   uint64_t sharedBytes = 0;      ///< With the reserved start.
   uint32_t sharedAlignment = 0;  ///< 0 if the kernel gets no shared section.
+  bool usesShared = false;       ///< Its code may name a shared variable.
   std::optional<Dim3> maxThreads;
   std::optional<Dim3> requiredThreads;
   std::optional<Dim3> blocksPerCluster;

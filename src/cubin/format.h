@@ -74,6 +74,17 @@ enum class AttributeCode : uint8_t {
   IsaVersion = 0x5f,
 };
 
+/// The codes of the records in `.nv.compat`.
+enum class CompatCode : uint8_t {
+  IsaClass = 0x02,
+  TensorMapV1 = 0x03,
+  Tcgen05Mma = 0x05,
+  OpportunisticFinalization = 0x06,
+  IsaVersion = 0x07,
+  AcceleratedTarget = 0x09,
+  FastPathFinalization = 0x0b,
+};
+
 /// One record of an attribute section.
 struct Attribute {
   AttributeFormat format = AttributeFormat::None;

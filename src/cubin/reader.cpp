@@ -178,7 +178,7 @@ void File::readRelocations() {
 }
 
 std::string File::architecture() const {
-  constexpr AttributeCode kAcceleratedTarget{0x09};
+  constexpr auto kAcceleratedTarget = static_cast<AttributeCode>(CompatCode::AcceleratedTarget);
   const Section* compat = findSection(".nv.compat");
   const bool accelerated =
       compat != nullptr && std::any_of(compat->attributes.begin(), compat->attributes.end(), [&](const Attribute& a) {

@@ -65,6 +65,7 @@ class KernelLayout {
   uint32_t parameterBytes() const { return parameterBytes_; }
   /// Without the reserved start.
   uint64_t staticSharedBytes() const { return staticSharedBytes_; }
+  bool usesShared() const { return !shared_.empty(); }
   /// 0 if the kernel needs no shared section.
   uint32_t sharedAlignment() const { return sharedAlignment_; }
 

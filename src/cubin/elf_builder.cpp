@@ -1,0 +1,145 @@
+#include "cubin/elf_builder.h"
+
+#include <llvm/BinaryFormat/ELF.h>
+#include <llvm/Support/MathExtras.h>
+
+#include <algorithm>
+
+#include "support/diagnostics.h"
+
+namespace ptxng::cubin {
+namespace {
+
+namespace elf = llvm::ELF;
+
+constexpr uint32_t kSectionNameTable = 1;
+constexpr uint32_t kSymbolNameTable = 2;
+constexpr uint64_t kTableAlignment = 8;
+
+uint64_t memorySizeOf(const OutputSection& section) { return std::max<uint64_t>(section.size, section.bytes.size()); }
+uint64_t fileSizeOf(const OutputSection& section) {
+  return section.type == elf::SHT_NOBITS ? 0 : memorySizeOf(section);
+}
+
+}  // namespace
+
+ElfBuilder::ElfBuilder() {
+  addSection("", {.alignment = 0});
+  addSection(".shstrtab", {.type = elf::SHT_STRTAB});
+  addSection(".strtab", {.type = elf::SHT_STRTAB});
+  addSection(".symtab", {.type = elf::SHT_SYMTAB,
+                         .link = kSymbolNameTable,
+                         .alignment = kTableAlignment,
+                         .entrySize = sizeof(elf::Elf64_Sym)});
+  addSymbol("", {});
+}
+
+uint32_t ElfBuilder::addSection(std::string_view name, OutputSection section) {
+  if (sections_.size() + 1 >= elf::SHN_LORESERVE) {
+    throw CompileError(0, "ptxas-ng does not support more than 65279 sections in a cubin yet");
+  }
+  sections_.push_back({std::string(name), std::move(section)});
+  return sections_.size() - 1;
+}
+
+uint32_t ElfBuilder::addSymbol(std::string_view name, const OutputSymbol& symbol) {
+  elf::Elf64_Sym record{.st_name = symbolNames_.putString(name),
+                        .st_other = symbol.other,
+                        .st_shndx = static_cast<uint16_t>(symbol.section),
+                        .st_value = symbol.value,
+                        .st_size = symbol.size};
+  record.setBindingAndType(symbol.binding, symbol.type);
+  symbols_.put<elf::Elf64_Sym>(record);
+  return symbols_.size() / sizeof(record) - 1;
+}
+
+uint32_t ElfBuilder::addSectionSymbol(uint32_t section) {
+  return addSymbol(sections_[section].name, {.type = elf::STT_SECTION, .section = section});
+}
+
+void ElfBuilder::addSegment(uint32_t flags, uint32_t first, uint32_t end) {
+  if (first != end) segments_.push_back({flags, first, end});
+}
+
+void ElfBuilder::writeSegments(ByteWriter& table, uint64_t tableOffset) const {
+  const auto put = [&](uint32_t type, uint32_t flags, uint64_t offset, uint64_t fileSize, uint64_t memorySize) {
+    table.put<elf::Elf64_Phdr>({type, flags, offset, 0, 0, fileSize, memorySize, kTableAlignment});
+  };
+  const uint64_t tableSize = (segments_.size() + 2) * sizeof(elf::Elf64_Phdr);
+  put(elf::PT_PHDR, elf::PF_R, tableOffset, tableSize, tableSize);
+  put(elf::PT_LOAD, elf::PF_R, tableOffset, tableSize, tableSize);
+  for (const SegmentRange& segment : segments_) {
+    const uint64_t start = sections_[segment.first].fileOffset;
+    uint64_t fileSize = 0;
+    uint64_t memorySize = 0;
+    bool inFile = true;
+    for (uint32_t index = segment.first; index < segment.end; ++index) {
+      const NamedSection& section = sections_[index];
+      // The file's part runs up to the first section that takes no room.
+      if (inFile) memorySize = fileSize = section.fileOffset - start + fileSizeOf(section.content);
+      if (section.content.type != elf::SHT_NOBITS) continue;
+      inFile = false;
+      memorySize = llvm::alignTo(memorySize, section.content.alignment) + section.content.size;
+    }
+    put(elf::PT_LOAD, segment.flags, start, fileSize, memorySize);
+  }
+}
+
+std::string ElfBuilder::finish(uint16_t type, uint32_t flags) && {
+  // Local and global symbols interleave, so `info` counts them all.
+  section(kSymbolTable).info = symbols_.size() / sizeof(elf::Elf64_Sym);
+  section(kSymbolTable).bytes = std::move(symbols_).take();
+  section(kSymbolNameTable).bytes = std::move(symbolNames_).take();
+  ByteWriter names;
+  std::vector<uint32_t> nameOffsets;
+  nameOffsets.reserve(sections_.size());
+  for (const NamedSection& named : sections_) nameOffsets.push_back(names.putString(named.name));
+  section(kSectionNameTable).bytes = std::move(names).take();
+
+  ByteWriter tables;
+  uint64_t end = sizeof(elf::Elf64_Ehdr);
+  for (size_t index = 0; index < sections_.size(); ++index) {
+    auto& [name, content, fileOffset] = sections_[index];
+    if (index != 0) {
+      fileOffset = llvm::alignTo(end, content.alignment);
+      end = fileOffset + fileSizeOf(content);
+    }
+    tables.put<elf::Elf64_Shdr>({nameOffsets[index], content.type, content.flags, 0, fileOffset, memorySizeOf(content),
+                                 content.link, content.info, content.alignment, content.entrySize});
+  }
+
+  elf::Elf64_Ehdr header{
+      .e_ident = {0x7f, 'E', 'L', 'F', elf::ELFCLASS64, elf::ELFDATA2LSB, elf::EV_CURRENT, kOsAbi, kAbiVersion},
+      .e_type = type,
+      .e_machine = elf::EM_CUDA,
+      .e_version = elf::EV_CURRENT,
+      .e_shoff = llvm::alignTo(end, kTableAlignment),
+      .e_flags = flags,
+      .e_ehsize = sizeof(elf::Elf64_Ehdr),
+      .e_shentsize = sizeof(elf::Elf64_Shdr),
+      .e_shnum = static_cast<uint16_t>(sections_.size()),
+      .e_shstrndx = kSectionNameTable};
+  if (!segments_.empty()) {
+    header.e_phoff = header.e_shoff + tables.size();
+    header.e_phentsize = sizeof(elf::Elf64_Phdr);
+    header.e_phnum = segments_.size() + 2;
+    writeSegments(tables, header.e_phoff);
+  }
+
+  std::string file(header.e_shoff + tables.size(), '\0');
+  const auto copy = [&](uint64_t offset, const std::vector<uint8_t>& bytes) {
+    if (!bytes.empty()) std::memcpy(&file[offset], bytes.data(), bytes.size());
+  };
+  std::memcpy(file.data(), &header, sizeof(header));
+  for (const NamedSection& named : sections_) copy(named.fileOffset, named.content.bytes);
+  copy(header.e_shoff, std::move(tables).take());
+  return file;
+}
+
+void putRelocation(ByteWriter& table, uint64_t offset, RelocationType type, uint32_t symbol, int64_t addend) {
+  elf::Elf64_Rela record{.r_offset = offset, .r_addend = addend};
+  record.setSymbolAndType(symbol, static_cast<uint32_t>(type));
+  table.put<elf::Elf64_Rela>(record);
+}
+
+}  // namespace ptxng::cubin

@@ -1,0 +1,79 @@
+// Lays out an ELF file in the shape of a cubin. It knows nothing of kernels or variables.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cubin/byte_writer.h"
+#include "cubin/format.h"
+
+namespace ptxng::cubin {
+
+struct OutputSection {
+  uint32_t type = 0;
+  uint64_t flags = 0;
+  uint32_t link = 0;
+  uint32_t info = 0;
+  uint64_t alignment = 1;
+  uint64_t entrySize = 0;
+  std::vector<uint8_t> bytes;
+  uint64_t size = 0;  ///< If larger than `bytes`, the rest is zero.
+};
+
+struct OutputSymbol {
+  uint8_t type = 0;
+  uint8_t binding = 0;
+  uint8_t other = 0;
+  uint32_t section = 0;
+  uint64_t value = 0;
+  uint64_t size = 0;
+};
+
+/// Sections and symbols keep the order in which they are added, and are named by their indices.
+class ElfBuilder {
+ public:
+  static constexpr uint32_t kSymbolTable = 3;
+
+  /// Starts with the null section, the two string tables and the symbol table.
+  ElfBuilder();
+
+  /// Throws CompileError if the file has too many sections.
+  uint32_t addSection(std::string_view name, OutputSection section);
+  OutputSection& section(uint32_t index) { return sections_[index].content; }
+  uint32_t sectionCount() const { return sections_.size(); }
+
+  uint32_t addSymbol(std::string_view name, const OutputSymbol& symbol);
+  uint32_t addSectionSymbol(uint32_t section);
+
+  /// Makes a loadable segment of the sections from `first` to just before `end`, unless there are none.
+  void addSegment(uint32_t flags, uint32_t first, uint32_t end);
+
+  /// A file without segments gets no program headers.
+  std::string finish(uint16_t type, uint32_t flags) &&;
+
+ private:
+  struct NamedSection {
+    std::string name;
+    OutputSection content;
+    uint64_t fileOffset = 0;
+  };
+  struct SegmentRange {
+    uint32_t flags;
+    uint32_t first;
+    uint32_t end;
+  };
+
+  void writeSegments(ByteWriter& table, uint64_t tableOffset) const;
+
+  std::vector<NamedSection> sections_;
+  std::vector<SegmentRange> segments_;
+  ByteWriter symbols_;
+  ByteWriter symbolNames_;
+};
+
+/// Appends one entry to the bytes of a `.rela` section.
+void putRelocation(ByteWriter& table, uint64_t offset, RelocationType type, uint32_t symbol, int64_t addend);
+
+}  // namespace ptxng::cubin

@@ -1,0 +1,191 @@
+#include "cubin/metadata.h"
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "cubin/byte_writer.h"
+#include "support/diagnostics.h"
+
+namespace ptxng::cubin {
+namespace {
+
+/// The toolkit whose output ours matches, 13.0. nvlink refuses a number above its own.
+constexpr uint32_t kToolkitVersion = 130;
+constexpr uint16_t kIsaVersion = 0x101;
+constexpr uint32_t kSoftwareWorkarounds = 8;
+constexpr uint32_t kNoteVersion = 2;
+constexpr uint32_t kSpillAnnotation = 1;
+/// A record's length is 16 bits. An even count keeps pairs together when a list is split.
+constexpr size_t kMostRecordWords = 0x3ffe;
+
+class RecordWriter {
+ public:
+  void flag(AttributeCode code) { head(AttributeFormat::None, code, 0); }
+  void byte(AttributeCode code, uint8_t value) { head(AttributeFormat::Byte, code, value); }
+  void half(AttributeCode code, uint16_t value) { head(AttributeFormat::Half, code, value); }
+  void words(AttributeCode code, std::initializer_list<uint32_t> values) { list(code, values); }
+  /// Writes nothing for an empty list, and several records for a long one.
+  void list(AttributeCode code, std::span<const uint32_t> values) {
+    while (!values.empty()) {
+      const size_t count = std::min(values.size(), kMostRecordWords);
+      head(AttributeFormat::Words, code, count * 4);
+      for (const uint32_t value : values.first(count)) out_.put<uint32_t>(value);
+      values = values.subspan(count);
+    }
+  }
+  std::vector<uint8_t> take() && { return std::move(out_).take(); }
+
+ private:
+  void head(AttributeFormat format, AttributeCode code, uint16_t value) {
+    out_.put<AttributeFormat>(format);
+    out_.put<AttributeCode>(code);
+    out_.put<uint16_t>(value);
+  }
+
+  ByteWriter out_;
+};
+
+std::vector<uint8_t> note(uint32_t type, ByteWriter body) {
+  constexpr std::string_view kOwner = "NVIDIA Corp";
+  body.padTo(4);
+  ByteWriter out;
+  out.put<uint32_t>(kOwner.size() + 1);
+  out.put<uint32_t>(body.size());
+  out.put<uint32_t>(type);
+  out.putString(kOwner);
+  out.putBytes(std::move(body).take());
+  return std::move(out).take();
+}
+
+void writeParameters(RecordWriter& out, const KernelDescription& kernel) {
+  constexpr uint32_t kInParameterBank = 0x1f000;
+  for (uint32_t ordinal = kernel.parameters.size(); ordinal-- > 0;) {
+    const auto& [offset, size, space, log2Alignment] = kernel.parameters[ordinal];
+    const uint32_t position = offset << 16 | ordinal;
+    if (kernel.parameterBytes > kSmallParameterBytes) {
+      out.words(AttributeCode::LargeParameter, {0, position, size | log2Alignment << 16 | space << 24});
+    } else {
+      out.words(AttributeCode::Parameter, {0, position, size << 18 | kInParameterBank | space << 8 | log2Alignment});
+    }
+  }
+}
+
+void writeSpills(RecordWriter& out, const KernelCode& machine) {
+  std::vector<uint32_t> pairs;
+  for (const uint32_t offset : machine.spillOffsets) pairs.insert(pairs.end(), {kSpillAnnotation, offset});
+  out.list(AttributeCode::Annotations, pairs);
+}
+
+void writeIndirectBranches(RecordWriter& out, const KernelCode& machine) {
+  constexpr size_t kHeadWords = 3;
+  std::vector<uint32_t> words;
+  for (const auto& [offset, targets] : machine.indirectBranches) {
+    if (kHeadWords + targets.size() > kMostRecordWords) {
+      throw CompileError(0, "An indirect branch has more targets than a cubin can list");
+    }
+    if (words.size() + kHeadWords + targets.size() > kMostRecordWords) {
+      out.list(AttributeCode::IndirectBranches, words);
+      words.clear();
+    }
+    words.insert(words.end(), {offset, 0, static_cast<uint32_t>(targets.size())});
+    words.insert(words.end(), targets.begin(), targets.end());
+  }
+  out.list(AttributeCode::IndirectBranches, words);
+}
+
+}  // namespace
+
+std::vector<uint8_t> toolNote(const ModuleDescription& module) {
+  constexpr uint32_t kToolNoteType = 2000;
+  ByteWriter body;
+  ByteWriter strings;
+  body.put<uint32_t>(kNoteVersion);
+  body.put<uint32_t>(strings.putString(""));
+  for (const std::string* text : {&module.toolName, &module.toolRelease, &module.toolBuild, &module.toolOptions}) {
+    body.put<uint32_t>(strings.putString(*text));
+  }
+  body.putBytes(std::move(strings).take());
+  return note(kToolNoteType, std::move(body));
+}
+
+std::vector<uint8_t> targetNote(const ModuleDescription& module) {
+  constexpr uint32_t kTargetNoteType = 1000;
+  ByteWriter body;
+  body.put<uint16_t>(kNoteVersion);
+  body.put<uint16_t>(module.sourceSm);
+  body.put<uint32_t>(kToolkitVersion);
+  return note(kTargetNoteType, std::move(body));
+}
+
+std::vector<uint8_t> compatibilityRecords(const ModuleDescription& module) {
+  const auto code = [](CompatCode compat) { return static_cast<AttributeCode>(compat); };
+  RecordWriter out;
+  out.byte(code(CompatCode::AcceleratedTarget), module.accelerated ? 1 : 0);
+  out.byte(code(CompatCode::IsaClass), 1);
+  out.byte(code(CompatCode::Tcgen05Mma), 5);
+  out.half(code(CompatCode::IsaVersion), kIsaVersion);
+  out.byte(code(CompatCode::TensorMapV1), 0);
+  out.byte(code(CompatCode::OpportunisticFinalization), 1);
+  out.words(code(CompatCode::FastPathFinalization), {0, 0});
+  return std::move(out).take();
+}
+
+/// Four lists, each after its marker. They are empty, since each kernel holds its callees.
+std::vector<uint8_t> callGraph() {
+  ByteWriter out;
+  for (const int32_t marker : {-1, -2, -3, -4}) {
+    out.put<int32_t>(0);
+    out.put<int32_t>(marker);
+  }
+  return std::move(out).take();
+}
+
+std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<const KernelSymbols> symbols) {
+  RecordWriter out;
+  if (module.kernels.empty()) out.half(AttributeCode::IsaVersion, kIsaVersion);
+  for (size_t k = module.kernels.size(); k-- > 0;) {
+    const KernelCode& machine = module.kernels[k].machine;
+    out.words(AttributeCode::RegisterCount, {symbols[k].kernel, machine.registerCount});
+    for (size_t r = machine.routines.size(); r-- > 0;) {
+      out.words(AttributeCode::FrameSize, {symbols[k].routines[r], machine.routines[r].frameSize});
+    }
+    out.words(AttributeCode::FrameSize, {symbols[k].kernel, machine.frameSize});
+  }
+  for (size_t k = 0; k < module.kernels.size(); ++k) {
+    out.words(AttributeCode::MinStackSize, {symbols[k].kernel, module.kernels[k].machine.stackSize});
+  }
+  return std::move(out).take();
+}
+
+std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const KernelDescription& kernel,
+                                   const KernelSymbols& symbols) {
+  const KernelCode& machine = kernel.machine;
+  RecordWriter out;
+  out.words(AttributeCode::ApiVersion, {kToolkitVersion});
+  writeParameters(out, kernel);
+  if (kernel.explicitCluster) out.flag(AttributeCode::ExplicitCluster);
+  if (kernel.blocksPerCluster) out.list(AttributeCode::BlocksPerCluster, *kernel.blocksPerCluster);
+  if (kernel.maxClusterRank != 0) out.words(AttributeCode::MaxClusterRank, {kernel.maxClusterRank});
+  out.half(AttributeCode::SparseMmaMask, 0);
+  out.half(AttributeCode::RegisterLimit, kernel.registerLimit);
+  if (machine.barrierCount != 0) out.byte(AttributeCode::BarrierCount, machine.barrierCount);
+  writeSpills(out, machine);
+  out.half(AttributeCode::IsaVersion, kIsaVersion);
+  out.list(AttributeCode::WarpWideOffsets, machine.warpWideOffsets);
+  out.list(AttributeCode::WarpSyncMasks, machine.warpSyncMasks);
+  out.list(AttributeCode::WarpSyncOffsets, machine.warpSyncOffsets);
+  out.list(AttributeCode::ExitOffsets, machine.exitOffsets);
+  writeIndirectBranches(out, machine);
+  if (kernel.maxThreads) out.list(AttributeCode::MaxThreads, *kernel.maxThreads);
+  if (kernel.requiredThreads) out.list(AttributeCode::RequiredThreads, *kernel.requiredThreads);
+  if (machine.usesConvergenceStack) out.words(AttributeCode::CallStackSize, {0});
+  if (!kernel.parameters.empty()) {
+    out.half(AttributeCode::ParameterBytes, kernel.parameterBytes);
+    out.words(AttributeCode::ParameterBank,
+              {symbols.parameterBank, kernel.parameterBytes << 16 | module.parameterBase});
+  }
+  out.words(AttributeCode::SoftwareWorkaround, {kSoftwareWorkarounds});
+  return std::move(out).take();
+}
+
+}  // namespace ptxng::cubin

@@ -1,0 +1,40 @@
+// The contents of the sections that describe a module rather than hold it.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "cubin/description.h"
+
+namespace ptxng::cubin {
+
+/// The indices of the symbols that belong to one kernel.
+struct KernelSymbols {
+  uint32_t kernel = 0;
+  uint32_t parameterBank = 0;
+  std::vector<uint32_t> routines;
+};
+
+std::vector<uint8_t> toolNote(const ModuleDescription& module);
+std::vector<uint8_t> targetNote(const ModuleDescription& module);
+std::vector<uint8_t> compatibilityRecords(const ModuleDescription& module);
+std::vector<uint8_t> callGraph();
+/// `.nv.info`
+std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<const KernelSymbols> symbols);
+/// `.nv.info.KERNEL`
+std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const KernelDescription& kernel,
+                                   const KernelSymbols& symbols);
+
+struct DebugFrame {
+  std::vector<uint8_t> entries;
+  std::vector<uint8_t> relocations;
+};
+DebugFrame debugFrame(const ModuleDescription& module, std::span<const KernelSymbols> symbols);
+
+/// Where the part of a kernel's code ends that starts with routine `next - 1`, or with the kernel itself for 0.
+inline uint32_t endBeforeRoutine(const KernelCode& machine, size_t next) {
+  return next < machine.routines.size() ? machine.routines[next].offset : machine.code.size();
+}
+
+}  // namespace ptxng::cubin

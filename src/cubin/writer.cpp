@@ -1,0 +1,315 @@
+// Makes the sections in ptxas's order, then the symbols, then whatever names a section or a symbol by its index.
+#include "cubin/writer.h"
+
+#include <llvm/BinaryFormat/ELF.h>
+
+#include "cubin/elf_builder.h"
+#include "cubin/metadata.h"
+
+namespace ptxng::cubin {
+namespace {
+
+namespace elf = llvm::ELF;
+
+constexpr uint64_t kToolNoteFlag = 0x2000000;
+constexpr uint64_t kTargetNoteFlag = 0x1000000;
+constexpr uint32_t kAddresses64Flag = 0x4;
+constexpr uint8_t kReservedSharedSymbol = 0xa0;
+constexpr uint64_t kCodeAlignment = 128;
+constexpr uint64_t kWritableData = elf::SHF_WRITE | elf::SHF_ALLOC;
+
+struct DataSectionShape {
+  std::string_view name;
+  uint32_t type;
+  uint64_t flags;
+};
+constexpr std::array<DataSectionShape, kDataKindCount> kDataShapes = {{
+    {".nv.constant3", elf::SHT_PROGBITS, elf::SHF_ALLOC},
+    {".nv.constant4", elf::SHT_PROGBITS, elf::SHF_ALLOC},
+    {".nv.global.init", elf::SHT_PROGBITS, kWritableData},
+    {".nv.global", elf::SHT_NOBITS, kWritableData},
+}};
+
+uint8_t elfBinding(Binding binding) {
+  if (binding == Binding::Local) return elf::STB_LOCAL;
+  return binding == Binding::Weak ? elf::STB_WEAK : elf::STB_GLOBAL;
+}
+
+/// A section index of 0 stands for a section that the file does not have.
+class ModuleWriter {
+ public:
+  explicit ModuleWriter(const ModuleDescription& module)
+      : module_(module),
+        kernelSections_(module.kernels.size()),
+        kernelSymbols_(module.kernels.size()),
+        variableSymbols_(module.data.variables.size()) {}
+
+  std::string write() && {
+    addMetadataSections();
+    addRelocationSections();
+    addSegment(elf::PF_R, &ModuleWriter::addConstantSections);
+    addSegment(elf::PF_R | elf::PF_X, &ModuleWriter::addCodeSections);
+    addSegment(elf::PF_R | elf::PF_W, &ModuleWriter::addWritableSections);
+    addSegment(elf::PF_R, &ModuleWriter::addParameterSections);
+    addSymbols();
+    for (size_t k = 0; k < module_.kernels.size(); ++k) completeKernel(k);
+    completeModule();
+    return std::move(elf_).finish(elf::ET_EXEC, targetNote_ << 24 | module_.sm << 8 | kAddresses64Flag);
+  }
+
+ private:
+  struct KernelSections {
+    uint32_t records = 0;
+    uint32_t codeRelocations = 0;
+    uint32_t constantRelocations = 0;
+    uint32_t constants = 0;
+    uint32_t code = 0;
+    uint32_t shared = 0;
+    uint32_t parameters = 0;
+  };
+  struct DataSections {
+    uint32_t data = 0;
+    uint32_t relocations = 0;
+  };
+
+  DataSections& sectionsOf(DataKind kind) { return dataSections_[static_cast<size_t>(kind)]; }
+
+  void addMetadataSections() {
+    frames_ = elf_.addSection(".debug_frame", {.type = elf::SHT_PROGBITS});
+    toolNote_ = elf_.addSection(
+        ".note.nv.tkinfo", {.type = elf::SHT_NOTE, .flags = kToolNoteFlag, .alignment = 4, .bytes = toolNote(module_)});
+    targetNote_ = elf_.addSection(".note.nv.cuinfo", {.type = elf::SHT_NOTE,
+                                                      .flags = kTargetNoteFlag | elf::SHF_INFO_LINK,
+                                                      .link = toolNote_,
+                                                      .alignment = 4,
+                                                      .bytes = targetNote(module_)});
+    OutputSection records{.type = kInfoSection, .link = ElfBuilder::kSymbolTable, .alignment = 4};
+    records_ = elf_.addSection(".nv.info", records);
+    const uint32_t compat =
+        elf_.addSection(".nv.compat", {.type = kCompatSection, .alignment = 4, .bytes = compatibilityRecords(module_)});
+    elf_.section(targetNote_).info = compat;
+    records.flags = elf::SHF_INFO_LINK;
+    for (size_t k = 0; k < module_.kernels.size(); ++k) {
+      kernelSections_[k].records = elf_.addSection(".nv.info." + module_.kernels[k].name, records);
+    }
+    callGraph_ = elf_.addSection(".nv.callgraph", {.type = kCallGraphSection,
+                                                   .link = ElfBuilder::kSymbolTable,
+                                                   .alignment = 4,
+                                                   .entrySize = 8,
+                                                   .bytes = callGraph()});
+  }
+
+  uint32_t addRelocationSection(std::string_view targetName) {
+    return elf_.addSection(std::string(".rela").append(targetName), {.type = elf::SHT_RELA,
+                                                                     .flags = elf::SHF_INFO_LINK,
+                                                                     .link = ElfBuilder::kSymbolTable,
+                                                                     .alignment = 8,
+                                                                     .entrySize = sizeof(elf::Elf64_Rela)});
+  }
+
+  void addRelocationSections() {
+    // ptxas keeps the tables whose entries it resolved itself, so those of a kernel are always empty.
+    for (size_t k = 0; k < module_.kernels.size(); ++k) {
+      const KernelDescription& kernel = module_.kernels[k];
+      if (kernel.usesShared || !kernel.machine.routines.empty()) {
+        kernelSections_[k].codeRelocations = addRelocationSection(".text." + kernel.name);
+      }
+      if (!kernel.machine.indirectBranches.empty() && !kernel.machine.constants.empty()) {
+        kernelSections_[k].constantRelocations = addRelocationSection(".nv.constant2." + kernel.name);
+      }
+    }
+    for (const DataKind kind : {DataKind::Addresses, DataKind::Constants, DataKind::Initialized}) {
+      if (module_.data[kind].relocations.empty()) continue;
+      sectionsOf(kind).relocations = addRelocationSection(kDataShapes[static_cast<size_t>(kind)].name);
+    }
+    if (!module_.kernels.empty()) frameRelocations_ = addRelocationSection(".debug_frame");
+  }
+
+  void addSegment(uint32_t flags, void (ModuleWriter::*addSections)()) {
+    const uint32_t first = elf_.sectionCount();
+    (this->*addSections)();
+    elf_.addSegment(flags, first, elf_.sectionCount());
+  }
+
+  void addDataSection(DataKind kind) {
+    const DataSection& data = module_.data[kind];
+    if (data.alignment == 0) return;
+    const auto& [name, type, flags] = kDataShapes[static_cast<size_t>(kind)];
+    sectionsOf(kind).data = elf_.addSection(
+        name, {.type = type, .flags = flags, .alignment = data.alignment, .bytes = data.bytes, .size = data.size});
+  }
+
+  uint32_t addBankSection(const std::string& name, const std::vector<uint8_t>& bytes, uint64_t size) {
+    return elf_.addSection(name, {.type = elf::SHT_PROGBITS,
+                                  .flags = elf::SHF_ALLOC | elf::SHF_INFO_LINK,
+                                  .alignment = 4,
+                                  .bytes = bytes,
+                                  .size = size});
+  }
+
+  void addConstantSections() {
+    const auto& variables = module_.data.variables;
+    const bool constantsFirst = !variables.empty() && variables.front().section == DataKind::Constants;
+    addDataSection(constantsFirst ? DataKind::Constants : DataKind::Addresses);
+    addDataSection(constantsFirst ? DataKind::Addresses : DataKind::Constants);
+    for (size_t k = 0; k < module_.kernels.size(); ++k) {
+      const KernelDescription& kernel = module_.kernels[k];
+      if (kernel.machine.constants.empty()) continue;
+      kernelSections_[k].constants = addBankSection(".nv.constant2." + kernel.name, kernel.machine.constants, 0);
+    }
+  }
+
+  void addCodeSections() {
+    for (size_t k = 0; k < module_.kernels.size(); ++k) {
+      const KernelDescription& kernel = module_.kernels[k];
+      kernelSections_[k].code = elf_.addSection(".text." + kernel.name, {.type = elf::SHT_PROGBITS,
+                                                                         .flags = elf::SHF_ALLOC | elf::SHF_EXECINSTR,
+                                                                         .link = ElfBuilder::kSymbolTable,
+                                                                         .alignment = kCodeAlignment,
+                                                                         .bytes = kernel.machine.code});
+    }
+  }
+
+  void addSharedSection(size_t k) {
+    const KernelDescription& kernel = module_.kernels[k];
+    if (kernel.sharedAlignment == 0) return;
+    kernelSections_[k].shared =
+        elf_.addSection(".nv.shared." + kernel.name, {.type = elf::SHT_NOBITS,
+                                                      .flags = kWritableData | elf::SHF_INFO_LINK,
+                                                      .alignment = kernel.sharedAlignment,
+                                                      .size = kernel.sharedBytes});
+  }
+
+  void addWritableSections() {
+    addDataSection(DataKind::Initialized);
+    if (!module_.kernels.empty()) addSharedSection(0);
+    reservedShared_ = elf_.addSection(".nv.shared.reserved.0", {.type = elf::SHT_NOBITS, .flags = kWritableData});
+    addDataSection(DataKind::Zeroed);
+    for (size_t k = 1; k < module_.kernels.size(); ++k) addSharedSection(k);
+  }
+
+  void addParameterSections() {
+    for (size_t k = 0; k < module_.kernels.size(); ++k) {
+      const KernelDescription& kernel = module_.kernels[k];
+      kernelSections_[k].parameters =
+          addBankSection(".nv.constant0." + kernel.name, {}, module_.parameterBase + kernel.parameterBytes);
+    }
+  }
+
+  /// Global symbols follow the local and weak ones, but the parameter banks come last.
+  void addSymbols() {
+    const size_t kernelCount = module_.kernels.size();
+    elf_.addSectionSymbol(toolNote_);
+    elf_.addSectionSymbol(targetNote_);
+    elf_.addSymbol(".nv.reservedSmem.offset0", {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .size = 4});
+    elf_.addSymbol("__nv_reservedSMEM_offset_0_alias",
+                   {.binding = elf::STB_WEAK, .other = kReservedSharedSymbol, .section = reservedShared_});
+    for (const DataSections& sections : dataSections_) {
+      if (sections.data != 0) elf_.addSectionSymbol(sections.data);
+    }
+    addVariableSymbols(false);
+    for (size_t k = 0; k < kernelCount; ++k) addLocalKernelSymbols(k);
+    if (kernelCount != 0) elf_.addSectionSymbol(frames_);
+    elf_.addSectionSymbol(callGraph_);
+    addVariableSymbols(true);
+    for (size_t k = 0; k < kernelCount; ++k) {
+      if (module_.kernels[k].binding == Binding::Global) addKernelSymbol(k);
+    }
+    for (size_t k = 0; k < kernelCount; ++k) {
+      kernelSymbols_[k].parameterBank = elf_.addSectionSymbol(kernelSections_[k].parameters);
+    }
+  }
+
+  void addVariableSymbols(bool global) {
+    for (size_t i = 0; i < variableSymbols_.size(); ++i) {
+      const DataVariable& variable = module_.data.variables[i];
+      if ((variable.binding == Binding::Global) != global) continue;
+      variableSymbols_[i] = elf_.addSymbol(variable.name, {.type = elf::STT_OBJECT,
+                                                           .binding = elfBinding(variable.binding),
+                                                           .other = variable.managed ? kManagedSymbol : uint8_t{0},
+                                                           .section = sectionsOf(variable.section).data,
+                                                           .value = variable.offset,
+                                                           .size = variable.size});
+    }
+  }
+
+  void addKernelSymbol(size_t k) {
+    const KernelDescription& kernel = module_.kernels[k];
+    kernelSymbols_[k].kernel = elf_.addSymbol(kernel.name, {.type = elf::STT_FUNC,
+                                                            .binding = elfBinding(kernel.binding),
+                                                            .other = kEntrySymbol,
+                                                            .section = kernelSections_[k].code,
+                                                            .size = kernel.machine.code.size()});
+  }
+
+  void addLocalKernelSymbols(size_t k) {
+    const KernelDescription& kernel = module_.kernels[k];
+    const KernelSections& sections = kernelSections_[k];
+    if (kernel.binding != Binding::Global) addKernelSymbol(k);
+    elf_.addSectionSymbol(sections.code);
+    if (kernel.usesShared) elf_.addSectionSymbol(sections.shared);
+    if (sections.constants != 0) elf_.addSectionSymbol(sections.constants);
+    for (size_t r = 0; r < kernel.machine.routines.size(); ++r) {
+      const RoutineCode& routine = kernel.machine.routines[r];
+      kernelSymbols_[k].routines.push_back(elf_.addSymbol(
+          "$" + kernel.name + "$" + routine.name, {.type = elf::STT_FUNC,
+                                                   .section = sections.code,
+                                                   .value = routine.offset,
+                                                   .size = endBeforeRoutine(kernel.machine, r + 1) - routine.offset}));
+    }
+  }
+
+  void setInfo(uint32_t section, uint32_t info) {
+    if (section != 0) elf_.section(section).info = info;
+  }
+
+  void completeKernel(size_t k) {
+    const KernelSections& sections = kernelSections_[k];
+    setInfo(sections.code, kernelSymbols_[k].kernel);
+    setInfo(sections.constantRelocations, sections.constants);
+    for (const uint32_t owned :
+         {sections.records, sections.codeRelocations, sections.constants, sections.shared, sections.parameters}) {
+      setInfo(owned, sections.code);
+    }
+    elf_.section(sections.records).bytes = kernelRecords(module_, module_.kernels[k], kernelSymbols_[k]);
+  }
+
+  void completeModule() {
+    elf_.section(records_).bytes = moduleRecords(module_, kernelSymbols_);
+    for (size_t kind = 0; kind < kDataKindCount; ++kind) {
+      const DataSections& sections = dataSections_[kind];
+      if (sections.relocations == 0) continue;
+      ByteWriter table;
+      for (const auto& [offset, type, variable, addend] : module_.data.sections[kind].relocations) {
+        putRelocation(table, offset, type, variableSymbols_[variable], addend);
+      }
+      elf_.section(sections.relocations).bytes = std::move(table).take();
+      setInfo(sections.relocations, sections.data);
+    }
+    if (frameRelocations_ == 0) return;
+    DebugFrame frame = debugFrame(module_, kernelSymbols_);
+    elf_.section(frames_).bytes = std::move(frame.entries);
+    elf_.section(frameRelocations_).bytes = std::move(frame.relocations);
+    setInfo(frameRelocations_, frames_);
+  }
+
+  const ModuleDescription& module_;
+  ElfBuilder elf_;
+  uint32_t frames_ = 0;
+  uint32_t frameRelocations_ = 0;
+  uint32_t toolNote_ = 0;
+  uint32_t targetNote_ = 0;
+  uint32_t records_ = 0;
+  uint32_t callGraph_ = 0;
+  uint32_t reservedShared_ = 0;
+  std::array<DataSections, kDataKindCount> dataSections_;
+  std::vector<KernelSections> kernelSections_;
+  std::vector<KernelSymbols> kernelSymbols_;
+  std::vector<uint32_t> variableSymbols_;
+};
+
+}  // namespace
+
+std::string write(const ModuleDescription& module) { return ModuleWriter(module).write(); }
+
+}  // namespace ptxng::cubin
