@@ -23,7 +23,8 @@ std::optional<Instruction> decode(const Isa& isa, Word word, uint32_t address);
 bool sameMeaning(const Instruction& requested, const Instruction& decoded);
 
 /// The text that nvdisasm prints for a decoded instruction, without the semicolon, and with targets as addresses.
-std::string print(const Isa& isa, const Instruction& instruction);
+/// Only BRX and BRXU, whose base is printed as a distance, need `address`.
+std::string print(const Isa& isa, const Instruction& instruction, uint32_t address = 0);
 
 /// A plain rendering of any instruction, encodable or not, for messages.
 std::string describe(const Instruction& instruction);

@@ -1,0 +1,99 @@
+#include <llvm/Support/MathExtras.h>
+
+#include "mercury/codec.h"
+#include "mercury/isa.h"
+
+namespace ptxng::mercury {
+namespace {
+
+bool decodeModifiers(const Isa& isa, const Form& form, uint64_t window, Mods& mods) {
+  mods = {};
+  size_t count = 0;
+  for (const ModifierGroup& group : isa.groups(form)) {
+    const std::span<const Choice> choices = isa.choices(group);
+    const Choice* choice = choices.data();
+    const Choice* const end = choice + choices.size();
+    while (choice != end && choice->bits != (window & group.mask)) ++choice;
+    if (choice == end) return false;
+    count += choice->count;
+    if (count > Mods::kCapacity) return false;
+    for (size_t index = 0; index < choice->count; ++index) mods.add(choice->mods[index]);
+  }
+  return true;
+}
+
+uint8_t decodeWidth(const Isa& isa, const Slot& slot, uint64_t window) {
+  unsigned width = slot.width;
+  unsigned divisor = 1;
+  for (const WidthTerm& term : isa.widthTerms(slot)) {
+    if ((window & term.mask) != term.bits) continue;
+    if (term.op == WidthOperator::Add) width += term.amount;
+    if (term.op == WidthOperator::Multiply) width *= term.amount;
+    if (term.op == WidthOperator::Divide) divisor *= term.amount;
+  }
+  return static_cast<uint8_t>((width + divisor - 1) / divisor);
+}
+
+int64_t decodeValue(const Slot& slot, Bits bits, uint32_t address) {
+  const uint64_t raw = slot.value.read(bits) | slot.valueHigh.read(bits) << slot.value.size;
+  const bool isOffset = slot.relative || slot.kind == OperandKind::Mem || slot.kind == OperandKind::Const;
+  int64_t value = isOffset ? llvm::SignExtend64(raw, slot.value.size + slot.valueHigh.size) : static_cast<int64_t>(raw);
+  if (slot.kind == OperandKind::Target && !slot.countsBytes) value *= 4;
+  return slot.relative ? value + address + kInstructionBytes : value;
+}
+
+bool decodeOperand(const Isa& isa, const Slot& slot, Bits bits, uint32_t address, Operand& operand) {
+  const auto flag = [bits](uint8_t bit) { return bit != 0 && Field{bit, 1}.read(bits) != 0; };
+  const auto number = [bits](Field field, uint8_t absent) {
+    return field.size != 0 ? static_cast<uint8_t>(field.read(bits)) : absent;
+  };
+  const uint8_t selector = number(slot.selector, 0);
+  operand = {.kind = slot.kind,
+             .reg = static_cast<uint8_t>(number(slot.reg, kRZ) ^ (slot.reversed ? kPT : 0)),
+             .width = slot.widthTerms.count != 0 ? decodeWidth(isa, slot, modifierWindow(bits)) : slot.width,
+             .ureg = number(slot.ureg, kAbsent),
+             .descriptor = number(slot.descriptor, kAbsent),
+             .bank = number(slot.bank, 0),
+             .selector = slot.selectors[selector],
+             .negate = flag(slot.negateBit),
+             .absolute = flag(slot.absoluteBit),
+             .invert = flag(slot.invertBit),
+             .reuse = flag(slot.reuseBit),
+             .value = slot.value.size != 0 ? decodeValue(slot, bits, address) : 0};
+  return selector == 0 || operand.selector != Selector::None;
+}
+
+bool decodeAs(const Isa& isa, const Form& form, Bits bits, uint32_t address, Instruction& instruction) {
+  if ((bits & toBits(form.fixedMask)) != toBits(form.fixedBits)) return false;
+  if (!decodeModifiers(isa, form, modifierWindow(bits), instruction.mods)) return false;
+  Operand* operand = instruction.operands.data();
+  for (const Slot& slot : isa.slots(form)) {
+    if (!decodeOperand(isa, slot, bits, address, *operand++)) return false;
+  }
+  instruction.mnemonic = form.mnemonic;
+  instruction.defCount = form.resultCount;
+  instruction.useCount = static_cast<uint8_t>(form.slots.count - form.resultCount);
+  instruction.guard.reg = static_cast<uint8_t>(kGuardField.read(bits));
+  instruction.guard.invert = kGuardInvertField.read(bits) != 0;
+  if (instruction.guard.reg != kPT || instruction.guard.invert) instruction.guard.kind = form.guardKind;
+  instruction.control = {.stall = static_cast<uint8_t>(kStallField.read(bits)),
+                         .yield = kKeepWarpField.read(bits) == 0,
+                         .writeScoreboard = static_cast<uint8_t>(kWriteScoreboardField.read(bits)),
+                         .readScoreboard = static_cast<uint8_t>(kReadScoreboardField.read(bits)),
+                         .waitMask = static_cast<uint8_t>(kWaitField.read(bits))};
+  return true;
+}
+
+}  // namespace
+
+std::optional<Instruction> decode(const Isa& isa, Word word, uint32_t address) {
+  const Bits bits = toBits(word);
+  std::optional<Instruction> result = Instruction{};
+  uint16_t row = isa.firstWithOpcode[kOpcodeField.read(bits) | kUniformField.read(bits) << kOpcodeField.size];
+  while (row != 0 && !decodeAs(isa, isa.forms[row], bits, address, *result)) row = isa.forms[row].nextWithOpcode;
+  result->form = row;
+  if (row == 0) result.reset();
+  return result;
+}
+
+}  // namespace ptxng::mercury

@@ -1,0 +1,77 @@
+#include "mercury/comparison.h"
+
+#include <fmt/format.h>
+#include <llvm/ADT/StringRef.h>
+
+#include <set>
+#include <stdexcept>
+
+#include "common/environment.h"
+#include "mercury/codec.h"
+#include "mercury/isa.h"
+
+namespace ptxng::test {
+namespace {
+
+using namespace mercury;
+
+constexpr size_t kBatch = 100'000;
+constexpr Word kNop{0x7918, 0x000fc00000000000};
+
+/// One illegal word fails a whole batch, so those that nvdisasm names become NOPs until the rest passes.
+std::vector<std::string> nvdisasmTexts(std::vector<Word> words) {
+  std::vector<std::string> texts(words.size());
+  const std::string path = scratchPath("words.bin");
+  ProgramResult result;
+  do {
+    writeFile(path, {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(Word)});
+    result = runProgram({"nvdisasm", "-b", "SM90", "-ndf", path});
+    bool progress = result.status == 0;
+    llvm::StringRef rest = result.err;
+    for (size_t address = 0; !(rest = rest.split("at address 0x").second).consumeInteger(16, address);) {
+      progress |= words.at(address / kInstructionBytes) != kNop;
+      words.at(address / kInstructionBytes) = kNop;
+      texts.at(address / kInstructionBytes) = "(illegal)";
+    }
+    if (!progress) throw std::runtime_error("nvdisasm failed: " + result.err);
+  } while (result.status != 0);
+  llvm::StringRef rest = result.out;
+  for (size_t address = 0; !(rest = rest.split("/*").second).consumeInteger(16, address);) {
+    std::string& text = texts.at(address / kInstructionBytes);
+    if (text.empty()) text = rest.drop_front(2).split(';').first.trim();
+  }
+  return texts;
+}
+
+std::string faultOf(Word word, uint32_t address, const std::string& expected) {
+  // nvdisasm has no name for a zero register where a pair is due.
+  if (expected.find("???255") != std::string::npos || expected.find("???63") != std::string::npos) return "";
+  const std::optional<Instruction> decoded = decode(sm90Isa(), word, address);
+  if (!decoded) return "does not decode";
+  const std::string text = print(sm90Isa(), *decoded, address);
+  if (text != expected) return "prints as: " + text;
+  const std::optional<Word> again = encode(sm90Isa(), *decoded, address);
+  if (!again) return "does not encode";
+  if (*again != word) return fmt::format("encodes as: {:032x}", toBits(*again));
+  return sameMeaning(*decoded, *decoded) ? "" : "differs from itself";
+}
+
+}  // namespace
+
+std::string codecFaults(const std::vector<Word>& words) {
+  std::string faults;
+  std::set<std::pair<uint64_t, char>> reported;
+  for (size_t start = 0; start < words.size(); start += kBatch) {
+    const std::span<const Word> batch = std::span(words).subspan(start, std::min(kBatch, words.size() - start));
+    const std::vector<std::string> texts = nvdisasmTexts({batch.begin(), batch.end()});
+    for (size_t index = 0; index < batch.size(); ++index) {
+      const std::string fault = faultOf(batch[index], index * kInstructionBytes, texts[index]);
+      const Bits bits = toBits(batch[index]);
+      if (fault.empty() || !reported.emplace(kOpcodeField.read(bits), fault[0]).second) continue;
+      faults += fmt::format("{:032x} {} -- {}\n", bits, texts[index], fault);
+    }
+  }
+  return faults;
+}
+
+}  // namespace ptxng::test
