@@ -1,1 +1,1 @@
-ptxng_library(scoreboard analysis)
+ptxng_library(scoreboard sched)

@@ -1,0 +1,53 @@
+// An Ori instruction in the terms of the timing model.
+#pragma once
+
+#include <array>
+
+#include "ori/instr.h"
+#include "target/timing.h"
+
+namespace ptxng::sched {
+
+inline target::Timing timingOf(const target::TimingModel& model, const ori::Instr& instr) {
+  const ori::OpcodeTraits& traits = ori::traits(instr.opcode);
+  return model.of(traits.mnemonic, traits.implied == ori::Mod::None ? instr.mods : instr.mods.with(traits.implied));
+}
+
+constexpr target::RegisterFile machineFile(ori::RegFile file) {
+  using enum target::RegisterFile;
+  constexpr std::array<target::RegisterFile, ori::kRegFileCount> kFiles = {Gpr, Pred, UGpr, UPred, Barrier};
+  return kFiles[static_cast<size_t>(file)];
+}
+
+constexpr bool namesStorage(const ori::Operand& slot) { return slot.isReg() || slot.isValue(); }
+
+/// Calls `visit(slot, port)` for each value or register that `instr` reads.
+template <typename Visit>
+void forEachRead(const ori::Instr& instr, const target::Timing& timing, Visit visit) {
+  const target::Port port = instr.opcode == ori::Opcode::ULDC ? target::Port::Constant : timing.port;
+  uint32_t sources = 0;
+  uint32_t word = 0;
+  for (const ori::Operand& slot : instr.uses()) {
+    sources += slot.width != 0 ? 1 : 0;
+    word = slot.width != 0 ? 0 : word + 1;
+    if (!namesStorage(slot)) continue;
+    const bool split = port == target::Port::Wide && slot.file == ori::RegFile::Gpr;
+    visit(slot, split ? timing.sourcePort(sources - 1, word) : port);
+  }
+  for (const ori::Operand& slot : instr.tied()) {
+    if (namesStorage(slot)) visit(slot, port);
+  }
+  if (namesStorage(instr.guard())) visit(instr.guard(), target::Port::Guard);
+}
+
+/// Calls `visit(slot, port)` for each value or register that `instr` writes.
+template <typename Visit>
+void forEachWrite(const ori::Instr& instr, const target::Timing& timing, Visit visit) {
+  for (uint32_t index = 0; index < instr.defCount; ++index) {
+    const ori::Operand& slot = instr.def(index);
+    if (!namesStorage(slot)) continue;
+    visit(slot, slot.file == ori::RegFile::Gpr ? timing.resultPort(index, instr.def().width) : timing.port);
+  }
+}
+
+}  // namespace ptxng::sched

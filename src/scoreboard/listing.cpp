@@ -1,0 +1,106 @@
+#include "scoreboard/listing.h"
+
+#include <algorithm>
+
+#include "sched/accesses.h"
+
+namespace ptxng::scoreboard {
+namespace {
+
+using mercury::Mnemonic;
+using ori::Opcode;
+
+mercury::Control controlFor(const Line& line, uint32_t stall) {
+  // As ptxas does: a warp that must pause anyway lets the others run.
+  const bool pauses = stall >= 3 && !line.timing.scoreboarded && line.timing.port != target::Port::Branch;
+  mercury::Control control;
+  control.stall = stall == target::kDrainCycles ? 0 : stall;
+  control.yield = pauses || stall > target::kMaxStallWithoutYield;
+  control.writeScoreboard = line.writeScoreboard;
+  control.readScoreboard = line.readScoreboard;
+  control.waitMask = line.waits;
+  return control;
+}
+
+}  // namespace
+
+Listing::Listing(ori::Function& fn) : distances(fn.target->timing().distances) {
+  std::vector<uint32_t> starts;
+  starts.reserve(fn.blocks.size());
+  size_t count = 0;
+  for (const ori::Block& block : fn.blocks) {
+    starts.push_back(static_cast<uint32_t>(count));
+    count += block.instrs.size();
+  }
+  lines.reserve(count);
+  accesses.reserve(4 * count);
+  const target::TimingModel& model = fn.target->timing();
+  for (const ori::Block& block : fn.blocks) {
+    for (ori::Instr* instr : block.instrs) {
+      append(model, *instr);
+      lines.back().startsBlock = instr == block.instrs.front();
+      if (instr->opcode == Opcode::BRA) lines.back().target = starts.at(instr->offset);
+      if (instr->opcode != Opcode::BRX) continue;
+      for (const ori::BlockId successor : block.succs) indirectTargets.push_back(starts[successor.index()]);
+    }
+  }
+  if (!lines.empty()) lines.back().fallsThrough = false;
+}
+
+void Listing::append(const target::TimingModel& model, ori::Instr& instr) {
+  Line& line = lines.emplace_back();
+  line.instr = &instr;
+  line.timing = sched::timingOf(model, instr);
+  line.guarded = instr.isGuarded();
+  line.gap = std::max(line.timing.minStall, line.timing.settle);
+  const auto add = [this](const ori::Operand& slot, target::Port port) {
+    const target::RegisterFile file = sched::machineFile(slot.file);
+    if (file != target::RegisterFile::Barrier) accesses.push_back({target::flatRegister(file, slot.bits), file, port});
+  };
+  line.firstRead = static_cast<uint32_t>(accesses.size());
+  sched::forEachRead(instr, line.timing, add);
+  line.firstWrite = static_cast<uint32_t>(accesses.size());
+  sched::forEachWrite(instr, line.timing, add);
+  line.endAccess = static_cast<uint32_t>(accesses.size());
+  if (!line.timing.scoreboarded && line.timing.port != target::Port::Branch) return;
+
+  const Mnemonic mnemonic = instr.mnemonic();
+  const ori::Effects effects = ori::effectsOf(instr);
+  const bool hasResult = line.timing.scoreboarded && instr.defCount != 0;
+  line.fence = effects.orders;
+  line.strong = hasResult && effects.isVolatile && effects.reads != ori::kNoMemory;
+  line.awaited = (hasResult && instr.flags.awaited) || mnemonic == Mnemonic::FENCE || mnemonic == Mnemonic::BMOV;
+  line.drains = mnemonic == Mnemonic::BRX || mnemonic == Mnemonic::CALL || mnemonic == Mnemonic::RET ||
+                mnemonic == Mnemonic::ENDCOLLECTIVE || instr.mods.has(ori::Mod::COLLECTIVE);
+  const bool jumps = mnemonic == Mnemonic::BRA && instr.mods.empty() && instr.useCount == 0;
+  line.fallsThrough = line.guarded || !(jumps || mnemonic == Mnemonic::EXIT || mnemonic == Mnemonic::BRX);
+}
+
+bool Listing::readsLate(const Line& line) const {
+  // The guard comes last, and is read at issue.
+  return line.timing.scoreboarded && line.firstRead != line.firstWrite &&
+         accesses[line.firstRead].port != target::Port::Guard;
+}
+
+void Listing::writeBack(ori::Function& fn) const {
+  const Line* line = lines.data();
+  uint32_t padding = 0;
+  for (ori::Block& block : fn.blocks) {
+    for (size_t index = 0; index < block.instrs.size(); ++index, ++line) {
+      while (padding != 0) {
+        const uint32_t stall = std::min(padding, target::kMaxStall);
+        ori::Instr* nop = fn.newInstr(Opcode::NOP, 0, 0);
+        nop->line = line->instr->line;
+        nop->control = controlFor({}, stall);
+        block.instrs.insert(block.instrs.begin() + static_cast<ptrdiff_t>(index++), nop);
+        padding -= stall;
+      }
+      const uint32_t longest = std::max<uint32_t>(target::kMaxStall, line->timing.minStall);
+      const uint32_t stall = line->timing.minStall == target::kDrainCycles ? longest : std::min(line->gap, longest);
+      line->instr->control = controlFor(*line, stall);
+      padding = line->fallsThrough ? line->gap - stall : 0;
+    }
+  }
+}
+
+}  // namespace ptxng::scoreboard

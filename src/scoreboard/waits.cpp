@@ -1,0 +1,153 @@
+// Finds the waits by forward dataflow. Scoreboards stay pending across branches, so a load can overlap a whole loop.
+#include <array>
+#include <bit>
+#include <bitset>
+#include <functional>
+#include <queue>
+#include <utility>
+
+#include "scoreboard/listing.h"
+
+namespace ptxng::scoreboard {
+namespace {
+
+/// The registers that each scoreboard protects.
+class InFlight {
+ public:
+  uint8_t active() const { return active_; }
+  uint8_t strong() const { return strong_; }
+
+  /// The scoreboards that must fall before `reg` is read, or written.
+  uint8_t blockers(uint16_t reg, bool write) const {
+    uint32_t found = 0;
+    for (uint32_t rest = active_; rest != 0; rest &= rest - 1) {
+      const int number = std::countr_zero(rest);
+      if ((write ? touched_ : written_)[number][reg]) found |= 1U << number;
+    }
+    return static_cast<uint8_t>(found);
+  }
+
+  void wait(uint8_t mask) {
+    for (uint32_t rest = active_ & mask; rest != 0; rest &= rest - 1) {
+      written_[std::countr_zero(rest)].reset();
+      touched_[std::countr_zero(rest)].reset();
+    }
+    active_ &= ~mask;
+    strong_ &= ~mask;
+  }
+
+  void issue(const Listing& listing, const Line& line) {
+    if (line.writeScoreboard != kNone) {
+      active_ |= 1U << line.writeScoreboard;
+      if (line.strong) strong_ |= 1U << line.writeScoreboard;
+      for (const Access& write : listing.writes(line)) {
+        written_[line.writeScoreboard][write.reg] = true;
+        touched_[line.writeScoreboard][write.reg] = true;
+      }
+    }
+    const uint8_t forSources = line.readScoreboard != kNone ? line.readScoreboard : line.writeScoreboard;
+    if (forSources == kNone) return;
+    active_ |= 1U << forSources;
+    for (const Access& read : listing.reads(line)) {
+      if (read.port != target::Port::Guard) touched_[forSources][read.reg] = true;
+    }
+  }
+
+  /// Returns whether anything was new.
+  bool absorb(const InFlight& other) {
+    bool grew = (other.active_ & ~active_) != 0 || (other.strong_ & ~strong_) != 0;
+    active_ |= other.active_;
+    strong_ |= other.strong_;
+    for (uint32_t rest = other.active_; rest != 0; rest &= rest - 1) {
+      const int number = std::countr_zero(rest);
+      grew = grew || (other.written_[number] & ~written_[number]).any() ||
+             (other.touched_[number] & ~touched_[number]).any();
+      written_[number] |= other.written_[number];
+      touched_[number] |= other.touched_[number];
+    }
+    return grew;
+  }
+
+ private:
+  using Registers = std::bitset<target::kFlatRegisterCount>;
+
+  std::array<Registers, target::kScoreboardCount> written_{};
+  std::array<Registers, target::kScoreboardCount> touched_{};
+  uint8_t active_ = 0;
+  uint8_t strong_ = 0;
+};
+
+/// A wait can shrink the state that leaves a block, but the states at labels only grow, so the iteration ends.
+class WaitPlacer {
+ public:
+  explicit WaitPlacer(Listing& listing) : listing_(listing), labelAt_(listing.size(), kNowhere) {
+    uint32_t count = 0;
+    const auto mark = [&](uint32_t index) {
+      if (labelAt_.at(index) == kNowhere) labelAt_[index] = count++;
+    };
+    mark(0);
+    for (const uint32_t index : listing.indirectTargets) mark(index);
+    for (const Line& line : listing.lines) {
+      if (line.target != kNowhere) mark(line.target);
+    }
+    labels_.resize(count);
+  }
+
+  void run() {
+    const InFlight nothing;
+    reach(0, nothing);
+    for (const uint32_t index : listing_.indirectTargets) reach(index, nothing);
+    while (!work_.empty()) {
+      const uint32_t start = work_.top();
+      work_.pop();
+      labels_[labelAt_[start]].queued = false;
+      walk(start, labels_[labelAt_[start]].state);
+    }
+  }
+
+ private:
+  struct Label {
+    InFlight state;
+    bool reached = false;
+    bool queued = false;
+  };
+
+  void reach(uint32_t index, const InFlight& state) {
+    Label& label = labels_[labelAt_[index]];
+    const bool grew = label.state.absorb(state);
+    if ((!std::exchange(label.reached, true) || grew) && !std::exchange(label.queued, true)) work_.push(index);
+  }
+
+  void walk(uint32_t index, InFlight state) {
+    do {
+      Line& line = listing_.lines[index];
+      line.waits = state.active() == 0 ? 0 : neededWaits(index, state);
+      if (line.waits != 0) state.wait(line.waits);
+      if (line.timing.scoreboarded) state.issue(listing_, line);
+      if (line.target != kNowhere) reach(line.target, state);
+      if (!line.fallsThrough) return;
+    } while (labelAt_[++index] == kNowhere);
+    reach(index, state);
+  }
+
+  uint8_t neededWaits(uint32_t index, const InFlight& state) const {
+    const Line& line = listing_.lines[index];
+    if (line.drains) return state.active();
+    uint32_t waits = line.fence ? state.strong() : 0;
+    if (index != 0 && listing_.lines[index - 1].awaited) waits |= 1U << listing_.lines[index - 1].writeScoreboard;
+    for (const Access& read : listing_.reads(line)) waits |= state.blockers(read.reg, false);
+    for (const Access& write : listing_.writes(line)) waits |= state.blockers(write.reg, true);
+    return static_cast<uint8_t>(waits);
+  }
+
+  Listing& listing_;
+  std::vector<uint32_t> labelAt_;
+  std::vector<Label> labels_;
+  std::priority_queue<uint32_t, std::vector<uint32_t>, std::greater<>> work_;
+};
+
+}  // namespace
+
+void placeWaits(Listing& listing) { WaitPlacer(listing).run(); }
+
+}  // namespace ptxng::scoreboard
