@@ -1,0 +1,30 @@
+#include "sched/list_scheduler.h"
+#include "sched/sched.h"
+
+namespace ptxng::sched {
+namespace {
+
+/// The first scheduler made the long moves; this one fills short gaps.
+constexpr uint32_t kAllocatedWindow = 24;
+
+struct NoLimits {
+  static bool admit(uint32_t /*node*/, uint32_t /*oldest*/) { return true; }
+  static bool released(uint32_t /*node*/, uint32_t /*oldest*/) { return true; }
+};
+
+}  // namespace
+
+void scheduleAfterAllocation(ori::Function& fn) {
+  DependenceGraph graph(fn);
+  ListScheduler scheduler;
+  NoLimits limits;
+  for (ori::Block& block : fn.blocks) {
+    forEachRegion(block, [&](size_t start, size_t size) {
+      const auto region = std::span(block.instrs).subspan(start, size);
+      graph.build(region);
+      scheduler.run(graph, region, kAllocatedWindow, limits);
+    });
+  }
+}
+
+}  // namespace ptxng::sched

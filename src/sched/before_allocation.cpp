@@ -1,0 +1,232 @@
+// Scheduling under a register budget, in the spirit of Goodman and Hsu (Code Scheduling and Register Allocation in
+// Large Basic Blocks). Where they switch between two heuristics, this starts from an order that fits the budget and
+// allows only the moves that keep it fitting, so it never has to undo a schedule.
+#include <llvm/ADT/SmallVector.h>
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "sched/list_scheduler.h"
+#include "sched/pressure.h"
+#include "sched/sched.h"
+
+namespace ptxng::sched {
+namespace {
+
+using ori::BlockId;
+using ori::Operand;
+using ori::RegFile;
+
+constexpr uint32_t kSsaWindow = 128;
+/// The stack pointer, and room for the holes that aligned vectors leave.
+constexpr int32_t kUnavailableRegisters = target::kReservedRegisters + 1 + 2;
+/// An instruction that waits for nothing and feeds no load gains nothing from a longer move than this.
+constexpr uint32_t kShortMove = 12;
+
+/// Holds the pressure before each unplaced node, as it would be if the rest kept their present order.
+class PressureLimits {
+ public:
+  PressureLimits(const ori::Function& fn, const DependenceGraph& graph, const Pressure& budget)
+      : graph_(graph), budget_(budget), readsLeft_(fn.values.size()) {}
+
+  /// Moves `live` from the end of the graph's region to its start.
+  void start(LiveValues& live) {
+    const uint32_t size = graph_.size();
+    for (std::vector<int32_t>& profile : profiles_) profile.resize(size);
+    blockedUntil_.resize(size);
+    for (uint32_t node = size; node-- > 0;) {
+      const ori::Instr& instr = *graph_[node].instr;
+      for (const Operand& slot : instr.inputs()) {
+        if (!slot.isValue()) continue;
+        Reads& reads = readsLeft_[slot.value()];
+        // A value that outlives the region has a read that is never placed.
+        if (reads.region != region_) reads = {region_, live.contains(slot) ? 1U : 0U};
+        ++reads.count;
+      }
+      live.stepBackOver(instr);
+      for (size_t file = 0; file < profiles_.size(); ++file) profiles_[file][node] = live.pressure().counts[file];
+    }
+    ++region_;
+  }
+
+  bool released(uint32_t node, uint32_t oldest) const { return oldest >= blockedUntil_[node]; }
+
+  bool admit(uint32_t node, uint32_t oldest) {
+    const ori::Instr& instr = *graph_[node].instr;
+    Pressure change;
+    for (const Operand& slot : instr.defs()) change[slot.file] += slot.isValue() ? 1 : 0;
+    for (const Operand& slot : instr.inputs()) {
+      if (slot.isValue() && --readsLeft_[slot.value()].count == 0) --change[slot.file];
+    }
+    blockedUntil_[node] = firstFit(node, oldest, change);
+    if (blockedUntil_[node] > oldest) {
+      for (const Operand& slot : instr.inputs()) {
+        if (slot.isValue()) ++readsLeft_[slot.value()].count;
+      }
+      return false;
+    }
+    for (size_t file = 0; file < profiles_.size(); ++file) {
+      const int32_t amount = change.counts[file];
+      int32_t* profile = profiles_[file].data();
+      for (uint32_t passed = oldest; amount != 0 && passed < node; ++passed) profile[passed] += amount;
+      profile[node] = kPlaced;
+    }
+    return true;
+  }
+
+ private:
+  static constexpr int32_t kPlaced = std::numeric_limits<int32_t>::min() / 2;
+  struct Reads {
+    uint32_t region = 0;
+    uint32_t count = 0;
+  };
+
+  /// The earliest position from `oldest` on to which `node` may move.
+  uint32_t firstFit(uint32_t node, uint32_t oldest, const Pressure& change) const {
+    const Node& moved = graph_[node];
+    uint32_t first = oldest;
+    for (size_t file = 0; file < profiles_.size(); ++file) {
+      if (change.counts[file] <= 0) continue;
+      int32_t room = budget_.counts[file] - change.counts[file];
+      if (!moved.leadsToLoad) {
+        // Loads get the last registers.
+        room -= budget_.counts[file] / 8;
+        if (moved.inCount == 0 && !moved.timing.scoreboarded && node > kShortMove)
+          first = std::max(first, node - kShortMove);
+      }
+      const int32_t* profile = profiles_[file].data();
+      uint32_t position = node;
+      while (position > first && profile[position - 1] <= room) --position;
+      first = position;
+    }
+    return first;
+  }
+
+  const DependenceGraph& graph_;
+  Pressure budget_;
+  IdMap<ori::ValueId, Reads> readsLeft_;
+  uint32_t region_ = 1;
+  std::array<std::vector<int32_t>, static_cast<size_t>(RegFile::Barrier)> profiles_;
+  std::vector<uint32_t> blockedUntil_;
+};
+
+class SsaScheduler {
+ public:
+  explicit SsaScheduler(ori::Function& fn) : fn_(fn), live_(fn), graph_(fn) {}
+
+  void run() {
+    keepPhisCoalescible();
+    const Pressure budget = fitBudget();
+    PressureLimits limits(fn_, graph_, budget);
+    ListScheduler scheduler;
+    for (size_t index = 0; index < fn_.blocks.size(); ++index) {
+      forEachRegionBackward(BlockId(index), [&](std::span<ori::Instr*> region) {
+        limits.start(live_);
+        scheduler.run(graph_, region, kSsaWindow, limits);
+      });
+    }
+  }
+
+ private:
+  /// A block whose order was changed to need fewer registers.
+  struct Tightened {
+    BlockId block;
+    Pressure peakBefore;
+    std::vector<ori::Instr*> orderBefore;
+  };
+
+  void keepPhisCoalescible() {
+    for (const ori::Block& block : fn_.blocks) {
+      for (const ori::Instr* phi : block.phis()) {
+        for (const Operand& source : phi->uses()) {
+          if (source.isValue() && source.file == phi->def().file)
+            graph_.preferSharing(source.value(), phi->def().value());
+        }
+      }
+    }
+  }
+
+  /// `visit` finds the region's graph built and `live_` at its end, and leaves `live_` at its start.
+  template <typename Visit>
+  void forEachRegionBackward(BlockId id, Visit visit) {
+    ori::Block& block = fn_.blocks[id];
+    llvm::SmallVector<std::pair<size_t, size_t>, 8> regions;
+    forEachRegion(block, [&](size_t start, size_t size) { regions.emplace_back(start, size); });
+    if (regions.empty()) return;
+    live_.startAtEnd(id);
+    size_t position = block.instrs.size();
+    while (!regions.empty()) {
+      const auto [start, size] = regions.pop_back_val();
+      while (position > start + size) live_.stepBackOver(*block.instrs[--position]);
+      const auto region = std::span(block.instrs).subspan(start, size);
+      graph_.build(region);
+      visit(region);
+      position = start;
+    }
+  }
+
+  /// The values that may be live at once at the best occupancy that has room for `needed` of them.
+  int32_t stepAbove(int32_t needed) const {
+    const target::Target& target = *fn_.target;
+    const uint32_t limit = fn_.resources.registerLimit;
+    const uint32_t declared = std::min(static_cast<uint32_t>(needed + kUnavailableRegisters), limit);
+    const uint32_t step = target.registersForWarps(target.residentWarps(declared));
+    return static_cast<int32_t>(std::min(std::max(step, declared), limit)) - kUnavailableRegisters;
+  }
+
+  static bool fits(const Pressure& peak, const Pressure& budget) {
+    return peak[RegFile::Gpr] <= budget[RegFile::Gpr] && peak[RegFile::Pred] <= budget[RegFile::Pred];
+  }
+
+  /// Finds how few registers the function can do with, and chooses the budget from that. Only the blocks that the
+  /// budget forces to keep their tightened order: the source's order usually has the loads earlier.
+  Pressure fitBudget() {
+    Pressure budget;
+    budget[RegFile::Gpr] = stepAbove(0);
+    budget[RegFile::Pred] = budget[RegFile::UPred] = target::kPredicateCount;
+    budget[RegFile::UGpr] = static_cast<int32_t>(fn_.target->uniformRegisters) * 3 / 4;
+    int32_t wanted = 0;
+    std::vector<Tightened> tightened;
+    for (size_t index = 0; index < fn_.blocks.size(); ++index) {
+      const BlockId block(index);
+      const Pressure before = live_.peakOf(block);
+      if (fits(before, budget)) continue;
+      tightened.push_back({block, before, fn_.blocks[block].instrs});
+      const int32_t least = tighten(tightened.back())[RegFile::Gpr];
+      // The tightest order overlaps nothing, so it gets some room.
+      wanted = std::max({wanted, least, std::min(before[RegFile::Gpr], least + least / 8)});
+    }
+    budget[RegFile::Gpr] = stepAbove(wanted);
+    for (Tightened& entry : tightened) {
+      if (fits(entry.peakBefore, budget)) fn_.blocks[entry.block].instrs = std::move(entry.orderBefore);
+    }
+    return budget;
+  }
+
+  /// Returns the peak of the order that it leaves, which is the old one unless the new is better.
+  Pressure tighten(const Tightened& entry) {
+    const auto cost = [](const Pressure& peak) {
+      constexpr int32_t kPredicateSpillCost = 4;
+      const int32_t excess = std::max(peak[RegFile::Pred] - static_cast<int32_t>(target::kPredicateCount), 0);
+      return peak[RegFile::Gpr] + kPredicateSpillCost * excess;
+    };
+    const bool predicatesFirst = entry.peakBefore[RegFile::Pred] > static_cast<int32_t>(target::kPredicateCount);
+    forEachRegionBackward(
+        entry.block, [&](std::span<ori::Instr*> region) { sinkDefinitions(graph_, region, live_, predicatesFirst); });
+    const Pressure after = live_.peakOf(entry.block);
+    if (cost(after) < cost(entry.peakBefore)) return after;
+    fn_.blocks[entry.block].instrs = entry.orderBefore;
+    return entry.peakBefore;
+  }
+
+  ori::Function& fn_;
+  LiveValues live_;
+  DependenceGraph graph_;
+};
+
+}  // namespace
+
+void scheduleBeforeAllocation(ori::Function& fn) { SsaScheduler(fn).run(); }
+
+}  // namespace ptxng::sched

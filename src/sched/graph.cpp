@@ -1,0 +1,188 @@
+#include "sched/graph.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "sched/accesses.h"
+
+namespace ptxng::sched {
+namespace {
+
+using ori::Mod;
+using ori::Operand;
+using target::Hazard;
+using target::Port;
+
+/// The most accesses of one space that a new one is compared with.
+constexpr size_t kChainLimit = 64;
+constexpr uint32_t kLateReadCycles = 10;
+
+int64_t accessBytes(const ori::Instr& instr, const ori::Effects& effects) {
+  // An atomic's width is spelled in many ways.
+  if (instr.mods.has(Mod::N128) || (effects.reads != ori::kNoMemory && effects.writes != ori::kNoMemory)) return 16;
+  return instr.mods.has(Mod::N64) ? 8 : 4;
+}
+
+}  // namespace
+
+DependenceGraph::DependenceGraph(const ori::Function& fn)
+    : model_(fn.target->timing()),
+      storage_(target::kFlatRegisterCount + (fn.stage < ori::Stage::Allocated ? fn.values.size() : 0)),
+      sharesWith_(storage_.size() - target::kFlatRegisterCount) {}
+
+void DependenceGraph::preferSharing(ori::ValueId later, ori::ValueId earlier) { sharesWith_[later] = earlier; }
+
+void DependenceGraph::build(std::span<ori::Instr* const> region) {
+  ++region_;
+  nodes_.assign(region.size(), {});
+  edges_.assign(1, {});
+  readers_.assign(1, {});
+  lastVolatile_ = lastConvergent_ = kNoNode;
+  for (MemoryChain& chain : chains_) {
+    chain.fence = kNoNode;
+    chain.loads.clear();
+    chain.stores.clear();
+  }
+  for (current_ = 0; current_ < size(); ++current_) {
+    Node& node = nodes_[current_];
+    node.instr = region[current_];
+    node.timing = timingOf(model_, *node.instr);
+    node.firstIn = static_cast<uint32_t>(edges_.size());
+    const ori::Effects effects = ori::effectsOf(*node.instr);
+    if (!effects.pure()) addEffectEdges(*node.instr, effects);
+    addDataEdges(node);
+    node.inCount = static_cast<uint32_t>(edges_.size()) - node.firstIn;
+  }
+  computeHeights();
+}
+
+DependenceGraph::Storage& DependenceGraph::storageOf(const Operand& slot) {
+  Storage& storage = storage_[slot.isValue() ? target::kFlatRegisterCount + slot.bits
+                                             : target::flatRegister(machineFile(slot.file), slot.bits)];
+  if (storage.region != region_) storage = {.region = region_};
+  return storage;
+}
+
+void DependenceGraph::addEdge(uint32_t from, uint32_t latency) {
+  if (from == kNoNode || from == current_) return;
+  uint32_t& first = nodes_[from].firstOut;
+  if (first != 0 && edges_[first].to == current_) {
+    edges_[first].latency = std::max(edges_[first].latency, latency);
+    return;
+  }
+  edges_.push_back({from, current_, latency, first});
+  first = static_cast<uint32_t>(edges_.size() - 1);
+}
+
+void DependenceGraph::followReaders(const Storage& storage, bool sameRegister) {
+  for (uint32_t link = storage.readers; link != 0; link = readers_[link].next) {
+    const uint32_t reader = readers_[link].node;
+    addEdge(reader, sameRegister && nodes_[reader].timing.scoreboarded ? kLateReadCycles : 1);
+  }
+}
+
+void DependenceGraph::addDataEdges(const Node& node) {
+  const auto followWriter = [this](const Storage& storage, Hazard hazard, const Operand& slot, Port port) {
+    if (storage.writer == kNoNode) return;
+    const target::Timing& writer = nodes_[storage.writer].timing;
+    addEdge(storage.writer, writer.scoreboarded
+                                ? writer.expectedLatency
+                                : model_.distances.between(hazard, machineFile(slot.file), storage.port, port));
+  };
+  forEachRead(*node.instr, node.timing, [&](const Operand& slot, Port port) {
+    Storage& storage = storageOf(slot);
+    followWriter(storage, Hazard::ReadAfterWrite, slot, port);
+    readers_.push_back({current_, storage.readers});
+    storage.readers = static_cast<uint32_t>(readers_.size() - 1);
+  });
+  const auto takeRegisterOf = [this](const Operand& slot) {
+    Storage& storage = storageOf(slot);
+    followReaders(storage, false);
+    storage.readers = 0;
+  };
+  for (const Operand& tied : node.instr->tied()) {
+    if (tied.isValue()) takeRegisterOf(tied);
+  }
+  forEachWrite(*node.instr, node.timing, [&](const Operand& slot, Port port) {
+    if (slot.isValue() && sharesWith_[slot.value()].valid()) {
+      takeRegisterOf(Operand::ofValue(sharesWith_[slot.value()], slot.file));
+    }
+    Storage& storage = storageOf(slot);
+    followWriter(storage, Hazard::WriteAfterWrite, slot, port);
+    followReaders(storage, true);
+    storage = {region_, current_, 0, port};
+  });
+}
+
+void DependenceGraph::addEffectEdges(const ori::Instr& instr, const ori::Effects& effects) {
+  if (effects.isVolatile || effects.orders) addEdge(std::exchange(lastVolatile_, current_), 1);
+  if (effects.convergent || effects.orders) addEdge(std::exchange(lastConvergent_, current_), 1);
+  if (effects.orders) {
+    for (MemoryChain& chain : chains_) closeChain(chain);
+    return;
+  }
+  const uint32_t spaces = effects.reads | effects.writes;
+  if (spaces == ori::kNoMemory) return;
+  MemoryAccess access = describeAccess(instr);
+  access.end = access.begin + accessBytes(instr, effects);
+  for (size_t space = 0; space < chains_.size(); ++space) {
+    if ((spaces >> space & 1) != 0) addMemoryEdges(chains_[space], access, effects.writes != ori::kNoMemory);
+  }
+}
+
+DependenceGraph::MemoryAccess DependenceGraph::describeAccess(const ori::Instr& instr) {
+  // A generic and a windowed address of the same bits are different places, so the opcode's spaces are in the base.
+  const ori::Effects plain = ori::traits(instr.opcode).effects;
+  const uint64_t spaces = plain.reads | plain.writes;
+  MemoryAccess access = {current_, instr.flags.spill, {}, instr.offset, 0};
+  for (size_t word = 0; word < std::min<size_t>(instr.use(0).width, 2); ++word) {
+    const Operand& slot = instr.use(word);
+    const uint64_t version = slot.isReg() ? (storageOf(slot).writer + 1) % (1U << 24) : 0;
+    const uint64_t kind = static_cast<uint64_t>(slot.kind) << 3 | static_cast<uint64_t>(slot.file);
+    access.base[word] = spaces << 61 | kind << 56 | version << 32 | slot.bits;
+  }
+  return access;
+}
+
+void DependenceGraph::addMemoryEdges(MemoryChain& chain, const MemoryAccess& access, bool writes) {
+  if (writes && chain.loads.size() + chain.stores.size() >= kChainLimit) {
+    closeChain(chain);
+    return;
+  }
+  const auto follow = [&](const std::vector<MemoryAccess>& earlier) {
+    for (const MemoryAccess& other : earlier) {
+      const bool apart = other.base == access.base && (other.end <= access.begin || access.end <= other.begin);
+      if (!apart && other.spill == access.spill) addEdge(other.node, 1);
+    }
+  };
+  addEdge(chain.fence, 1);
+  follow(chain.stores);
+  if (writes) follow(chain.loads);
+  (writes ? chain.stores : chain.loads).push_back(access);
+}
+
+void DependenceGraph::closeChain(MemoryChain& chain) {
+  addEdge(std::exchange(chain.fence, current_), 1);
+  for (const MemoryAccess& access : chain.loads) addEdge(access.node, 1);
+  for (const MemoryAccess& access : chain.stores) addEdge(access.node, 1);
+  chain.loads.clear();
+  chain.stores.clear();
+}
+
+void DependenceGraph::computeHeights() {
+  for (uint32_t index = size(); index-- > 0;) {
+    Node& node = nodes_[index];
+    if (node.timing.scoreboarded && node.instr->defCount != 0) {
+      // Its reader may be in a later region.
+      node.height = std::max<uint32_t>(node.height, node.timing.expectedLatency);
+      node.leadsToLoad |= node.timing.port == Port::Memory;
+    }
+    for (const Edge& edge : incoming(node)) {
+      Node& earlier = nodes_[edge.from];
+      earlier.height = std::max(earlier.height, node.height + edge.latency);
+      earlier.leadsToLoad |= node.leadsToLoad;
+    }
+  }
+}
+
+}  // namespace ptxng::sched

@@ -1,0 +1,14 @@
+// The two schedulers. Both reorder instructions within blocks only, in time linear in the function's size.
+#pragma once
+
+#include "ori/function.h"
+
+namespace ptxng::sched {
+
+/// On legal SSA. Picks the occupancy that the function can reach, and hides latency with the registers that it allows.
+void scheduleBeforeAllocation(ori::Function& fn);
+
+/// On allocated code. Fills stalls with independent work and alternates between pipes.
+void scheduleAfterAllocation(ori::Function& fn);
+
+}  // namespace ptxng::sched
