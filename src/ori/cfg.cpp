@@ -81,7 +81,7 @@ void splitCriticalEdges(Function& fn) {
   if (fn.blocks.size() != count) sortBlocks(fn);
 }
 
-void sortBlocks(Function& fn) {
+std::vector<BlockId> sortBlocks(Function& fn) {
   const IdMap<BlockId, uint32_t> number = numberInPostOrder(fn);
   IdMap<BlockId, uint32_t> waitingFor(fn.blocks.size());
   for (size_t index = 0; index < fn.blocks.size(); ++index) {
@@ -110,6 +110,7 @@ void sortBlocks(Function& fn) {
     }
   }
   renumberBlocks(fn, order);
+  return order;
 }
 
 void renumberBlocks(Function& fn, std::span<const BlockId> order) {

@@ -17,8 +17,8 @@ BlockId splitEdge(Function& fn, BlockId from, BlockId to);
 void splitCriticalEdges(Function& fn);
 
 /// Drops unreachable blocks and renumbers the rest, so that only the back edges of loops lead to a block that is not
-/// later. Among such orders it stays closest to the blocks' `position`.
-void sortBlocks(Function& fn);
+/// later. Among such orders it stays closest to the blocks' `position`. Returns their old ids, in the new order.
+std::vector<BlockId> sortBlocks(Function& fn);
 
 /// Keeps the blocks of `order`, in that order. No kept block may have an edge to or from a dropped one.
 void renumberBlocks(Function& fn, std::span<const BlockId> order);

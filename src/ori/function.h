@@ -16,7 +16,7 @@
 namespace ptxng::ori {
 
 /// Until it is laid out, a block ends in its only branch, and `succs` alone says where that leads:
-///   BRA: one successor; guarded BRA: two, the taken one first; BRX: those of its jump table; EXIT or BPT: none.
+///   BRA: one successor; guarded BRA: two, the taken one first; BRX: those of its jump table; EXIT: none.
 /// No block is another's successor twice, and the entry has no predecessor.
 /// Afterwards a block may end in several branches or fall into the next one; `succs` and `preds` stay exact.
 struct Block {
@@ -75,9 +75,12 @@ struct MachineCode {
   std::vector<uint32_t> lines;       ///< The PTX line of each word.
   std::vector<uint32_t> jumpTables;  ///< The contents of constant bank 2.
   std::vector<IndirectBranch> indirectBranches;
+  uint32_t frameSetupEnd = 0;
   std::vector<uint32_t> exits;
   std::vector<uint32_t> spills;
   std::vector<uint32_t> warpOperations;
+  std::vector<uint32_t> warpMasks;  ///< For each warp operation, the register with its mask, or ~0.
+  std::vector<uint32_t> warpWide;
 };
 
 /// A BRX's targets, as indices into the successors of its block.

@@ -25,6 +25,7 @@ constexpr Target hopper(std::string_view name, uint32_t maxStaticSharedBytes) {
                         .environmentRegisters = 0x40,
                         .constantWindow = 0xd0,
                         .multiprocessorCount = 0x10c,
+                        .parameterWindow = 0x198,
                         .globalDescriptor = 0x208,
                         .parameters = 0x210},
           .uniformRegisters = 63,

@@ -19,6 +19,7 @@ struct ConstantBankLayout {
   uint32_t environmentRegisters;
   uint32_t constantWindow;
   uint32_t multiprocessorCount;
+  uint32_t parameterWindow;
   uint32_t globalDescriptor;
   uint32_t parameters;
 };

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "ori/function.h"
+
+namespace ptxng::emit {}  // namespace ptxng::emit

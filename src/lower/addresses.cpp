@@ -1,0 +1,141 @@
+// Addresses in each state space, and the plain accesses through them.
+#include <fmt/core.h>
+#include <llvm/Support/MathExtras.h>
+
+#include "lower/lowering.h"
+
+namespace ptxng::lower {
+namespace {
+
+using ptx::Space;
+
+bool hasWideAddresses(Space space) { return space == Space::Generic || space == Space::Global; }
+
+Mod sizeModifier(uint32_t bytes, Sign sign) {
+  const bool isSigned = sign == Sign::Signed;
+  switch (bytes) {
+    case 1:
+      return isSigned ? Mod::S8 : Mod::U8;
+    case 2:
+      return isSigned ? Mod::S16 : Mod::U16;
+    case 8:
+      return Mod::N64;
+    case 16:
+      return Mod::N128;
+    default:
+      return Mod::None;
+  }
+}
+
+}  // namespace
+
+Vec Lowering::symbolAddress(const ptx::Operand& symbol) {
+  const ptx::Variable* variable = variableOf(symbol);
+  if (variable == nullptr) unsupported("The address of a function");
+  const auto offset = static_cast<uint32_t>(symbol.value);
+  const Storage* storage = parameterStorage(symbol);
+  if (variable->space == Space::Local) {
+    if (symbol.base != ptx::Base::BodyVariable) unsupported("A .local variable outside a function");
+    storage = &calls_.back().variables[symbol.index];
+  }
+  if (storage != nullptr) return {add(ori::stackPointer(), imm(storage->start + offset)), kZero};
+  if (classOf(variable->type) == ptx::TypeClass::Opaque || variable->space == Space::Tex) {
+    unsupported(fmt::format("The texture, sampler or surface '{}'", variable->name));
+  }
+
+  const uint32_t place = layout_.offsetOf(calls_.back().function, symbol);
+  switch (variable->space) {
+    case Space::Global: {
+      const Vec start = loadConstant(target::kAddressBank, place, 2);
+      return symbol.value == 0 ? start : add64(start, imm64(symbol.bits()));
+    }
+    case Space::Shared:
+      // A block's rank in its cluster is part of its shared addresses.
+      if (sharedBase_.isUndef()) atEntry([&] { sharedBase_ = shiftLeft(readSpecial("SR_CgaCtaId"), imm(24)); });
+      return {add(sharedBase_, imm(place + offset)), kZero};
+    case Space::Param:
+      return imm64(place - fn().target->constants.parameters + symbol.bits());
+    default:
+      return imm64(place + symbol.bits());
+  }
+}
+
+Vec Lowering::toGeneric(Space space, const Vec& address) {
+  const target::ConstantBankLayout& constants = fn().target->constants;
+  switch (space) {
+    case Space::Shared:
+    case Space::SharedCluster:
+      return {address.low(), readSpecial("SR_SWINHI")};
+    case Space::Local:
+      return add64(address, loadConstant(target::kParameterBank, constants.localWindow, 2));
+    case Space::Const:
+      return add64(address, loadConstant(target::kParameterBank, constants.constantWindow, 2));
+    case Space::Param:
+      return add64(address, loadConstant(target::kParameterBank, constants.parameterWindow, 2));
+    default:
+      return address;
+  }
+}
+
+Address Lowering::address(const ptx::Operand& operand, Space space) {
+  Vec base = imm64(0);
+  int64_t offset = operand.value;
+  if (operand.base == ptx::Base::Register) {
+    base = read({ptx::OperandKind::Register, operand.base, operand.type, false, operand.index}, ptx::Type::B64);
+    if (bitsOf(operand.type) < 32) base[0] = extend(Sign::Unsigned, base[0], bitsOf(operand.type));
+    // The address of a device function's parameter is a local one.
+    const bool ofKernel = inKernelBody() || instr_->spelling->text.find("::entry") != std::string_view::npos;
+    if (space == Space::Param && !ofKernel) space = Space::Local;
+  } else if (operand.base != ptx::Base::None) {
+    base = symbolAddress({ptx::OperandKind::Symbol, operand.base, operand.type, false, operand.index});
+    space = parameterStorage(operand) != nullptr ? Space::Local : variableOf(operand)->space;
+  }
+  if (space == Space::SharedCluster) {
+    base = toGeneric(space, add(base.low(), imm(static_cast<uint32_t>(std::exchange(offset, 0)))));
+    space = Space::Generic;
+  }
+  if (space == Space::Param) offset += fn().target->constants.parameters;
+
+  const bool inBank = space == Space::Const || space == Space::Param;
+  if (inBank && base.low().isImm()) return {space, kZero, static_cast<int32_t>((base.low().bits + offset) & 0xffff)};
+  const bool fits = inBank ? llvm::isUInt<15>(offset) : llvm::isInt<24>(offset);
+  const auto field = static_cast<int32_t>(fits ? offset : 0);
+  if (hasWideAddresses(space)) return {space, fits ? base : add64(base, imm64(offset)), field};
+  return {space, fits ? base.low() : add(base.low(), imm(static_cast<uint32_t>(offset))), field};
+}
+
+ori::Instr& Lowering::access(const std::array<Opcode, 4>& opcodes, Mods mods, const Address& address, Operands defs,
+                             const Vec& data, const Vec& moreData) {
+  constexpr std::array kSpaces = {Space::Generic, Space::Global, Space::Shared, Space::Local};
+  const auto* space = std::find(kSpaces.begin(), kSpaces.end(), address.space);
+  if (space == kSpaces.end()) unsupported();
+  const bool wide = hasWideAddresses(address.space);
+  // A compare-and-swap has no room for a descriptor.
+  const Vec descriptor = wide && moreData.size() == 0 ? ori::globalDescriptor() : Vec();
+  ori::Instr& instr = emit(opcodes[space - kSpaces.begin()], mods.with(wide ? Mod::E : Mod::None), defs,
+                           {address.base, data, moreData, descriptor});
+  instr.offset = address.offset;
+  return instr;
+}
+
+Vec Lowering::load(const Address& address, uint32_t bytes, Sign sign, Mods mods) {
+  const Vec value = newValues((bytes + 3) / 4);
+  if (address.space != Space::Const && address.space != Space::Param) {
+    access({Opcode::LD, Opcode::LDG, Opcode::LDS, Opcode::LDL}, mods.add(sizeModifier(bytes, sign)), address, {value});
+    return value;
+  }
+  const uint32_t bank = address.space == Space::Const ? target::kUserConstantBank : target::kParameterBank;
+  for (uint32_t done = 0; done < bytes; done += 8) {
+    const Vec part(std::span(value.begin() + done / 4, std::min<size_t>(value.size(), 2)));
+    emit(Opcode::LDC, {sizeModifier(std::min(bytes, 8U), sign)}, {part}, {imm(bank), address.base}).offset =
+        address.offset + static_cast<int32_t>(done);
+  }
+  return value;
+}
+
+void Lowering::store(const Address& address, uint32_t bytes, const Vec& data, Mods mods) {
+  mods.add(sizeModifier(bytes, Sign::Unsigned));
+  access({Opcode::ST, Opcode::STG, Opcode::STS, Opcode::STL}, mods, address, {}, data);
+}
+
+}  // namespace ptxng::lower

@@ -1,0 +1,151 @@
+// What the lowering of one PTX instruction can ask for and do.
+#pragma once
+
+#include "lower/flow_builder.h"
+#include "lower/layout.h"
+#include "ptx/body.h"
+
+namespace ptxng::lower {
+
+using ori::imm;
+using ori::imm64;
+using ori::kFalse;
+using ori::kLutA;
+using ori::kLutB;
+using ori::kLutC;
+using ori::kTrue;
+using ori::kZero;
+using ori::Mod;
+using ori::Mods;
+using ori::Opcode;
+using ori::Sign;
+
+constexpr Sign signOf(ptx::Type type) { return ptx::isSigned(type) ? Sign::Signed : Sign::Unsigned; }
+constexpr size_t slotsOf(ptx::Type type) { return (ptx::bitsOf(type) + 31) / 32; }
+
+/// `base + offset` in a space. The base has two slots in Generic and Global, and one elsewhere; the offset fits an
+/// instruction's field. Param is constant bank 0.
+struct Address {
+  ptx::Space space = ptx::Space::Generic;
+  Vec base;
+  int32_t offset = 0;
+};
+
+/// Where a `.local` or `.param` variable of one call lives: in the frame, or in consecutive Variables.
+struct Storage {
+  bool inFrame = false;
+  uint32_t start = 0;
+};
+
+/// A handler sees its instruction unguarded: a guard has become a branch around it.
+///
+/// A register narrower than 32 bits has garbage above its width. Operand numbers count from the result, which is 0.
+class Lowering : public FlowBuilder {
+ public:
+  Lowering(ori::Function& fn, const ptx::Module& module, const Bodies& bodies, const KernelLayout& layout)
+      : FlowBuilder(fn), module_(module), bodies_(bodies), layout_(layout) {}
+
+  void lowerKernel(ptx::FunctionId kernel);
+
+  const ptx::Module& module() const { return module_; }
+  const ptx::Instr& instr() const { return *instr_; }
+  bool has(ptx::Mod mod) const { return instr_->has(mod); }
+  ptx::Type type(size_t position = 0) const { return instr_->type(position); }
+  size_t operandCount() const { return instr_->operandCount; }
+  const ptx::Operand& operand(size_t number) const { return body().operands(*instr_)[number]; }
+  std::span<const ptx::Operand> elements(size_t number) const { return body().elements(operand(number)); }
+  /// The instruction is valid, but we cannot compile it.
+  [[noreturn]] void unsupported(std::string_view what = {}) const;
+
+  /// A register, constant, special register, variable's address, or `{a, b}` packed, in the slots of `type`.
+  Vec read(const ptx::Operand& source, ptx::Type type);
+  Vec read(size_t number, ptx::Type type) { return read(operand(number), type); }
+  /// As the instruction's first type.
+  Vec read(size_t number) { return read(number, type()); }
+  /// The low slot, or a predicate with its `!` applied.
+  Operand read32(size_t number) { return read(number, ptx::Type::B32).low(); }
+  /// An integer narrower than 32 bits is extended to 32 as its type says.
+  Vec readExtended(size_t number, ptx::Type type);
+
+  /// To a register, a sink, or `{a, b}` unpacked. A register wider than `type` gets the value extended; `extended`
+  /// says that a narrow value already is, to 32 bits.
+  void write(const ptx::Operand& destination, const Vec& value, ptx::Type type, bool extended = false);
+  /// To operand 0, which is exactly as wide as the value.
+  void result(const Vec& value) { write(operand(0), value, operand(0).type, true); }
+
+  /// The carry flag of `.cc`, as the machine has it: after a subtraction it is set if nothing was borrowed.
+  Variable carry();
+
+  /// For an access to `space`. A generic access to a named variable gets the variable's own space, and one to
+  /// `.shared::cluster` becomes generic.
+  Address address(const ptx::Operand& operand, ptx::Space space);
+  /// An access to a Generic, Global, Shared or Local address. `opcodes` are for those four; `mods` gain E, and the
+  /// sources a descriptor, where the machine needs them.
+  ori::Instr& access(const std::array<Opcode, 4>& opcodes, Mods mods, const Address& address, Operands defs,
+                     const Vec& data = {}, const Vec& moreData = {});
+  Vec load(const Address& address, uint32_t bytes, Sign sign = Sign::Unsigned, Mods mods = {});
+  void store(const Address& address, uint32_t bytes, const Vec& data, Mods mods = {});
+  Vec toGeneric(ptx::Space space, const Vec& address);
+  const ptx::Variable* variableOf(const ptx::Operand& operand) const;
+
+  /// The storage of the parameter, result or call argument that `operand` names; null for anything else.
+  const Storage* parameterStorage(const ptx::Operand& operand) const;
+  /// Up to 16 bytes at an offset that is aligned to their size, or to 4.
+  Vec loadParameter(const Storage& storage, uint32_t offset, uint32_t bytes);
+  void storeParameter(const Storage& storage, uint32_t offset, uint32_t bytes, const Vec& data);
+  bool inKernelBody() const { return calls_.size() == 1; }
+
+ private:
+  /// One inlined call of a function, or the kernel itself.
+  struct Call {
+    ptx::FunctionId function;
+    const ptx::Body* body = nullptr;
+    const ptx::Instr* site = nullptr;
+    size_t next = 0;
+    uint32_t frameStart = 0;
+    BlockId returnBlock;
+    BlockId continuation;  ///< The join of the guard at the call site, if it has one.
+    IdMap<ptx::RegId, Variable> registers;
+    IdMap<ptx::RegId, uint8_t> assignments;  ///< At most this many, counted up to 2.
+    IdMap<ptx::LabelId, BlockId> labels;
+    std::vector<Storage> variables;
+    std::vector<Storage> parameters;
+    std::vector<Storage> results;
+  };
+
+  const ptx::Body& body() const { return *calls_.back().body; }
+  const ptx::Function& function() const { return module_.functions[calls_.back().function]; }
+  Variable registerVariable(ptx::RegId reg);
+  BlockId labelBlock(ptx::LabelId label);
+  Vec symbolAddress(const ptx::Operand& symbol);
+
+  void lowerInstr();
+  Operand readGuard();
+  void lowerControl();
+  void enter(ptx::FunctionId function);
+  Storage allocate(const ptx::Variable& variable, bool inFrame);
+  void beginCall(BlockId continuation);
+  void endCall();
+  std::vector<Operand> readArgument(const ptx::Operand& argument, const ptx::Variable& formal);
+  void writeArgument(const ptx::Operand& argument, const ptx::Variable& formal, std::span<const Operand> words);
+
+  const ptx::Module& module_;
+  const Bodies& bodies_;
+  const KernelLayout& layout_;
+  std::vector<Call> calls_;
+  const ptx::Instr* instr_ = nullptr;
+  Variable carry_;
+  Operand sharedBase_;
+  uint32_t frameTop_ = 0;
+  size_t inlinedInstrs_ = 0;
+};
+
+#define LOWER(opcode, handler) void handler(Lowering& l);
+#define LOWER_FLOAT(opcode, handler) void handler(Lowering& l);
+#include "lower/handlers.def"
+#undef LOWER
+#undef LOWER_FLOAT
+
+Vec readSpecialRegister(Lowering& l, const ptx::Operand& special);
+
+}  // namespace ptxng::lower

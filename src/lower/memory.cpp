@@ -1,0 +1,161 @@
+// Loads, stores, prefetches and address conversions.
+#include "lower/lowering.h"
+#include "lower/ordering.h"
+#include "lower/packing.h"
+
+namespace ptxng::lower {
+namespace {
+
+struct CachePolicy {
+  ptx::Mod written;
+  Mod first;
+  Mod second = Mod::None;
+};
+
+/// An access gets the first row of each table that it has the modifier of.
+constexpr auto kCoherencePolicies = std::to_array<CachePolicy>({
+    {ptx::Mod::Nc, Mod::CONSTANT},
+    {ptx::Mod::Mmio, Mod::MMIO, Mod::SYS},
+    {ptx::Mod::Volatile, Mod::STRONG, Mod::SYS},
+    {ptx::Mod::Cv, Mod::STRONG, Mod::SYS},
+    {ptx::Mod::Wt, Mod::STRONG, Mod::SYS},
+    {ptx::Mod::Sys, Mod::STRONG, Mod::SYS},
+    {ptx::Mod::Gpu, Mod::STRONG, Mod::GPU},
+    {ptx::Mod::Cluster, Mod::STRONG, Mod::GPU},
+    {ptx::Mod::Cg, Mod::STRONG, Mod::GPU},
+    {ptx::Mod::Cta, Mod::STRONG, Mod::SM},
+    {ptx::Mod::Ca, Mod::STRONG, Mod::SM},
+    {ptx::Mod::Wb, Mod::STRONG, Mod::SM},
+});
+constexpr auto kEvictionPolicies = std::to_array<CachePolicy>({
+    {ptx::Mod::Cs, Mod::EF},
+    {ptx::Mod::Lu, Mod::LU},
+    {ptx::Mod::L1EvictFirst, Mod::EF},
+    {ptx::Mod::L1EvictLast, Mod::EL},
+    {ptx::Mod::L1EvictUnchanged, Mod::EU},
+    {ptx::Mod::L1NoAllocate, Mod::NA},
+});
+constexpr auto kPrefetchPolicies = std::to_array<CachePolicy>({
+    {ptx::Mod::L2Prefetch64, Mod::LTC64B},
+    {ptx::Mod::L2Prefetch128, Mod::LTC128B},
+    {ptx::Mod::L2Prefetch256, Mod::LTC256B},
+});
+
+/// L2 eviction priorities and cache hints are only advice, and are dropped.
+Mods cacheModifiers(const Lowering& l, const Address& address) {
+  Mods mods;
+  if (address.space != ptx::Space::Generic && address.space != ptx::Space::Global) return mods;
+  for (const std::span<const CachePolicy> table :
+       std::initializer_list<std::span<const CachePolicy>>{kEvictionPolicies, kPrefetchPolicies, kCoherencePolicies}) {
+    const auto row = std::ranges::find_if(table, [&](const CachePolicy& policy) { return l.has(policy.written); });
+    if (row != table.end()) mods.add(row->first).add(row->second);
+  }
+  return mods;
+}
+
+bool isStrongAccess(const Lowering& l) {
+  using enum ptx::Mod;
+  return l.instr().which({Volatile, Relaxed, Acquire, Release}) != Count;
+}
+
+uint32_t accessBytes(const Lowering& l) {
+  const uint32_t bytes = bytesOf(l.type()) * l.instr().vectorSize;
+  if (bytes > 16) l.unsupported();
+  return bytes;
+}
+
+/// Where `place` lies in a parameter that lives in variables, or null if it is in memory.
+const Storage* parameterInVariables(const Lowering& l, const ptx::Operand& place, uint32_t bytes) {
+  const Storage* storage = l.parameterStorage(place);
+  if (storage == nullptr || storage->inFrame) return nullptr;
+  const uint64_t size = (l.variableOf(place)->size + 3) / 4 * 4;
+  if (place.value < 0 || place.bits() + bytes > size || place.bits() % std::min(bytes, 4U) != 0) {
+    throw CompileError(l.line(), "The access is misaligned or lies outside its parameter");
+  }
+  return storage;
+}
+
+Vec windowOf(Lowering& l, ptx::Space space) { return l.toGeneric(space, imm64(0)); }
+
+}  // namespace
+
+void lowerLoad(Lowering& l) {
+  const uint32_t bytes = accessBytes(l);
+  const ptx::Operand& place = l.operand(1);
+  if (const Storage* storage = parameterInVariables(l, place, bytes)) {
+    return writeUnpacked(l, l.elements(0), l.loadParameter(*storage, static_cast<uint32_t>(place.value), bytes),
+                         l.type());
+  }
+  const Address address = l.address(place, l.instr().space());
+  const bool scalar = l.instr().vectorSize == 1;
+  const Vec value = l.load(address, bytes, scalar ? signOf(l.type()) : Sign::Unsigned, cacheModifiers(l, address));
+  l.last().flags.isVolatile = isStrongAccess(l);
+  acquireAfter(l);
+  if (scalar) return l.write(l.elements(0).front(), value, l.type(), true);
+  writeUnpacked(l, l.elements(0), value, l.type());
+}
+
+void lowerStore(Lowering& l) {
+  const uint32_t bytes = accessBytes(l);
+  const ptx::Operand& place = l.operand(0);
+  const Vec data = l.instr().vectorSize == 1 ? l.read(1) : readPacked(l, l.elements(1), l.type());
+  if (const Storage* storage = parameterInVariables(l, place, bytes)) {
+    return l.storeParameter(*storage, static_cast<uint32_t>(place.value), bytes, data);
+  }
+  const Address address = l.address(place, l.instr().space());
+  releaseBefore(l);
+  l.store(address, bytes, data, cacheModifiers(l, address));
+  l.last().flags.isVolatile = isStrongAccess(l);
+}
+
+void lowerCvta(Lowering& l) {
+  const Vec source = l.read(1, ptx::Type::U64);
+  ptx::Space space = l.instr().space();
+  if (l.parameterStorage(l.operand(1)) != nullptr) space = ptx::Space::Local;
+  if (!l.has(ptx::Mod::To)) return l.result(l.toGeneric(space, source));
+  if (space == ptx::Space::Global) return l.result(source);
+  if (space == ptx::Space::Shared || space == ptx::Space::SharedCluster) return l.result({source.low(), kZero});
+  l.result(l.subtract64(source, windowOf(l, space)));
+}
+
+void lowerIsspacep(Lowering& l) {
+  const Vec address = l.read(1, ptx::Type::U64);
+  const auto query = [&](Mod window) {
+    const Operand inside = l.newPredicate();
+    l.emit(Opcode::QSPC, {Mod::E, window}, {kZero, inside}, {address});
+    return inside;
+  };
+  const auto within = [&](ptx::Space space, const Vec& size) {
+    return l.compare(Mod::LT, Sign::Unsigned, l.subtract64(address, windowOf(l, space)), size);
+  };
+  const Vec bankSize = imm64(0x10000);
+  switch (l.instr().space()) {
+    case ptx::Space::Shared:
+      return l.result(query(Mod::S));
+    case ptx::Space::SharedCluster:
+      return l.result(query(Mod::D));
+    case ptx::Space::Local:
+      return l.result(query(Mod::L));
+    case ptx::Space::Global:
+      return l.result(query(Mod::G));
+    case ptx::Space::Const:
+      return l.result(within(ptx::Space::Const, bankSize));
+    default: {
+      const Vec end = l.loadConstant(target::kParameterBank, l.fn().target->constants.parameterWindow + 8, 2);
+      const Operand notAbove = l.compare(Mod::LE, Sign::Unsigned, address, end);
+      const Operand notBelow = l.compare(Mod::GE, Sign::Unsigned, address, windowOf(l, ptx::Space::Param));
+      return l.result(l.predicateLogic(kLutA & kLutB, notAbove, notBelow));
+    }
+  }
+}
+
+void lowerPrefetch(Lowering& l) {
+  // A prefetch is only advice: we pass it on for global memory.
+  if (l.instr().opcode == ptx::Opcode::Prefetchu || l.has(ptx::Mod::Tensormap)) return;
+  const Address address = l.address(l.operand(0), l.instr().space());
+  if (address.space != ptx::Space::Global && address.space != ptx::Space::Generic) return;
+  const Mod level = l.has(ptx::Mod::L1) ? Mod::PF1 : l.has(ptx::Mod::L2EvictLast) ? Mod::PML2 : Mod::PF2;
+  l.emit(Opcode::CCTL, {Mod::E, level}, {}, {address.base}).offset = address.offset;
+}
+
+}  // namespace ptxng::lower

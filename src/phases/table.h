@@ -1,0 +1,50 @@
+// The 159 phases as data.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace ptxng::ori {
+class Function;
+}
+
+namespace ptxng::phases {
+
+inline constexpr size_t kPhaseCount = 159;
+inline constexpr size_t kDispatchedCount = 157;
+
+enum class Category : uint8_t {
+  Validation,
+  Optimization,
+  Lowering,
+  Analysis,
+  Gate,
+  Cleanup,
+  Reporting,
+  RegAlloc,
+  Scheduling,
+  Encoding
+};
+enum class Gate : uint8_t { Always, AboveO0, AboveO1, AboveO2, AboveO3, OnlyO0 };
+enum class Status : uint8_t { Active, Hook, Graphics, Planned };
+
+struct Phase {
+  std::string_view name;
+  Category category;
+  Gate gate;
+  Status status;
+  bool required;  ///< Correct code needs it, so it cannot be switched off.
+  void (*run)(ori::Function&);
+  std::string_view role;
+
+  bool runsAt(uint32_t optLevel) const;
+};
+
+std::span<const Phase, kPhaseCount> allPhases();
+
+/// The index of a phase, by its name in any case.
+std::optional<size_t> findPhase(std::string_view name);
+
+}  // namespace ptxng::phases
