@@ -1,0 +1,93 @@
+// Checks a call against the declaration of what it calls.
+#include <fmt/format.h>
+
+#include "ptx/operand_checks.h"
+
+namespace ptxng::ptx {
+
+void OperandChecker::checkCall(Instr& instr) {
+  std::vector<Operand>& pool = body_.operandPool;
+  for (const size_t position : {0, 2}) {
+    const size_t at = instr.firstOperand + position;
+    if (at > pool.size() || (at < pool.size() && pool[at].is(OperandKind::Arguments))) continue;
+    pool.insert(pool.begin() + static_cast<ptrdiff_t>(at), {.kind = OperandKind::Arguments});
+  }
+  const std::span<const Operand> operands = std::span(pool).subspan(instr.firstOperand);
+  if (operands.size() < 3 || operands.size() > 4) return error("Arguments mismatch for instruction 'call'");
+  instr.operandCount = static_cast<uint8_t>(operands.size());
+  const Operand& callee = operands[1];
+  if (callee.is(OperandKind::Register) && operands.size() == 4) return checkIndirectCall(operands);
+  if (!callee.is(OperandKind::Symbol) || callee.base != Base::Function || callee.value != 0) {
+    return error("Label expected for argument 0 of instruction 'call'");
+  }
+  if (operands.size() == 4) return error("Arguments mismatch for instruction 'call'");
+  const Function& function = module_.functions[callee.function()];
+  if (function.isKernel) return error("Illegal call target, device function expected");
+  checkCallee(operands, function.results, function.parameters);
+}
+
+void OperandChecker::checkIndirectCall(std::span<const Operand> operands) {
+  const Type pointer = operands[1].type;
+  const Operand& targets = operands[3];
+  if (!hasType(registerTypesFor(Type::U32, false) | registerTypesFor(Type::U64, false), pointer)) {
+    return error("Arguments mismatch for instruction 'call'");
+  }
+  if (targets.is(OperandKind::Prototype)) {
+    const Prototype& prototype = body_.prototypes[targets.index];
+    return checkCallee(operands, prototype.results, prototype.parameters);
+  }
+  FunctionId example;
+  if (targets.is(OperandKind::CallTargets) && !body_.callTargets[targets.index].empty()) {
+    example = body_.callTargets[targets.index].front();
+  } else if (const Variable* table = targets.is(OperandKind::Symbol) ? variable(targets) : nullptr) {
+    if (!table->addresses.empty() && table->addresses[0].base == Base::Function)
+      example = FunctionId(table->addresses[0].index);
+  }
+  if (!example.valid()) return error("Call target list or prototype expected for instruction 'call'");
+  checkCallee(operands, module_.functions[example].results, module_.functions[example].parameters);
+}
+
+void OperandChecker::checkCallee(std::span<const Operand> operands, const std::vector<Variable>& results,
+                                 const std::vector<Variable>& parameters) {
+  checkArguments(operands[0], results, true);
+  checkArguments(operands[2], parameters, false);
+}
+
+void OperandChecker::checkArguments(const Operand& list, const std::vector<Variable>& formals, bool areResults) {
+  const std::span<Operand> arguments = elementsOf(list);
+  const bool omitsVariadic = arguments.size() + 1 == formals.size() && formals.back().unsized;
+  if (arguments.size() != formals.size() && !omitsVariadic) return error("Call has wrong number of parameters");
+  for (size_t at = 0; at < arguments.size(); ++at) checkArgument(arguments[at], formals[at], areResults);
+}
+
+void OperandChecker::checkArgument(Operand& argument, const Variable& formal, bool isResult) {
+  const uint64_t types = registerTypesFor(formal.type, false);
+  const bool isScalar = !formal.isArray && formal.vectorSize == 1;
+  bool fits = false;
+  bool aligned = true;
+  if (argument.is(OperandKind::Register)) {
+    fits = isScalar && hasType(types, argument.type) && !argument.negated && argument.value == 0;
+  } else if (argument.is(OperandKind::Immediate)) {
+    fits = isScalar && !isResult && literalFits(argument, formal.type);
+    convertLiteral(argument, formal.type);
+  } else if (argument.is(OperandKind::Vector)) {
+    fits = !formal.isArray && argument.value == formal.vectorSize;
+    for (const Operand& element : elementsOf(argument)) {
+      fits = fits && element.is(OperandKind::Register) && hasType(types, element.type);
+    }
+  } else if (const Variable* actual = argument.is(OperandKind::Symbol) ? variable(argument) : nullptr) {
+    if (actual->space != Space::Param || argument.base != Base::BodyVariable || argument.value != 0) {
+      return error(
+          fmt::format("Argument '{}' of a call must be a register or a .param variable of this body", actual->name));
+    }
+    fits = hasType(types, actual->type) && actual->isArray == formal.isArray &&
+           (actual->size == formal.size || formal.unsized);
+    aligned = actual->alignment == formal.alignment || formal.unsized;
+  } else {
+    fits = isResult && argument.is(OperandKind::Sink);
+  }
+  if (!fits) error(fmt::format("Type of argument does not match formal parameter '{}'", formal.name));
+  if (!aligned) error(fmt::format("Alignment of argument does not match formal parameter '{}'", formal.name));
+}
+
+}  // namespace ptxng::ptx

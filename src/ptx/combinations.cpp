@@ -1,0 +1,117 @@
+// Relations between the words of one opcode that would take too many rows of the instruction table.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "ptx/signatures.h"
+
+namespace ptxng::ptx {
+namespace {
+
+class CombinationChecker {
+ public:
+  CombinationChecker(ResolvedSpelling& spelling, const Module& module) : spelling_(spelling), module_(module) {}
+
+  void check() {
+    switch (spelling_.opcode) {
+      case Opcode::Ld:
+      case Opcode::St:
+        checkAccess();
+        break;
+      case Opcode::Ldu:
+      case Opcode::Mov:
+      case Opcode::StAsync:
+      case Opcode::Suld:
+      case Opcode::Sust:
+        refuseIf(vectorBits() > 128, "Vector type too large, exceeds 128 bit limit");
+        break;
+      case Opcode::Atom:
+      case Opcode::Red:
+        checkCacheWords();
+        break;
+      case Opcode::Cvt:
+        checkConversion();
+        break;
+      case Opcode::Shfl:
+      case Opcode::Vote:
+        checkSynchronized();
+        break;
+      case Opcode::WgmmaMmaAsync:
+        checkWarpgroupShape();
+        break;
+      case Opcode::WmmaLoad:
+      case Opcode::WmmaStore:
+      case Opcode::WmmaMma:
+        refuseIf(module_.version >= 63 && !spelling_.has(Mod::Aligned),
+                 ".aligned modifier required for instruction '{}'");
+        break;
+      default:
+        break;
+    }
+  }
+
+ private:
+  void refuseIf(bool wrong, std::string_view format) {
+    if (wrong) spelling_.errors.push_back(fmt::format(fmt::runtime(format), nameOf(spelling_.opcode)));
+  }
+
+  void require(std::string_view feature, Gate gate) {
+    for (std::string& text : gateErrors(gate, "Feature", feature, module_)) spelling_.errors.push_back(std::move(text));
+  }
+
+  uint32_t vectorBits() const { return spelling_.vectorSize * bitsOf(spelling_.types[0]); }
+  bool mayBeGlobal() const { return spelling_.spaces[0] == Space::Generic || spelling_.spaces[0] == Space::Global; }
+
+  void checkCacheWords() {
+    for (const Mod mod : std::span(spelling_.ordered).first(spelling_.modCount)) {
+      if (mod < Mod::L1EvictNormal || mod > Mod::L2Prefetch256 || mayBeGlobal()) continue;
+      spelling_.errors.push_back(fmt::format("Modifier '.{}' cannot be applied to '.{}' space for instruction '{}'",
+                                             nameOf(mod), nameOf(spelling_.spaces[0]), nameOf(spelling_.opcode)));
+    }
+    if (spelling_.types[0] == Type::B128 && spelling_.has(Mod::Sys)) require(".sys scope with .b128 type", {84});
+  }
+
+  void checkAccess() {
+    checkCacheWords();
+    const bool isWide = vectorBits() == 256 && spelling_.types[0] != Type::B128;
+    if (isWide) require("256 bit wide load/store", {88, 100});
+    refuseIf(vectorBits() > 128 && !(isWide && mayBeGlobal()), "Vector type too large, exceeds 128 bit limit");
+    const bool evictsFromL2 =
+        spelling_.has(Mod::L2EvictNormal) || spelling_.has(Mod::L2EvictFirst) || spelling_.has(Mod::L2EvictLast);
+    refuseIf(evictsFromL2 && !isWide, "Instruction '{}' requires '.v8.b32/.v4.b64' type with an L2 eviction priority");
+  }
+
+  void checkConversion() {
+    const Type to = spelling_.types[0];
+    const Type from = spelling_.types[1];
+    refuseIf(spelling_.has(Mod::Ftz) && to != Type::F32 && from != Type::F32,
+             "Illegal modifier '.ftz' for instruction '{}'");
+    if (!spelling_.has(Mod::Sat) || !isInteger(to) || !isInteger(from)) return;
+    const bool alwaysFits =
+        isSigned(to) == isSigned(from) ? bitsOf(to) >= bitsOf(from) : isSigned(to) && bitsOf(to) > bitsOf(from);
+    refuseIf(alwaysFits, "Illegal modifier '.sat' for instruction '{}'");
+  }
+
+  void checkSynchronized() {
+    refuseIf(!spelling_.has(Mod::Sync) && module_.targetSm >= 70 && module_.version >= 64,
+             "Instruction '{}' without '.sync' is not supported on .target sm_70 and higher from PTX ISA version 6.4");
+  }
+
+  void checkWarpgroupShape() {
+    const uint32_t step = spelling_.types[0] == Type::S32 && spelling_.n > 32 ? 16 : 8;
+    refuseIf(spelling_.n == 0 || spelling_.n > 256 || spelling_.n % step != 0,
+             "Illegal matrix shape for instruction '{}'");
+    if (isInteger(spelling_.types[1]) && spelling_.types[1] != spelling_.types[2]) require("mixed signedness", {84});
+  }
+
+  ResolvedSpelling& spelling_;
+  const Module& module_;
+};
+
+}  // namespace
+
+void checkCombinations(ResolvedSpelling& spelling, const Module& module) {
+  CombinationChecker(spelling, module).check();
+}
+
+}  // namespace ptxng::ptx

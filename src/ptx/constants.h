@@ -1,0 +1,27 @@
+// Literals and constant expressions.
+#pragma once
+
+#include <cstdint>
+
+#include "ptx/scanner.h"
+
+namespace ptxng::ptx {
+
+struct Constant {
+  uint64_t bits = 0;
+  Type type = Type::S64;  ///< S64, U64, F64, or F32 for a `0f` literal.
+};
+
+/// Whether a constant expression can start here.
+bool atConstant(const Scanner& in);
+Constant parseLiteral(Scanner& in);
+Constant parseConstant(Scanner& in);
+/// A constant expression that must be an integer.
+int64_t parseIntegerConstant(Scanner& in);
+/// An integer literal that must fit in 32 bits.
+uint32_t parseCount(Scanner& in);
+
+/// The bits of a constant as a value of `type`, zero-extended. Integers wrap, and floats round to nearest.
+uint64_t convertConstant(Constant constant, Type type);
+
+}  // namespace ptxng::ptx

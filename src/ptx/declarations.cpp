@@ -1,0 +1,331 @@
+#include "ptx/declarations.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "ptx/constants.h"
+#include "ptx/words.h"
+
+namespace ptxng::ptx {
+namespace {
+
+constexpr size_t kMaxDimensions = 64;
+constexpr uint64_t kMaxVariableBytes = uint64_t{1} << 48;
+
+Word peekWord(const Scanner& in) {
+  const std::string_view directive = in.peekDirective();
+  return directive.empty() ? Word() : findWord(directive.substr(1));
+}
+
+void skipWord(Scanner& in) { in.advance(in.peekDirective().size()); }
+
+bool isDeclarable(Type type) {
+  switch (classOf(type)) {
+    case TypeClass::Float:
+      return type == Type::F16 || type == Type::F32 || type == Type::F64;
+    case TypeClass::Packed:
+      return type == Type::F16x2;
+    case TypeClass::Predicate:
+      return true;
+    default:
+      return bitsOf(type) >= 8 && bitsOf(type) <= 128;
+  }
+}
+
+}  // namespace
+
+bool DeclarationParser::atVariable() const {
+  return peekWord(in_).kind == WordKind::Space || in_.peekDirective() == ".align" ||
+         in_.peekDirective() == ".attribute";
+}
+
+uint32_t DeclarationParser::parseAlignment() {
+  const uint32_t line = in_.line();
+  const uint32_t alignment = parseCount(in_);
+  if (std::has_single_bit(alignment)) return alignment;
+  in_.error(line, "Alignment must be a power of two");
+  return 1;
+}
+
+void DeclarationParser::parseAttributes(bool& managed, bool& unified) {
+  in_.expect('(');
+  do {
+    if (in_.acceptDirective(".managed")) {
+      managed = true;
+      continue;
+    }
+    if (!in_.acceptDirective(".unified")) in_.syntaxError();
+    unified = true;
+    for (const char before : {'(', ','}) {
+      in_.expect(before);
+      parseLiteral(in_);
+    }
+    in_.expect(')');
+  } while (in_.accept(','));
+  in_.expect(')');
+}
+
+void DeclarationParser::parsePragmas(std::vector<std::string_view>& pragmas) {
+  do {
+    pragmas.push_back(in_.quoted());
+  } while (in_.accept(','));
+  in_.expect(';');
+}
+
+Variable DeclarationParser::parseHead() {
+  Variable variable;
+  variable.space = Space::Generic;
+  variable.alignment = 0;
+  for (;;) {
+    const Word word = peekWord(in_);
+    if (word.kind == WordKind::Space && variable.space == Space::Generic) {
+      if (word.space() == Space::SharedCluster || word.value > 0xff) in_.syntaxError();
+      variable.space = word.space();
+      skipWord(in_);
+      if (variable.space == Space::Const && in_.accept('[')) {  // Banks were explicit before PTX 2.2.
+        parseCount(in_);
+        in_.expect(']');
+        if (module_.version >= 22) in_.error("Constant banks are not supported in PTX ISA version 2.2 and later");
+      }
+    } else if (in_.acceptDirective(".align")) {
+      variable.alignment = std::max(variable.alignment, parseAlignment());
+    } else if (in_.acceptDirective(".attribute")) {
+      parseAttributes(variable.managed, variable.unified);
+    } else {
+      break;
+    }
+  }
+  if (variable.space == Space::Generic) in_.syntaxError();
+  if (const Word word = peekWord(in_); word.kind == WordKind::Vector) {
+    variable.vectorSize = static_cast<uint8_t>(word.value);
+    skipWord(in_);
+  }
+  const Word word = peekWord(in_);
+  if (word.kind != WordKind::Type || !isDeclarable(word.type())) in_.syntaxError();
+  variable.type = word.type();
+  variable.size = uint64_t{bytesOf(variable.type)} * variable.vectorSize;
+  if (variable.size > (module_.targetSm >= 100 && module_.version >= 88 ? 32U : 16U)) {
+    in_.error("Vector type too large, exceeds 128 bit limit");
+  }
+  if (variable.vectorSize > 1 && variable.type == Type::Pred) in_.error("Vector of predicates is not allowed");
+  if (variable.alignment == 0) variable.alignment = static_cast<uint32_t>(variable.size);
+  skipWord(in_);
+  return variable;
+}
+
+void DeclarationParser::parseDimensions(Variable& variable) {
+  extents_.clear();
+  while (in_.accept('[')) {
+    const Constant written = in_.peek() == ']' ? Constant() : parseLiteral(in_);
+    const uint64_t extent = written.bits;
+    if (isFloat(written.type) || (extent == 0 && variable.isArray)) in_.syntaxError();
+    if (extent > kMaxVariableBytes / variable.size || extents_.size() == kMaxDimensions) {
+      in_.fatal(fmt::format("Array '{}' is too large", variable.name));
+    }
+    variable.isArray = true;
+    variable.unsized = variable.unsized || extent == 0;
+    variable.size *= std::max<uint64_t>(extent, 1);
+    extents_.push_back(extent);
+    in_.expect(']');
+  }
+  if (variable.vectorSize > 1) extents_.push_back(variable.vectorSize);
+}
+
+void DeclarationParser::checkStorage(const Variable& variable) {
+  const auto complain = [&](fmt::format_string<const std::string_view&> format) {
+    in_.error(variable.line, fmt::format(format, variable.name));
+  };
+  if (variable.type == Type::Pred && variable.space != Space::Reg) {
+    complain("Predicate variable '{}' must be in register state space");
+  }
+  const bool opaque = classOf(variable.type) == TypeClass::Opaque;
+  if (variable.space == Space::Reg && (variable.isArray || opaque)) {
+    complain("Variable '{}' cannot be allocated into a register");
+  } else if (opaque && variable.space != Space::Global && variable.space != Space::Param) {
+    complain("Variable '{}' of an opaque type must be in the .global or .param state space");
+  }
+  if (variable.type == Type::Samplerref && !module_.independentTextures) {
+    complain("Instruction or declaration violates .target texmode_unified setting{:.0}");
+  }
+  if (variable.managed && variable.space != Space::Global) {
+    complain("Attribute .managed requires the .global state space for variable '{}'");
+  }
+}
+
+void DeclarationParser::parseVariables(Linkage linkage, Resolve resolve, Declare declare) {
+  const Variable head = parseHead();
+  do {
+    Variable variable = head;
+    variable.linkage = linkage;
+    variable.line = in_.line();
+    if (in_.peekName() == "_" || in_.peekName() == "WARP_SZ") in_.syntaxError();
+    variable.name = in_.name();
+    std::optional<uint32_t> count;
+    if (in_.accept('<')) {
+      count = parseCount(in_);
+      in_.expect('>');
+    } else {
+      parseDimensions(variable);
+      if (in_.accept('=')) parseInitializer(variable, resolve);
+    }
+    if (variable.unsized) {
+      variable.size = 0;
+      if (linkage != Linkage::Extern) {
+        in_.error(variable.line, fmt::format("Non-external variable '{}' has incomplete type", variable.name));
+      }
+    }
+    checkStorage(variable);
+    declare(std::move(variable), count);
+  } while (in_.accept(','));
+  in_.expect(';');
+}
+
+void DeclarationParser::parsePointerAttributes(Variable& parameter, bool ofKernel) {
+  if (!ofKernel) in_.error("Parameter attributes are allowed only for kernel parameters");
+  parameter.isPointer = true;
+  if (const Word word = peekWord(in_); word.kind == WordKind::Space) {
+    if (word.space() < Space::Global || word.space() > Space::Shared) in_.syntaxError();
+    parameter.pointeeSpace = word.space();
+    skipWord(in_);
+  }
+  if (in_.acceptDirective(".align")) parameter.pointeeAlignment = parseAlignment();
+}
+
+std::vector<Variable> DeclarationParser::parseParameters(bool ofKernel) {
+  std::vector<Variable> parameters;
+  if (!in_.accept('(') || in_.accept(')')) return parameters;
+  do {
+    Variable parameter = parseHead();
+    if (in_.acceptDirective(".ptr")) {
+      parsePointerAttributes(parameter, ofKernel);
+    } else if (in_.acceptDirective(".align")) {
+      parameter.pointeeAlignment = parseAlignment();
+    }
+    parameter.line = in_.line();
+    parameter.name = in_.name();
+    parseDimensions(parameter);
+    if (parameter.unsized) parameter.size = 0;
+    if (parameter.unsized && (ofKernel || in_.peek() == ',')) {
+      in_.error(parameter.line, fmt::format("Non-external variable '{}' has incomplete type", parameter.name));
+    }
+    if (ofKernel && parameter.space != Space::Param) {
+      in_.error(parameter.line, fmt::format("Entry parameter '{}' must have .param state space", parameter.name));
+    } else if (parameter.space != Space::Param && parameter.space != Space::Reg) {
+      in_.error(parameter.line,
+                fmt::format("Function parameter '{}' must have .reg or .param state space", parameter.name));
+    }
+    checkStorage(parameter);
+    parameters.push_back(std::move(parameter));
+  } while (in_.accept(','));
+  in_.expect(')');
+  return parameters;
+}
+
+void DeclarationParser::parseInitializer(Variable& variable, Resolve resolve) {
+  if (variable.space != Space::Global && variable.space != Space::Const) {
+    in_.error(fmt::format("No initial value is allowed for '{}' in this state space", variable.name));
+  } else if (variable.linkage == Linkage::Extern) {
+    in_.error(fmt::format("No initial value is allowed for external symbol '{}'", variable.name));
+  }
+  if (variable.type == Type::F16 || variable.type == Type::F16x2) {
+    in_.fatal(fmt::format("No initial value is allowed for .{} type", nameOf(variable.type)));
+  }
+  if (classOf(variable.type) == TypeClass::Opaque) return parseOpaqueInitializer();
+  variable.initialized = true;
+  const uint64_t count = parseAggregate(variable, 0, resolve);
+  if (variable.unsized) {
+    if (count > kMaxVariableBytes / variable.size) in_.fatal(fmt::format("Array '{}' is too large", variable.name));
+    variable.size *= count;
+    variable.unsized = count == 0;
+  }
+}
+
+void DeclarationParser::parseOpaqueInitializer() {
+  in_.expect('{');
+  do {
+    in_.name();
+    in_.expect('=');
+    if (!atConstant(in_)) {
+      in_.name();
+    } else {
+      parseConstant(in_);
+    }
+  } while (in_.accept(','));
+  in_.expect('}');
+}
+
+/// Returns how many members the list has. The recursion is at most kMaxDimensions deep.
+uint64_t DeclarationParser::parseAggregate(Variable& variable, size_t level, Resolve resolve) {
+  if ((level < extents_.size()) != (in_.peek() == '{')) in_.fatal("Initial value type mismatch");
+  if (level == extents_.size()) {
+    parseElement(variable, resolve);
+    return 1;
+  }
+  in_.expect('{');
+  if (in_.accept('}')) return 0;
+  uint64_t count = 0;
+  do {
+    if (++count > extents_[level] && extents_[level] != 0) in_.fatal("Greater number of elements in array initializer");
+    parseAggregate(variable, level + 1, resolve);
+  } while (in_.accept(','));
+  in_.expect('}');
+  return count;
+}
+
+bool DeclarationParser::atMask() const {
+  if (in_.peek() != '0' || (in_.peek(1) | 0x20) != 'x') return false;
+  size_t length = 2;
+  while (inClass(in_.peek(length), kNamePart | kBlank)) ++length;
+  return in_.peek(length) == '(';
+}
+
+void DeclarationParser::parseElement(Variable& variable, Resolve resolve) {
+  int8_t maskedByte = -1;
+  if (atMask()) {
+    const uint64_t mask = parseLiteral(in_).bits;
+    maskedByte = static_cast<int8_t>(std::countr_zero(mask) / 8 % 8);
+    if (mask != uint64_t{0xff} << maskedByte * 8) in_.fatal("Illegal mask in initial value");
+    in_.expect('(');
+  }
+  const uint32_t size = bytesOf(variable.type);
+  uint64_t bits = 0;
+  if (atConstant(in_)) {
+    const Constant constant = parseConstant(in_);
+    const bool fits = classOf(variable.type) == TypeClass::Bits ? !isFloat(constant.type) || size == 4 || size == 8
+                                                                : isFloat(constant.type) == isFloat(variable.type);
+    if (!fits) in_.fatal("Initial value type mismatch");
+    bits = maskedByte >= 0 ? constant.bits >> maskedByte * 8 & 0xff : convertConstant(constant, variable.type);
+  } else {
+    AddressInitializer address = parseAddress(resolve);
+    if (isFloat(variable.type) || (maskedByte < 0 && size != 4 && size != 8)) in_.fatal("Initial value type mismatch");
+    address.offset = variable.initializer.size();
+    address.size = static_cast<uint8_t>(size);
+    address.maskedByte = maskedByte;
+    variable.addresses.push_back(address);
+  }
+  if (maskedByte >= 0) in_.expect(')');
+  for (uint32_t byte = 0; byte < size; ++byte, bits >>= 8) variable.initializer.push_back(static_cast<uint8_t>(bits));
+}
+
+AddressInitializer DeclarationParser::parseAddress(Resolve resolve) {
+  AddressInitializer address;
+  std::string_view name = in_.name();
+  if (name == "generic" && in_.accept('(')) {
+    address.generic = true;
+    name = in_.name();
+    in_.expect(')');
+  }
+  const InitializerSymbol symbol = resolve(name);
+  if (symbol.base == Base::None) in_.fatal(fmt::format("Invalid initial value symbol '{}'", name));
+  if (symbol.base != Base::Function && symbol.space != Space::Global && symbol.space != Space::Const) {
+    in_.fatal("Variable used as initial value not in .global or .const state space");
+  }
+  address.base = symbol.base;
+  address.index = symbol.index;
+  if (in_.accept('+')) address.addend = parseIntegerConstant(in_);
+  return address;
+}
+
+}  // namespace ptxng::ptx

@@ -1,0 +1,57 @@
+// Declarations of variables and parameters, which look alike in a module, a body and a prototype.
+#pragma once
+
+#include <llvm/ADT/STLFunctionalExtras.h>
+
+#include <optional>
+#include <vector>
+
+#include "ptx/scanner.h"
+
+namespace ptxng::ptx {
+
+/// What a name in an initialiser stands for; Base::None if it is unknown.
+struct InitializerSymbol {
+  Base base = Base::None;
+  uint32_t index = 0;
+  Space space = Space::Generic;
+};
+
+class DeclarationParser {
+ public:
+  using Resolve = llvm::function_ref<InitializerSymbol(std::string_view)>;
+  /// Takes a variable and, for `name<N>`, N.
+  using Declare = llvm::function_ref<void(Variable&&, std::optional<uint32_t>)>;
+
+  DeclarationParser(Scanner& in, const Module& module) : in_(in), module_(module) {}
+
+  bool atVariable() const;
+  /// Reads `.space .type a, b[2] = {...};`.
+  void parseVariables(Linkage linkage, Resolve resolve, Declare declare);
+  /// Reads `(.param .u32 a, ...)`, or nothing if no parenthesis follows.
+  std::vector<Variable> parseParameters(bool ofKernel);
+  /// Reads the `(...)` after `.attribute`.
+  void parseAttributes(bool& managed, bool& unified);
+  /// Reads the strings and the semicolon after `.pragma`.
+  void parsePragmas(std::vector<std::string_view>& pragmas);
+
+ private:
+  Variable parseHead();
+  uint32_t parseAlignment();
+  void parsePointerAttributes(Variable& parameter, bool ofKernel);
+  void parseDimensions(Variable& variable);
+  void checkStorage(const Variable& variable);
+  void parseInitializer(Variable& variable, Resolve resolve);
+  void parseOpaqueInitializer();
+  uint64_t parseAggregate(Variable& variable, size_t level, Resolve resolve);
+  void parseElement(Variable& variable, Resolve resolve);
+  AddressInitializer parseAddress(Resolve resolve);
+  bool atMask() const;
+
+  Scanner& in_;
+  const Module& module_;
+  /// Of the variable being read: array extents, then the vector size if it is one. An open extent is 0.
+  std::vector<uint64_t> extents_;
+};
+
+}  // namespace ptxng::ptx

@@ -1,0 +1,138 @@
+#include "ptx/forms.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+namespace ptxng::ptx {
+namespace {
+
+struct FormRow {
+  std::string_view opcodes;
+  const char* pattern;
+  const char* operands;
+  const char* gate;
+};
+
+struct NamedSet {
+  std::string_view name;
+  std::string_view text;
+};
+
+constexpr FormRow kFormRows[] = {
+#define PTX_SET(name, text)
+#define PTX_FORM(opcodes, pattern, operands, gate) {opcodes, pattern, operands, gate},
+#include "ptx/forms.def"
+};
+
+constexpr NamedSet kNamedSets[] = {
+#define PTX_SET(name, text) {"$" #name, text},
+#define PTX_FORM(opcodes, pattern, operands, gate)
+#include "ptx/forms.def"
+};
+
+/// The recursion follows the table's sets, not the input.
+void addChoices(Form& form, std::string_view alternatives, std::string_view outerGate) {
+  while (!alternatives.empty()) {
+    std::string_view gate = takeUntil(alternatives, '|');
+    const std::string_view text = takeUntil(gate, '@');
+    if (gate.empty()) gate = outerGate;
+    if (text.starts_with('$')) {
+      addChoices(form, expandSet(text), gate);
+      continue;
+    }
+    const Word word = findWord(text);
+    if (word.kind == WordKind::Unknown) throw CompileError(0, fmt::format("The instruction table misspells {}", text));
+    form.choices.push_back({word, text, gate});
+  }
+}
+
+Form readForm(const FormRow& row) {
+  Form form;
+  form.operands = row.operands;
+  form.gate = row.gate;
+  form.slots.reserve(8);
+  form.choices.reserve(24);
+  for (std::string_view pattern = row.pattern; !pattern.empty();) {
+    std::string_view text = takeUntil(pattern, ' ');
+    Slot slot;
+    slot.optional = text.ends_with('?');
+    text.remove_suffix(slot.optional ? 1 : 0);
+    slot.firstChoice = static_cast<uint16_t>(form.choices.size());
+    addChoices(form, text, {});
+    slot.choiceCount = static_cast<uint16_t>(form.choices.size() - slot.firstChoice);
+    slot.kind = form.choices.back().word.kind;
+    form.slots.push_back(slot);
+  }
+  return form;
+}
+
+/// `100f` stands for each `a` and `f` target of the same family from sm_100 on; `100a` for itself alone.
+bool hasTarget(std::string_view targets, const Module& module) {
+  const uint32_t actual = module.targetSm == 101 ? 110 : module.targetSm;  // sm_110 was first called sm_101.
+  while (!targets.empty() && module.targetSuffix != '\0') {
+    const std::string_view target = takeUntil(targets, ',');
+    uint32_t sm = 0;
+    std::from_chars(target.data(), target.data() + target.size(), sm);
+    if (target.ends_with('f') ? actual / 10 == sm / 10 && actual >= sm : actual == sm && module.targetSuffix == 'a') {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+std::string_view expandSet(std::string_view name) {
+  const auto* set = std::ranges::find(kNamedSets, name, &NamedSet::name);
+  if (set == std::end(kNamedSets)) throw CompileError(0, fmt::format("The instruction table lacks the set {}", name));
+  return set->text;
+}
+
+Gate parseGate(std::string_view text) {
+  Gate gate;
+  const std::string_view version = takeUntil(text, '/');
+  if (!version.empty()) gate.version = static_cast<uint8_t>((version[0] - '0') * 10 + (version[2] - '0'));
+  if (text.starts_with('$')) text = expandSet(text);
+  if (text.ends_with('a') || text.ends_with('f')) {
+    gate.targets = text;
+  } else {
+    std::from_chars(text.data(), text.data() + text.size(), gate.sm);
+  }
+  return gate;
+}
+
+bool isOpen(const Gate& gate, const Module& module) {
+  return module.version >= gate.version && module.targetSm >= gate.sm &&
+         (gate.targets.empty() || hasTarget(gate.targets, module));
+}
+
+std::vector<std::string> gateErrors(const Gate& gate, std::string_view kind, std::string_view name,
+                                    const Module& module) {
+  std::vector<std::string> errors;
+  if (module.version < gate.version) {
+    errors.push_back(fmt::format("Feature '{}' requires PTX ISA .version {}.{} or later", name, gate.version / 10,
+                                 gate.version % 10));
+  }
+  if (module.targetSm < gate.sm)
+    errors.push_back(fmt::format("Feature '{}' requires .target sm_{} or higher", name, gate.sm));
+  if (!gate.targets.empty() && !hasTarget(gate.targets, module)) {
+    errors.push_back(fmt::format("{} '{}' not supported on .target '{}'", kind, name, module.targetName));
+  }
+  return errors;
+}
+
+std::vector<Form> formsOf(Opcode opcode) {
+  std::vector<Form> forms;
+  const std::string_view name = nameOf(opcode);
+  for (const FormRow& row : kFormRows) {
+    if (row.opcodes.size() < name.size()) continue;
+    for (std::string_view opcodes = row.opcodes; !opcodes.empty();) {
+      if (takeUntil(opcodes, ' ') == name) forms.push_back(readForm(row));
+    }
+  }
+  return forms;
+}
+
+}  // namespace ptxng::ptx

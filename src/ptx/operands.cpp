@@ -1,0 +1,240 @@
+// Parses operands. What they may be is decided afterwards, in operand_checks.cpp.
+#include <fmt/format.h>
+#include <llvm/ADT/SmallVector.h>
+
+#include "ptx/body_parser.h"
+#include "ptx/constants.h"
+
+namespace ptxng::ptx {
+namespace {
+
+Operand immediateOperand(Constant constant) {
+  return {.kind = OperandKind::Immediate, .type = constant.type, .value = static_cast<int64_t>(constant.bits)};
+}
+
+int64_t wrappingSum(int64_t a, uint64_t b) { return static_cast<int64_t>(static_cast<uint64_t>(a) + b); }
+
+/// Packs `.b3210` as Operand::selector reads it; 0 if the text is no selector.
+int64_t packSelector(std::string_view text) {
+  if (text.size() < 3 || text.size() > 6 || (text[1] != 'b' && text[1] != 'h')) return 0;
+  int64_t digits = 0;
+  for (const char digit : text.substr(2)) {
+    if (!inClass(digit, kDigit)) return 0;
+    digits = digits << 4 | (digit - '0');
+  }
+  return (text[1] == 'b' ? 8 : 16) << 24 | (std::ssize(text) - 2) << 16 | digits;
+}
+
+}  // namespace
+
+bool BodyParser::find(std::string_view name, Meaning& meaning) {
+  if (scopes_.find(name, meaning)) return true;
+  const ModuleSymbol* symbol = module_.names->symbols.find(HashedName(name));
+  if (symbol == nullptr || symbol->declaredAt > in_.position()) return false;
+  meaning.operand = {.kind = OperandKind::Symbol, .base = symbol->base, .index = symbol->index};
+  return true;
+}
+
+Operand BodyParser::makeList(OperandKind kind, std::span<const Operand> elements) {
+  const auto first = static_cast<uint32_t>(body_.elementPool.size());
+  body_.elementPool.insert(body_.elementPool.end(), elements.begin(), elements.end());
+  return {.kind = kind, .index = first, .value = std::ssize(elements)};
+}
+
+Operand BodyParser::parseOperand() {
+  if (in_.peek() == '[') return parseBrackets();
+  if (in_.peek() == '(' && opcode_ == Opcode::Call) return parseList(OperandKind::Arguments, ')');
+  const Operand first = parseTerm();
+  if (!in_.accept('|')) return first;
+  const Operand both[] = {first, parseScalar()};
+  return makeList(OperandKind::Pair, both);
+}
+
+Operand BodyParser::parseTerm() { return in_.peek() == '{' ? parseList(OperandKind::Vector, '}') : parseScalar(); }
+
+Operand BodyParser::parseList(OperandKind kind, char close) {
+  llvm::SmallVector<Operand, 16> elements;
+  in_.advance(1);
+  if (kind != OperandKind::Arguments || in_.peek() != close) {
+    do {
+      elements.push_back(parseScalar());
+    } while (in_.accept(','));
+  }
+  in_.expect(close);
+  return makeList(kind, elements);
+}
+
+Operand BodyParser::parseScalar() {
+  const char first = in_.peek();
+  if (first == '%' || (in_.atName() && !atConstant(in_))) return parseNamed();
+  if (first == '!' || first == '-') {
+    Scanner ahead = in_;
+    ahead.advance(1);
+    if (ahead.atName() && !atConstant(ahead)) {
+      in_.advance(1);
+      const uint32_t line = in_.line();
+      Operand operand = parseNamed();
+      if (!operand.is(OperandKind::Register) || (operand.type == Type::Pred) != (first == '!')) {
+        in_.error(line, first == '!' ? "Predicate expression expected" : "Illegal operand negation");
+      }
+      operand.negated = true;
+      return operand;
+    }
+  }
+  return immediateOperand(parseConstant(in_));
+}
+
+Operand BodyParser::parseNamed() {
+  const uint32_t line = in_.line();
+  const std::string_view name = in_.peekName();
+  in_.advance(name.size());
+  Meaning meaning;
+  if (!find(name, meaning)) {
+    if (name == "_") return {};
+    const std::optional<SpecialName> special = name[0] == '%' ? findSpecial(name) : std::nullopt;
+    if (special) return parseSpecial(*special, line);
+    if (in_.accept('+')) parseConstant(in_);
+    if (in_.peek() == '.') in_.advance(in_.peekDirective().size());
+    return parseUnknown(name, line);
+  }
+  Operand operand = meaning.operand;
+  if (operand.is(OperandKind::Register)) {
+    const char next = in_.peek();
+    return next == '.' || next == '+' || meaning.vectorSize > 1 ? parseRegisterSuffix(meaning) : operand;
+  }
+  if (operand.is(OperandKind::Label)) return parseUnknown(name, line);
+  if (!operand.is(OperandKind::Symbol)) return operand;
+  if (in_.peek() == '[') return parseArrayElement(operand);
+  if (in_.accept('+')) operand.value = parseIntegerConstant(in_);
+  return operand;
+}
+
+/// Only a label may be used before it is declared.
+Operand BodyParser::parseUnknown(std::string_view name, uint32_t line) {
+  return {.kind = OperandKind::Label, .index = scopes_.useLabel(name, line)};
+}
+
+std::optional<uint32_t> BodyParser::acceptComponent(uint32_t count) {
+  const std::string_view text = in_.peekDirective();
+  const size_t found = text.size() == 2 ? std::string_view("xyzwrgba").find(text[1]) : std::string_view::npos;
+  if (found == std::string_view::npos) return std::nullopt;
+  const bool exists = count > 1 && found % 4 < count;
+  if (!exists) in_.error(fmt::format("Illegal vector selector '{}'", text));
+  in_.advance(text.size());
+  return exists ? found % 4 : 0;
+}
+
+Operand BodyParser::parseSpecial(SpecialName name, uint32_t line) {
+  const SpecialInfo& info = infoOf(name.special);
+  for (std::string& text : gateErrors({info.version, info.sm}, "Feature", info.name, module_))
+    in_.error(line, std::move(text));
+  Operand operand{.kind = OperandKind::Special,
+                  .type = info.type,
+                  .index = static_cast<uint32_t>(name.special),
+                  .value = name.number};
+  const std::optional<uint32_t> component = acceptComponent(info.components);
+  if (info.components == 1) return operand;
+  std::array<Operand, 4> components{};
+  for (uint32_t at = 0; at < 3; ++at) {
+    operand.value = at;
+    components[at] = operand;
+  }
+  components[3] = immediateOperand({});  // `.w` is always zero.
+  return component ? components[*component] : makeList(OperandKind::Vector, components);
+}
+
+/// Adds an instruction that computes an operand's expression into a new register, so that no lowering sees one.
+Operand BodyParser::compute(std::string_view opcode, Type type, std::initializer_list<Operand> sources) {
+  const ResolvedSpelling& spelling = resolve(fmt::format("{}.{}", opcode, nameOf(type)));
+  const Type resultType = spelling.has(Mod::Wide) ? Type::B64 : type;
+  const RegId id = body_.registers.add({.name = "%expression", .type = resultType});
+  const Operand result{.kind = OperandKind::Register, .base = Base::Register, .type = resultType, .index = id.index()};
+  Instr instr;
+  instr.opcode = spelling.opcode;
+  instr.operandCount = static_cast<uint8_t>(sources.size() + 1);
+  instr.line = in_.line();
+  instr.firstOperand = static_cast<uint32_t>(body_.operandPool.size());
+  instr.loc = loc_;
+  instr.spelling = &spelling;
+  body_.operandPool.push_back(result);
+  body_.operandPool.insert(body_.operandPool.end(), sources);
+  checker_.check(instr, spelling, instr.line);
+  body_.instrs.push_back(instr);
+  return result;
+}
+
+Operand BodyParser::parseRegisterSuffix(const Meaning& meaning) {
+  Operand operand = meaning.operand;
+  if (const std::optional<uint32_t> component = acceptComponent(meaning.vectorSize)) {
+    operand.index += *component;
+  } else if (meaning.vectorSize > 1) {
+    llvm::SmallVector<Operand, 8> components;
+    for (; components.size() < meaning.vectorSize; ++operand.index) components.push_back(operand);
+    return makeList(OperandKind::Vector, components);
+  }
+  if (in_.peek() == '.') {
+    operand.value = packSelector(in_.peekDirective());
+    if (operand.value == 0) in_.syntaxError();
+    in_.advance(in_.peekDirective().size());
+  } else if (!inBrackets_ && in_.accept('+')) {
+    if (operands_.empty())
+      in_.error(fmt::format("Result register required for instruction '{}'",
+                            opcode_ == Opcode::Count ? "" : nameOf(opcode_)));
+    const uint32_t bits = bitsOf(operand.type);
+    const Type type = bits == 64 ? Type::U64 : bits == 16 ? Type::U16 : Type::U32;
+    return compute("add", type, {operand, immediateOperand(parseConstant(in_))});
+  }
+  return operand;
+}
+
+/// `a[i]` is the element's address: an Address for an access, and a Symbol for `mov` and `cvta`.
+Operand BodyParser::parseArrayElement(Operand array) {
+  const Variable* variable = variableOf(array, module_, function_, body_);
+  if (variable == nullptr || !variable->isArray || inBrackets_) in_.syntaxError();
+  const uint64_t stride = uint64_t{bytesOf(variable->type)} * variable->vectorSize;
+  const bool isAccess = opcode_ != Opcode::Mov && opcode_ != Opcode::Cvta;
+  in_.advance(1);
+  if (atConstant(in_)) {
+    array.value = wrappingSum(0, static_cast<uint64_t>(parseIntegerConstant(in_)) * stride);
+  } else {
+    if (!in_.atName()) in_.syntaxError();
+    inBrackets_ = true;
+    const Operand index = parseNamed();
+    inBrackets_ = false;
+    if (in_.accept('+')) array.value = wrappingSum(0, static_cast<uint64_t>(parseIntegerConstant(in_)) * stride);
+    const std::initializer_list<Operand> terms = {index, immediateOperand({stride}),
+                                                  compute("mov", Type::U64, {array})};
+    array = bitsOf(index.type) == 64 ? compute("mad.lo", Type::U64, terms) : compute("mad.wide", Type::S32, terms);
+  }
+  in_.expect(']');
+  if (isAccess) array.kind = OperandKind::Address;
+  return array;
+}
+
+Operand BodyParser::parseBrackets() {
+  in_.advance(1);
+  inBrackets_ = true;
+  Operand first = parseScalar();
+  if (in_.peek() == ',') {
+    llvm::SmallVector<Operand, 4> parts = {first};
+    while (in_.accept(',')) parts.push_back(parseTerm());
+    first = makeList(OperandKind::Tuple, parts);
+  } else if (first.negated || (first.is(OperandKind::Register) && first.value != 0)) {
+    in_.syntaxError();
+  } else if (first.is(OperandKind::Register) || first.is(OperandKind::Symbol)) {
+    first.kind = OperandKind::Address;
+    if (in_.accept('+')) first.value = parseIntegerConstant(in_);
+  } else if (first.is(OperandKind::Immediate) && !isFloat(first.type)) {
+    first = {.kind = OperandKind::Address, .value = first.value};
+  } else if (!first.is(OperandKind::Label)) {
+    in_.syntaxError();
+  } else {
+    first = makeList(OperandKind::Arguments, {&first, 1});  // Fits no operand, so `[unknown]` is a mismatch.
+  }
+  inBrackets_ = false;
+  in_.expect(']');
+  if (in_.peek() == '.') in_.acceptDirective(".unified");
+  return first;
+}
+
+}  // namespace ptxng::ptx
