@@ -12,6 +12,14 @@ endif()
 
 option(PTXNG_TESTS "Build the tests" OFF)
 option(PTXNG_WERROR "Treat compiler warnings as errors" OFF)
+option(PTXNG_STATIC "Link ptxas-ng statically; turn this off for sanitizers" ON)
+
+# One file per folder builds several times faster, and lets the compiler inline across the folder.
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)

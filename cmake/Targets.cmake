@@ -38,3 +38,10 @@ function(ptxng_add_subfolders)
     add_subdirectory(${folder})
   endforeach()
 endfunction()
+
+# Loading shared libraries would take longer than compiling a small kernel.
+function(ptxng_link_statically name)
+  if(PTXNG_STATIC)
+    target_link_options(${name} PRIVATE -static)
+  endif()
+endfunction()

@@ -12,8 +12,6 @@ namespace {
 
 namespace dwarf = llvm::dwarf;
 
-/// DWARF's number for R0; the other general registers follow.
-constexpr uint32_t kFirstRegister = 0x5000000;
 constexpr uint32_t kStackPointerColumn = kFirstRegister + 1;
 constexpr uint32_t kZeroRegisterColumn = kFirstRegister + 255;
 constexpr uint32_t kReturnAddressColumn = kFirstRegister + 256;

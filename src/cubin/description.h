@@ -61,6 +61,8 @@ struct RoutineCode {
   uint8_t returnAddressRegister = 0;
 };
 
+inline constexpr uint32_t kNoRegister = ~0U;
+
 /// What the back end makes of one kernel. Offsets are in bytes from the start of `code`.
 struct KernelCode {
   std::vector<uint8_t> code;   ///< Padded to a multiple of 128 bytes.
@@ -73,7 +75,7 @@ struct KernelCode {
   std::vector<uint32_t> exitOffsets;
   std::vector<uint32_t> spillOffsets;     ///< The loads and stores of spilled registers.
   std::vector<uint32_t> warpSyncOffsets;  ///< The instructions that stand for PTX's `.sync` warp operations.
-  std::vector<uint32_t> warpSyncMasks;    ///< For each of those, the word that names its mask's register.
+  std::vector<uint32_t> warpSyncMasks;    ///< For each of those, the register with its mask, or kNoRegister.
   std::vector<uint32_t> warpWideOffsets;
   std::vector<IndirectBranch> indirectBranches;
   std::vector<uint8_t> constants;     ///< Bank 2.

@@ -172,7 +172,9 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
   writeSpills(out, machine);
   out.half(AttributeCode::IsaVersion, kIsaVersion);
   out.list(AttributeCode::WarpWideOffsets, machine.warpWideOffsets);
-  out.list(AttributeCode::WarpSyncMasks, machine.warpSyncMasks);
+  std::vector<uint32_t> masks = machine.warpSyncMasks;
+  for (uint32_t& mask : masks) mask = mask == kNoRegister ? mask : kFirstRegister + mask;
+  out.list(AttributeCode::WarpSyncMasks, masks);
   out.list(AttributeCode::WarpSyncOffsets, machine.warpSyncOffsets);
   out.list(AttributeCode::ExitOffsets, machine.exitOffsets);
   writeIndirectBranches(out, machine);

@@ -9,6 +9,9 @@
 
 namespace ptxng::cubin {
 
+/// The number of R0 in attributes and in DWARF; the other general registers follow.
+inline constexpr uint32_t kFirstRegister = 0x5000000;
+
 /// The indices of the symbols that belong to one kernel.
 struct KernelSymbols {
   uint32_t kernel = 0;

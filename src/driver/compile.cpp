@@ -1,0 +1,255 @@
+// Device functions are parsed first and kept. Then each kernel is parsed, compiled and freed by one job. All messages
+// are gathered per function and printed in a fixed order, so that the number of threads changes nothing.
+#include "driver/compile.h"
+
+#include <fmt/core.h>
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/Support/Threading.h>
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <memory>
+#include <utility>
+
+#include "cubin/writer.h"
+#include "driver/architecture.h"
+#include "driver/kernel.h"
+#include "driver/launch_bounds.h"
+#include "driver/log.h"
+#include "driver/report.h"
+
+namespace ptxng::driver {
+namespace {
+
+/// Text for about 5 ms of compiling, against the 0.2 ms that a thread costs.
+constexpr size_t kBytesPerThread = 128 << 10;
+
+class Compilation {
+ public:
+  Compilation(std::string_view text, std::string_view fileName, const Options& options)
+      : options_(options),
+        architecture_(parseArchitecture(options.architecture).value_or(Architecture())),
+        target_(target::findTarget(options.architecture)),
+        module_(ptx::parseModule(text, fileName, moduleDiagnostics_)),
+        log_(options, module_),
+        jobs_(module_.functions.size()),
+        bodies_(module_.functions.size(), nullptr) {}
+
+  CompileResult run() && {
+    std::string cubin;
+    try {
+      cubin = compile();
+    } catch (const CompileError& error) {
+      log_.add(Severity::Fatal, error.line(), error.what());
+    }
+    const bool succeeded = !log_.failed();
+    return {succeeded, std::move(cubin), std::move(log_).finish()};
+  }
+
+ private:
+  struct Job {
+    Diagnostics parseDiagnostics;
+    std::unique_ptr<const ptx::Body> body;
+    bool selected = false;
+    std::unique_ptr<CompiledKernel> result;
+  };
+
+  std::string compile() {
+    for (const std::string& warning : options_.warnings) log_.add(Severity::Warning, 0, warning);
+    if (llvm::any_of(moduleDiagnostics_.messages(),
+                     [](const Diagnostic& d) { return d.severity == Severity::Fatal; })) {
+      log_.add(moduleDiagnostics_);
+      return {};
+    }
+    checkTarget();
+    selectKernels();
+    const phases::Options settings = phaseOptions(options_);
+
+    // The module's layout needs each body that declares module-wide data.
+    std::vector<ptx::FunctionId> shared;
+    std::vector<ptx::FunctionId> kernels;
+    for (size_t index = 0; index < module_.functions.size(); ++index) {
+      const ptx::FunctionId id(index);
+      const ptx::Function& function = module_.functions[id];
+      if (function.defined && (!function.isKernel || function.declaresStatics)) shared.push_back(id);
+      if (function.defined && function.isKernel) kernels.push_back(id);
+    }
+    forEach(shared, [&](ptx::FunctionId id) { parse(id); });
+    const bool sound = !moduleDiagnostics_.failed() &&
+                       llvm::none_of(shared, [&](ptx::FunctionId id) { return job(id).parseDiagnostics.failed(); });
+
+    Diagnostics moduleWide;
+    std::optional<lower::ModuleLayout> layout;
+    std::optional<ModuleContext> context;
+    if (sound && !architecture_.checkOnly) {
+      const std::optional<uint32_t> limit = globalRegisterLimit(options_, *target_, moduleWide);
+      layout.emplace(module_, bodies_, moduleWide);
+      if (!moduleWide.failed()) {
+        context.emplace(ModuleContext{options_, module_, *layout, bodies_, *target_, settings, limit});
+      }
+    }
+    forEach(kernels, [&](ptx::FunctionId id) { processKernel(id, context ? &*context : nullptr); });
+
+    if (!logParsing()) return {};
+    log_.add(moduleWide);
+    if (!context || !layout) return {};
+    // ptxas lists the kernels from last to first.
+    std::reverse(kernels.begin(), kernels.end());
+    llvm::erase_if(kernels, [&](ptx::FunctionId id) { return !job(id).selected; });
+    logKernels(kernels, layout->data());
+    return log_.failed() ? std::string() : writeCubin(kernels, std::move(*layout).takeData());
+  }
+
+  Job& job(ptx::FunctionId id) { return jobs_[id.index()]; }
+
+  void checkTarget() const {
+    const std::string conflict = targetConflict(architecture_, module_.targetSm, module_.targetSuffix);
+    if (!conflict.empty()) throw CompileError(0, conflict);
+    if (architecture_.checkOnly) return;
+    if (target_ == nullptr) {
+      // XLA takes the first part to mean that it should try another architecture or another compiler.
+      throw CompileError(0, fmt::format("Value '{}' is not defined for option 'gpu-name': ptxas-ng does not generate "
+                                        "code for this architecture yet",
+                                        options_.architecture));
+    }
+    if (module_.addressSize != 64) {
+      throw CompileError(0, "32-Bit compilation is not supported for this architecture; use .address_size 64");
+    }
+  }
+
+  void selectKernels() {
+    for (Job& each : jobs_) each.selected = options_.entries.empty();
+    for (const std::string& name : options_.entries) {
+      const ptx::FunctionId id = module_.findFunction(name);
+      if (!id.valid()) throw CompileError(0, "Unknown function " + name);
+      job(id).selected = true;
+    }
+  }
+
+  unsigned threadsFor(std::span<const ptx::FunctionId> functions) const {
+    size_t bytes = 0;
+    for (const ptx::FunctionId id : functions) bytes += module_.functions[id].bodyText.size();
+    const size_t useful = std::min(functions.size(), options_.threads ? SIZE_MAX : bytes / kBytesPerThread);
+    if (useful <= 1) return 1;
+    return std::min<size_t>(useful, llvm::hardware_concurrency(options_.threads.value_or(0)).compute_thread_count());
+  }
+
+  void forEach(std::vector<ptx::FunctionId> functions, llvm::function_ref<void(ptx::FunctionId)> work) {
+    const unsigned threads = threadsFor(functions);
+    if (threads == 1) {
+      llvm::for_each(functions, work);
+      return;
+    }
+    // Starting with the longest keeps one of them from running alone at the end.
+    std::sort(functions.begin(), functions.end(), [&](ptx::FunctionId a, ptx::FunctionId b) {
+      return module_.functions[a].bodyText.size() > module_.functions[b].bodyText.size();
+    });
+    std::atomic<size_t> next = 0;
+    const auto drain = [&] {
+      for (size_t index = next++; index < functions.size(); index = next++) work(functions[index]);
+    };
+    std::vector<std::future<void>> helpers;
+    helpers.reserve(threads - 1);
+    for (unsigned i = 1; i < threads; ++i) helpers.push_back(std::async(std::launch::async, drain));
+    drain();
+    for (std::future<void>& helper : helpers) helper.get();
+  }
+
+  void parse(ptx::FunctionId id) {
+    Job& own = job(id);
+    own.body = std::make_unique<const ptx::Body>(ptx::parseBody(module_, id, own.parseDiagnostics));
+    bodies_[id] = own.body.get();
+    if (options_.warnOnDoubles && !own.parseDiagnostics.failed()) warnAboutDoubles(*own.body, own.parseDiagnostics);
+  }
+
+  /// Without a context the kernel is only checked. No other job reads a kernel's body.
+  void processKernel(ptx::FunctionId id, const ModuleContext* context) {
+    Job& own = job(id);
+    if (own.body == nullptr) parse(id);
+    if (context != nullptr && own.selected && !own.parseDiagnostics.failed()) {
+      own.result = std::make_unique<CompiledKernel>(compileKernel(*context, id));
+    }
+    bodies_[id] = nullptr;
+    own.body.reset();
+  }
+
+  /// Logs what one pass over the file would have found, in its order. Returns whether the PTX is valid.
+  bool logParsing() {
+    std::vector<const Diagnostic*> messages;
+    for (const Diagnostic& message : moduleDiagnostics_.messages()) messages.push_back(&message);
+    for (const Job& each : jobs_) {
+      for (const Diagnostic& message : each.parseDiagnostics.messages()) messages.push_back(&message);
+    }
+    std::stable_sort(messages.begin(), messages.end(), [](const Diagnostic* a, const Diagnostic* b) {
+      return a->line - 1 < b->line - 1;  // Those without a line go last.
+    });
+    for (const Diagnostic* message : messages) log_.add(message->severity, message->line, message->text);
+    return llvm::none_of(messages, [](const Diagnostic* message) { return message->severity >= Severity::Error; });
+  }
+
+  void logKernels(std::span<const ptx::FunctionId> kernels, const cubin::ModuleData& data) {
+    if ((options_.debug || options_.lineInfo) && !options_.suppressDebugInfo) {
+      log_.add(Severity::Warning, 0, "ptxas-ng writes no debug or line information yet");
+    }
+    phases::Report times;
+    for (const ptx::FunctionId id : kernels) {
+      CompiledKernel& kernel = *job(id).result;
+      log_.addText(std::exchange(kernel.phaseReport.dumps, {}));
+      log_.add(kernel.diagnostics);
+      if (!kernel.diagnostics.failed()) warnAboutResources(kernel, options_, log_);
+      times.add(kernel.phaseReport);
+    }
+    if (log_.failed()) return;
+    if (options_.verbose) {
+      reportModule(data, log_);
+      for (const ptx::FunctionId id : kernels) reportKernel(*job(id).result, *target_, log_);
+    }
+    if (options_.timePhases) log_.addText(phases::formatTimes(times));
+  }
+
+  std::string writeCubin(std::span<const ptx::FunctionId> kernels, cubin::ModuleData data) {
+    // Options such as -v and the thread count are left out, so that they give the same bytes.
+    std::string recorded =
+        fmt::format("-arch {} -O {} -fmad {}", target_->name, options_.level(), options_.fuseMultiplyAdd);
+    cubin::ModuleDescription description{.sm = target_->sm,
+                                         .accelerated = architecture_.suffix == 'a',
+                                         .sourceSm = module_.targetSm,
+                                         .parameterBase = target_->constants.parameters,
+                                         .toolName = std::string(kToolName),
+                                         .toolRelease = std::string(kToolkitRelease),
+                                         .toolBuild = fmt::format("Build {} {}", kToolName, version()),
+                                         .toolOptions = std::move(recorded),
+                                         .data = std::move(data)};
+    description.kernels.reserve(kernels.size());
+    for (const ptx::FunctionId id : kernels) description.kernels.push_back(std::move(job(id).result->description));
+    return cubin::write(description);
+  }
+
+  const Options& options_;
+  const Architecture architecture_;
+  const target::Target* const target_;
+  Diagnostics moduleDiagnostics_;
+  const ptx::Module module_;
+  Log log_;
+  std::vector<Job> jobs_;
+  lower::Bodies bodies_;
+};
+
+}  // namespace
+
+std::vector<uint32_t> acceptedPtxVersions() {
+  std::vector<uint32_t> versions;
+  for (uint32_t version = 10; version < 200; ++version) {
+    Diagnostics diagnostics;
+    ptx::parseModule(fmt::format(".version {}.{}\n.target sm_10\n", version / 10, version % 10), "", diagnostics);
+    if (!diagnostics.failed()) versions.push_back(version);
+  }
+  return versions;
+}
+
+CompileResult compileModule(std::string_view text, std::string_view fileName, const Options& options) {
+  return Compilation(text, fileName, options).run();
+}
+
+}  // namespace ptxng::driver

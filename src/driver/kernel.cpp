@@ -1,0 +1,143 @@
+#include "driver/kernel.h"
+
+#include <fmt/core.h>
+#include <llvm/ADT/STLExtras.h>
+
+#include <array>
+#include <chrono>
+
+#include "driver/launch_bounds.h"
+#include "lower/lower.h"
+
+namespace ptxng::driver {
+namespace {
+
+/// The functions that the CUDA driver supplies to a whole program.
+constexpr auto kRuntimeServices = std::to_array<std::string_view>({"vprintf", "malloc", "free", "__assertfail"});
+
+phases::PhaseSet phasesNamed(const std::vector<std::string>& names) {
+  phases::PhaseSet set;
+  for (const std::string& name : names) {
+    if (name == "all") {
+      set.set();
+    } else if (const std::optional<size_t> index = phases::findPhase(name)) {
+      set.set(*index);
+    } else {
+      throw CompileError(0, fmt::format("Unknown phase '{}'; --list-phases names them", name));
+    }
+  }
+  return set;
+}
+
+void checkCallees(const ptx::Module& module, const lower::KernelLayout& layout, Diagnostics& diagnostics) {
+  for (const ptx::FunctionId id : layout.callees()) {
+    const ptx::Function& callee = module.functions[id];
+    if (callee.defined || llvm::is_contained(kRuntimeServices, callee.name)) continue;
+    diagnostics.report(Severity::Fatal, 0, fmt::format("Unresolved extern function '{}'", callee.name));
+  }
+}
+
+cubin::KernelDescription describe(const ptx::Function& kernel, const lower::KernelLayout& layout,
+                                  const LaunchBounds& bounds, const target::Target& target) {
+  return {.name = std::string(kernel.name),
+          .binding = lower::bindingOf(kernel.linkage),
+          .registerLimit = bounds.registerLimit,
+          .parameters = layout.parameters(),
+          .parameterBytes = layout.parameterBytes(),
+          .sharedBytes = target.reservedSharedBytes + layout.staticSharedBytes(),
+          .sharedAlignment = layout.sharedAlignment(),
+          .usesShared = layout.usesShared(),
+          .maxThreads = bounds.maxThreads,
+          .requiredThreads = bounds.requiredThreads,
+          .blocksPerCluster = kernel.reqnctapercluster[0] != 0 ? std::optional(kernel.reqnctapercluster) : std::nullopt,
+          .explicitCluster = kernel.explicitCluster,
+          .maxClusterRank = kernel.maxclusterrank};
+}
+
+template <typename T>
+std::vector<uint8_t> bytesOfArray(const std::vector<T>& values) {
+  const auto* first = reinterpret_cast<const uint8_t*>(values.data());
+  return {first, first + values.size() * sizeof(T)};
+}
+
+cubin::KernelCode machineCodeOf(ori::Function& fn) {
+  cubin::KernelCode machine{
+      .code = bytesOfArray(fn.code.words),
+      .registerCount = fn.resources.registerCount,
+      .frameSize = fn.resources.frameBytes,
+      .frameSetupEnd = fn.code.frameSetupEnd,
+      .stackSize = fn.resources.frameBytes,
+      .barrierCount = fn.resources.barrierCount,
+      .usesConvergenceStack = fn.mayContain(ori::Opcode::BSSY) || fn.mayContain(ori::Opcode::CALL),
+      .exitOffsets = std::move(fn.code.exits),
+      .spillOffsets = std::move(fn.code.spills),
+      .warpSyncOffsets = std::move(fn.code.warpOperations),
+      .warpSyncMasks = std::move(fn.code.warpMasks),
+      .warpWideOffsets = std::move(fn.code.warpWide),
+      .constants = bytesOfArray(fn.code.jumpTables)};
+  for (ori::IndirectBranch& branch : fn.code.indirectBranches) {
+    machine.indirectBranches.push_back({branch.address, std::move(branch.targets)});
+  }
+  return machine;
+}
+
+void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKernel& result) {
+  const Options& options = context.options;
+  const ptx::Function& kernel = context.module.functions[id];
+  const LaunchBounds bounds =
+      launchBounds(kernel, options, context.globalRegisterLimit, context.target, result.diagnostics);
+  const lower::KernelLayout layout(context.module, context.layout, context.bodies, id, context.target,
+                                   result.diagnostics);
+  checkCallees(context.module, layout, result.diagnostics);
+  if (result.diagnostics.failed()) return;
+  if (kernel.blocksAreClusters) throw CompileError(0, "ptxas-ng does not support .blocksareclusters yet");
+
+  const auto level = static_cast<uint8_t>(options.level());
+  ori::Function fn = lower::lowerKernel(context.module, context.bodies, id, layout, context.target,
+                                        {.optLevel = level, .fuseMultiplyAdd = options.fuseMultiplyAdd && level != 0});
+  fn.resources.registerLimit = bounds.registerLimit;
+  fn.resources.sharedBytes = layout.staticSharedBytes();
+  fn.resources.maxThreads = bounds.requiredThreads.value_or(bounds.maxThreads.value_or(cubin::Dim3()));
+  phases::runPhases(fn, context.phases, result.phaseReport);
+
+  result.description = describe(kernel, layout, bounds, context.target);
+  result.description.machine = machineCodeOf(fn);
+  result.staticSharedBytes = layout.staticSharedBytes();
+  result.spillStoreBytes = fn.resources.spillStoreBytes;
+  result.spillLoadBytes = fn.resources.spillLoadBytes;
+  if (options.forbidCompilerConstants && !result.description.machine.constants.empty()) {
+    throw CompileError(0, "ptxas-ng cannot compile this kernel with --disable-optimizer-constants yet");
+  }
+}
+
+}  // namespace
+
+phases::Options phaseOptions(const Options& options) {
+  for (const std::string& name : options.disabledPhases) {
+    const std::optional<size_t> index = phases::findPhase(name);
+    if (index && phases::allPhases()[*index].required) {
+      throw CompileError(0, fmt::format("Phase '{}' cannot be disabled, since correct code needs it", name));
+    }
+  }
+  return {.dumpBefore = phasesNamed(options.dumpBefore),
+          .dumpAfter = phasesNamed(options.dumpAfter),
+          .disabled = phasesNamed(options.disabledPhases),
+          .verifyEach = options.verifyEach,
+          .timeEach = options.timePhases};
+}
+
+CompiledKernel compileKernel(const ModuleContext& context, ptx::FunctionId kernel) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
+  CompiledKernel result;
+  try {
+    generateCode(context, kernel, result);
+  } catch (const CompileError& error) {
+    const uint32_t line = error.line() != 0 ? error.line() : context.module.functions[kernel].line;
+    result.diagnostics.report(Severity::Error, line, error.what());
+  }
+  result.milliseconds = std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+  return result;
+}
+
+}  // namespace ptxng::driver

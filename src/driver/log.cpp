@@ -1,0 +1,48 @@
+#include "driver/log.h"
+
+#include <fmt/core.h>
+
+#include <array>
+
+namespace ptxng::driver {
+namespace {
+
+std::string_view labelOf(Severity severity) {
+  constexpr std::array<std::string_view, 4> kLabels = {"info", "warning", "error", "fatal"};
+  return kLabels[static_cast<size_t>(severity)];
+}
+
+}  // namespace
+
+// Callers match the prefix `ptxas`, whatever the program is called.
+std::string formatMessage(Severity severity, std::string_view text) {
+  return fmt::format("ptxas {:8}: {}\n", labelOf(severity), text);
+}
+
+void Log::add(Severity severity, uint32_t line, std::string_view text) {
+  if (stopped_ || (severity == Severity::Warning && options_.disableWarnings)) return;
+  if (severity == Severity::Warning && options_.warningsAreErrors) {
+    severity = Severity::Error;
+    endsWithAborted_ = true;
+  }
+  failed_ = failed_ || severity >= Severity::Error;
+  stopped_ = severity == Severity::Fatal;
+  if (line == 0) {
+    text_ += formatMessage(severity, text);
+    return;
+  }
+  const ptx::SourcePosition position = module_.position(line);
+  text_ += fmt::format("ptxas {}, line {}; {:8}: {}\n", position.file, position.line, labelOf(severity), text);
+  endsWithAborted_ = endsWithAborted_ || severity >= Severity::Error;
+}
+
+void Log::add(const Diagnostics& diagnostics) {
+  for (const auto& [severity, line, text] : diagnostics.messages()) add(severity, line, text);
+}
+
+std::string Log::finish() && {
+  if (endsWithAborted_) text_ += formatMessage(Severity::Fatal, kAborted);
+  return std::move(text_);
+}
+
+}  // namespace ptxng::driver

@@ -1,0 +1,206 @@
+#include "driver/option_table.h"
+
+#include <fmt/core.h>
+#include <llvm/ADT/SmallVector.h>
+#include <llvm/ADT/StringRef.h>
+
+#include <algorithm>
+#include <array>
+
+#include "driver/architecture.h"
+
+namespace ptxng::driver {
+namespace {
+
+using Value = std::string_view;
+
+[[noreturn]] void failUndefined(Value value, std::string_view option) {
+  throw UsageError(fmt::format("Value '{}' is not defined for option '{}'", value, option));
+}
+
+int64_t numberOf(Value value) {
+  int64_t number = 0;
+  if (llvm::StringRef(value).getAsInteger(0, number)) throw UsageError(fmt::format("'{}': expected a number", value));
+  return number;
+}
+
+uint32_t countOf(Value value) { return std::clamp<int64_t>(numberOf(value), 0, UINT32_MAX); }
+
+bool booleanOf(Value value) {
+  if (value != "true" && value != "false") throw UsageError(fmt::format("'{}': expected true or false", value));
+  return value == "true";
+}
+
+llvm::SmallVector<llvm::StringRef> itemsOf(Value value) {
+  llvm::SmallVector<llvm::StringRef> items;
+  llvm::StringRef(value).split(items, ',', -1, /*KeepEmpty=*/false);
+  return items;
+}
+
+int64_t registerCountOf(Value value, std::string_view option) {
+  if (value == "archmin") return Options::kFewestRegisters;
+  if (value == "archmax") return Options::kMostRegisters;
+  int64_t count = 0;
+  if (llvm::StringRef(value).getAsInteger(0, count)) {
+    throw UsageError(fmt::format("Invalid value '{}' for option '{}'", value, option));
+  }
+  return count;
+}
+
+template <auto kFlag>
+void setFlag(Invocation& invocation, Value) {
+  invocation.*kFlag = true;
+}
+
+template <auto kList>
+void addItems(Invocation& invocation, Value value) {
+  for (const llvm::StringRef item : itemsOf(value)) (invocation.*kList).push_back(item.str());
+}
+
+void ignore(Invocation&, Value) {}
+void ignoreNumber(Invocation&, Value value) { numberOf(value); }
+void ignoreBoolean(Invocation&, Value value) { booleanOf(value); }
+
+void setArchitecture(Invocation& invocation, Value value) {
+  if (!parseArchitecture(value)) failUndefined(value, "gpu-name");
+  invocation.architecture = value;
+}
+
+void setFastCompile(Invocation& invocation, Value value) {
+  if (value != "0" && value != "min" && value != "mid" && value != "max") failUndefined(value, "Ofast-compile");
+  invocation.fastestCompile = value == "max";
+}
+
+void setMaxThreads(Invocation& invocation, Value value) {
+  const auto items = itemsOf(value);
+  std::array<uint32_t, 3> extents = {1, 1, 1};
+  if (items.size() > extents.size()) {
+    invocation.warnings.emplace_back("Too many values specified for option '-maxntid', option will be ignored");
+    return;
+  }
+  std::transform(items.begin(), items.end(), extents.begin(), countOf);
+  if (items.empty() || std::count(extents.begin(), extents.end(), 0) != 0) failUndefined(value, "maxntid");
+  invocation.maxThreads = extents;
+}
+
+void checkFunctionRegisters(Invocation& invocation, Value value) {
+  registerCountOf(value, "device-function-maxrregcount");
+  invocation.warnings.emplace_back(
+      "Command line option 'device-function-maxrregcount' not supported for 'whole program compilation', will be "
+      "ignored");
+}
+
+void checkUsageLevel(Invocation& invocation, Value value) {
+  if (const int64_t level = numberOf(value); level < 0 || level > 10) {
+    invocation.warnings.push_back(
+        fmt::format("Value of RegUsageLevel ({}) is out of valid range {{0..10}}, option will be ignored", level));
+  }
+}
+
+void checkMachine(Invocation&, Value value) {
+  if (numberOf(value) != 64) failUndefined(value, "machine");
+}
+
+void checkStackProtector(Invocation&, Value value) {
+  if (booleanOf(value)) throw UsageError("ptxas-ng does not support --device-stack-protector=true yet");
+}
+
+void checkPositionIndependent(Invocation&, Value value) {
+  if (!booleanOf(value)) throw UsageError("ptxas-ng does not support --position-independent-code=false yet");
+}
+
+constexpr std::string_view kNoEffect = "Accepted; has no effect";
+constexpr std::string_view kRefused = "Not supported yet";
+constexpr ValueKind kNone = ValueKind::None;
+constexpr ValueKind kSingle = ValueKind::Single;
+constexpr ValueKind kList = ValueKind::List;
+
+constexpr auto kOptions = std::to_array<OptionInfo>({
+    {"gpu-name", "arch", kSingle, "name", setArchitecture, "The GPU; compute_N only checks the PTX"},
+    {"output-file", "o", kSingle, "file", [](Invocation& i, Value v) { i.output = v; }, "The cubin (default elf.o)"},
+    {"input-as-string", "ias", kSingle, "ptx", [](Invocation& i, Value v) { i.inputText = v; }, "Compile this text"},
+    {"options-file", "optf", kList, "files", ignore, "Read more arguments from files"},
+    {"entry", "e", kList, "kernels", addItems<&Options::entries>, "Compile only these kernels"},
+    {"machine", "m", kSingle, "bits", checkMachine, "Must be 64"},
+    {"help", "h", kNone, "", setFlag<&Invocation::showHelp>, "Print the options"},
+    {"version", "V", kNone, "", setFlag<&Invocation::showVersion>, "Print the version"},
+    {"list-version", "version-ls", kNone, "", setFlag<&Invocation::listVersions>, "Print each accepted PTX version"},
+
+    {"opt-level", "O", kSingle, "0..5",
+     [](Invocation& i, Value v) { i.optimizationLevel = std::min(countOf(v), Options::kMostOptimization); },
+     "How much to optimise (default 3)"},
+    {"Ofast-compile", "Ofc", kSingle, "0|min|mid|max", setFastCompile, "max means -O0"},
+    {"fmad", "fmad", kSingle, "true|false", [](Invocation& i, Value v) { i.fuseMultiplyAdd = booleanOf(v); },
+     "Whether a multiply and an add may fuse (default true)"},
+    {"disable-optimizer-constants", "disable-optimizer-consts", kNone, "", setFlag<&Options::forbidCompilerConstants>,
+     "Fail rather than use constant bank 2"},
+    {"device-debug", "g", kNone, "", setFlag<&Options::debug>, "Means -O0; no debug information is written yet"},
+    {"generate-line-info", "lineinfo", kNone, "", setFlag<&Options::lineInfo>, "No line tables are written yet"},
+    {"suppress-debug-info", "suppress-debug-info", kNone, "", setFlag<&Options::suppressDebugInfo>,
+     "Ask for no debug information, despite -g or -lineinfo"},
+    {"split-compile", "split-compile", kSingle, "threads", [](Invocation& i, Value v) { i.threads = countOf(v); },
+     "How many kernels compile at once; 0 for one per core"},
+
+    {"maxrregcount", "maxrregcount", kSingle, "N|archmin|archmax",
+     [](Invocation& i, Value v) { i.maxRegisters = registerCountOf(v, "maxrregcount"); },
+     "The register limit of kernels that set none"},
+    {"maxntid", "maxntid", kSingle, "x[,y[,z]]", setMaxThreads, "The .maxntid of kernels that have none"},
+    {"minnctapersm", "minnctapersm", kSingle, "N", [](Invocation& i, Value v) { i.minBlocksPerSm = countOf(v); },
+     "The .minnctapersm of kernels that have none"},
+    {"override-directive-values", "override-directive-values", kNone, "", setFlag<&Options::overrideDirectives>,
+     "Let -maxrregcount, -maxntid and -minnctapersm beat the directives"},
+
+    {"verbose", "v", kNone, "", setFlag<&Options::verbose>, "Report each kernel's resources"},
+    {"disable-warnings", "w", kNone, "", setFlag<&Options::disableWarnings>, "Print no warnings"},
+    {"warning-as-error", "Werror", kNone, "", setFlag<&Options::warningsAreErrors>, "Fail on a warning"},
+    {"warn-on-spills", "warn-spills", kNone, "", setFlag<&Options::warnOnSpills>, "Warn if registers spill"},
+    {"warn-on-local-memory-usage", "warn-lmem-usage", kNone, "", setFlag<&Options::warnOnLocalMemory>,
+     "Warn if a kernel has a stack frame"},
+    {"warn-on-double-precision-use", "warn-double-usage", kNone, "", setFlag<&Options::warnOnDoubles>,
+     "Warn at each instruction on .f64"},
+
+    {"list-phases", "", kNone, "", setFlag<&Invocation::listPhases>, "Print each phase with its gate and status"},
+    {"dump-before", "", kList, "phases", addItems<&Options::dumpBefore>, "Print the IR before these phases"},
+    {"dump-after", "", kList, "phases", addItems<&Options::dumpAfter>, "Print the IR after these phases"},
+    {"disable-phase", "", kList, "phases", addItems<&Options::disabledPhases>, "Skip these optional phases"},
+    {"verify-each", "", kNone, "", setFlag<&Options::verifyEach>, "Verify the IR after each phase"},
+    {"time-phases", "", kNone, "", setFlag<&Options::timePhases>, "Report the time that each phase takes"},
+
+    {"device-function-maxrregcount", "func-maxrregcount", kSingle, "N", checkFunctionRegisters,
+     "Has no effect on a whole program"},
+    {"device-stack-protector", "device-stack-protector", kSingle, "false", checkStackProtector, "Must be false"},
+    {"position-independent-code", "pic", kSingle, "true", checkPositionIndependent, "Must be true"},
+    {"allow-expensive-optimizations", "allow-expensive-optimizations", kSingle, "true|false", ignoreBoolean, kNoEffect},
+    {"register-usage-level", "regUsageLevel", kSingle, "0..10", checkUsageLevel, kNoEffect},
+    {"regAllocOptLevel", "", kSingle, "N", ignoreNumber, kNoEffect},
+    {"compiler-annotations", "annotate", kNone, "", ignore, kNoEffect},
+    {"dont-merge-basicblocks", "no-bb-merge", kNone, "", ignore, kNoEffect},
+    {"g-tensor-memory-access-check", "g-tmem-access-check", kNone, "", ignore, kNoEffect},
+    {"gno-tensor-memory-access-check", "gno-tmem-access-check", kNone, "", ignore, kNoEffect},
+    {"legacy-bar-warp-wide-behavior", "legacy-bar-warp-wide-behavior", kNone, "", ignore, kNoEffect},
+    {"optimize-float-atomics", "opt-fp-atomics", kNone, "", ignore, kNoEffect},
+    {"preserve-relocs", "preserve-relocs", kNone, "", ignore, kNoEffect},
+    {"return-at-end", "ret-end", kNone, "", ignore, kNoEffect},
+    {"sp-bounds-check", "sp-bounds-check", kNone, "", ignore, kNoEffect},
+    {"suppress-async-bulk-multicast-advisory-warning", "suppress-async-bulk-multicast-advisory-warning", kNone, "",
+     ignore, kNoEffect},
+    {"suppress-double-demote-warning", "suppress-double-demote-warning", kNone, "", ignore, kNoEffect},
+    {"suppress-sparse-mma-advisory-info", "suppress-sparse-mma-advisory-info", kNone, "", ignore, kNoEffect},
+    {"suppress-stack-size-warning", "suppress-stack-size-warning", kNone, "", ignore, kNoEffect},
+
+    {"compile-only", "c", kNone, "", nullptr, kRefused},
+    {"compile-as-tools-patch", "astoolspatch", kNone, "", nullptr, kRefused},
+    {"extensible-whole-program", "ewp", kNone, "", nullptr, kRefused},
+    {"make-errors-visible-at-exit", "make-errors-visible-at-exit", kNone, "", nullptr, kRefused},
+    {"sanitize", "sanitize", kSingle, "tool", nullptr, kRefused},
+    {"def-load-cache", "dlcm", kSingle, "operator", nullptr, kRefused},
+    {"def-store-cache", "dscm", kSingle, "operator", nullptr, kRefused},
+    {"force-load-cache", "flcm", kSingle, "operator", nullptr, kRefused},
+    {"force-store-cache", "fscm", kSingle, "operator", nullptr, kRefused},
+});
+
+}  // namespace
+
+std::span<const OptionInfo> optionTable() { return kOptions; }
+
+}  // namespace ptxng::driver

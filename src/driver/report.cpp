@@ -1,0 +1,58 @@
+#include "driver/report.h"
+
+#include <fmt/core.h>
+#include <llvm/ADT/STLExtras.h>
+
+namespace ptxng::driver {
+namespace {
+
+void reportFrame(std::string_view name, uint32_t frameSize, uint32_t storeBytes, uint32_t loadBytes, Log& log) {
+  log.add(
+      Severity::Info, 0,
+      fmt::format("Function properties for {}\n    {} bytes stack frame, {} bytes spill stores, {} bytes spill loads",
+                  name, frameSize, storeBytes, loadBytes));
+}
+
+}  // namespace
+
+void warnAboutDoubles(const ptx::Body& body, Diagnostics& diagnostics) {
+  for (const ptx::Instr& instr : body.instrs) {
+    if (instr.spelling != nullptr && llvm::is_contained(instr.spelling->types, ptx::Type::F64)) {
+      diagnostics.report(Severity::Warning, instr.line, "Program is doing double precision computations.");
+    }
+  }
+}
+
+void warnAboutResources(const CompiledKernel& kernel, const Options& options, Log& log) {
+  const cubin::KernelDescription& description = kernel.description;
+  if (options.warnOnLocalMemory && description.machine.stackSize != 0) {
+    log.add(Severity::Warning, 0,
+            fmt::format("Local memory used for function '{}', size of stack frame: {} bytes", description.name,
+                        description.machine.stackSize));
+  }
+  if (options.warnOnSpills && kernel.spillStoreBytes + kernel.spillLoadBytes != 0) {
+    log.add(Severity::Warning, 0,
+            fmt::format("Registers are spilled to local memory in function '{}', {} bytes spill stores, {} bytes spill "
+                        "loads",
+                        description.name, kernel.spillStoreBytes, kernel.spillLoadBytes));
+  }
+}
+
+void reportModule(const cubin::ModuleData& data, Log& log) {
+  log.add(Severity::Info, 0,
+          fmt::format("{} bytes gmem", data[cubin::DataKind::Initialized].size + data[cubin::DataKind::Zeroed].size));
+}
+
+void reportKernel(const CompiledKernel& kernel, const target::Target& target, Log& log) {
+  const std::string& name = kernel.description.name;
+  const cubin::KernelCode& machine = kernel.description.machine;
+  log.add(Severity::Info, 0, fmt::format("Compiling entry function '{}' for '{}'", name, target.name));
+  reportFrame(name, machine.frameSize, kernel.spillStoreBytes, kernel.spillLoadBytes, log);
+  std::string used = fmt::format("Used {} registers, used {} barriers", machine.registerCount, machine.barrierCount);
+  if (machine.stackSize != 0) used += fmt::format(", {} bytes cumulative stack size", machine.stackSize);
+  if (kernel.staticSharedBytes != 0) used += fmt::format(", {} bytes smem", kernel.staticSharedBytes);
+  log.add(Severity::Info, 0, used);
+  log.add(Severity::Info, 0, fmt::format("Compile time = {:.3f} ms", kernel.milliseconds));
+}
+
+}  // namespace ptxng::driver

@@ -1,0 +1,16 @@
+// The resource report of -v, and the warnings about resources, in ptxas's words.
+#pragma once
+
+#include "cubin/description.h"
+#include "driver/kernel.h"
+#include "driver/log.h"
+#include "ptx/body.h"
+
+namespace ptxng::driver {
+
+void warnAboutDoubles(const ptx::Body& body, Diagnostics& diagnostics);
+void warnAboutResources(const CompiledKernel& kernel, const Options& options, Log& log);
+void reportModule(const cubin::ModuleData& data, Log& log);
+void reportKernel(const CompiledKernel& kernel, const target::Target& target, Log& log);
+
+}  // namespace ptxng::driver

@@ -1,0 +1,192 @@
+// The command line of ptxas-ng: the streams, the files and the exit status.
+#include <elf.h>
+#include <fmt/core.h>
+#include <link.h>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/CommandLine.h>
+#include <llvm/Support/Error.h>
+#include <llvm/Support/FileSystem.h>
+#include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/raw_ostream.h>
+#include <malloc.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "driver/compile.h"
+#include "driver/log.h"
+#include "driver/option_table.h"
+#include "phases/manager.h"
+
+namespace {
+
+namespace cl = llvm::cl;
+namespace driver = ptxng::driver;
+using ptxng::Severity;
+
+constexpr int kFailure = 255;
+
+/// A cl::opt for each row of the option table. LLVM's spelling rules and messages are not ptxas's, so the words are
+/// first checked and rewritten as `--name=value`.
+class CommandLine {
+ public:
+  CommandLine() {
+    for (const driver::OptionInfo& info : driver::optionTable()) {
+      if (belongsToLlvm(info)) continue;
+      const std::string& help = texts_.emplace_back(
+          info.shortName.empty() ? std::string(info.help) : fmt::format("(-{}) {}", info.shortName, info.help));
+      options_.emplace_back(llvm::StringRef(info.name), cl::desc(help), cl::value_desc(info.valueName),
+                            cl::cat(category_),
+                            info.kind == driver::ValueKind::None ? cl::ValueDisallowed : cl::ValueRequired,
+                            cl::callback([this, &info](const std::string& value) { builder_.add(&info, value); }));
+    }
+  }
+
+  driver::Invocation parse(std::span<const std::string_view> words) {
+    std::vector<const char*> canonical = {"ptxas-ng"};
+    for (const auto& [option, value] : driver::splitArguments(words)) {
+      if (option == nullptr || belongsToLlvm(*option)) {
+        builder_.add(option, value);
+        continue;
+      }
+      // LLVM is built without exceptions, so a bad value must be found before its parser calls back.
+      driver::InvocationBuilder().add(option, value);
+      const std::string_view equals = option->kind == driver::ValueKind::None ? "" : "=";
+      canonical.push_back(texts_.emplace_back(fmt::format("--{}{}{}", option->name, equals, value)).c_str());
+    }
+    cl::ParseCommandLineOptions(static_cast<int>(canonical.size()), canonical.data(),
+                                "an assembler from PTX to cubin that stands in for ptxas");
+    return std::move(builder_).finish();
+  }
+
+  void printHelp() {
+    cl::HideUnrelatedOptions(category_);
+    const cl::list<std::string> inputs(cl::Positional, cl::desc("<ptx file>"), cl::cat(category_));
+    cl::PrintHelpMessage();
+  }
+
+ private:
+  /// LLVM registers these two names itself.
+  static bool belongsToLlvm(const driver::OptionInfo& info) { return info.name == "help" || info.name == "version"; }
+
+  driver::InvocationBuilder builder_;
+  cl::OptionCategory category_{"ptxas-ng"};
+  std::deque<std::string> texts_;
+  std::deque<cl::opt<std::string>> options_;
+};
+
+/// The linker's hash of this program. Triton keys its cache on the text of --version.
+std::string buildId() {
+  std::string id;
+  const auto search = [](dl_phdr_info* program, size_t, void* result) {
+    for (const Elf64_Phdr& segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
+      if (segment.p_type != PT_NOTE) continue;
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers
+      const auto* start = reinterpret_cast<const uint8_t*>(program->dlpi_addr + segment.p_vaddr);
+      for (uint64_t at = 0; at < segment.p_memsz;) {
+        const auto* note = reinterpret_cast<const Elf64_Nhdr*>(start + at);
+        at = llvm::alignTo(at + sizeof(*note) + note->n_namesz, segment.p_align);
+        if (note->n_type == NT_GNU_BUILD_ID) {
+          *static_cast<std::string*>(result) = llvm::toHex(llvm::ArrayRef(start + at, note->n_descsz), true);
+        }
+        at = llvm::alignTo(at + note->n_descsz, segment.p_align);
+      }
+    }
+    return 1;  // The program comes first; libraries do not matter.
+  };
+  dl_iterate_phdr(search, &id);
+  return id;
+}
+
+void printVersion() {
+  fmt::print("ptxas: ptxas-ng {}, an open PTX assembler\n", driver::version());
+  fmt::print("Licensed under the Apache License\nNot a product of NVIDIA; it stands in for the ptxas of\n");
+  fmt::print("{}\nBuild ptxas-ng/{}\n", driver::kToolkitRelease, buildId());
+}
+
+/// A regular file is replaced at once or not at all. Anything else, such as /dev/stdout or a link, is written through.
+bool writeOutput(const std::string& name, std::string_view bytes) {
+  namespace fs = llvm::sys::fs;
+  const std::string path = name == "-" ? "./-" : name;
+  const fs::file_type type = fs::get_file_type(path, /*Follow=*/false);
+  const auto write = [&](llvm::raw_ostream& out) {
+    out << bytes;
+    auto& file = static_cast<llvm::raw_fd_ostream&>(out);
+    file.flush();
+    const std::error_code error = file.error();
+    file.clear_error();
+    return llvm::errorCodeToError(error);
+  };
+  if (type == fs::file_type::regular_file || type == fs::file_type::file_not_found) {
+    return !llvm::errorToBool(llvm::writeToOutput(path, write));
+  }
+  std::error_code error;
+  llvm::raw_fd_ostream out(path, error);
+  return !error && !llvm::errorToBool(write(out));
+}
+
+int fail(std::string_view text) {
+  fmt::print(stderr, "{}", driver::formatMessage(Severity::Fatal, text));
+  return kFailure;
+}
+
+int compile(const driver::Invocation& invocation) {
+  if (invocation.inputs.size() + (invocation.inputText ? 1 : 0) > 1) {
+    return fail("ptxas-ng does not support more than one input yet");
+  }
+  ptxng::CompileResult result;
+  if (invocation.inputText) {
+    result = driver::compileModule(*invocation.inputText, driver::kUnnamedInput, invocation);
+  } else {
+    const std::string& name = invocation.inputs.front();
+    const auto input = llvm::MemoryBuffer::getFileOrSTDIN(name);
+    if (!input) {
+      fail(fmt::format("Input file '{}' could not be opened", name));
+      return fail(driver::kAborted);
+    }
+    result = driver::compileModule((*input)->getBuffer(), name, invocation);
+  }
+  fmt::print(stderr, "{}", result.log);
+  if (!result.succeeded) return kFailure;
+  if (result.cubin.empty() || writeOutput(invocation.output, result.cubin)) return 0;
+  return fail(fmt::format("Output file '{}' could not be opened", invocation.output));
+}
+
+int run(CommandLine& commandLine, std::span<const std::string_view> words) {
+  const driver::Invocation invocation = commandLine.parse(words);
+  if (invocation.showVersion) {
+    printVersion();
+  } else if (invocation.listVersions) {
+    for (const uint32_t version : driver::acceptedPtxVersions()) fmt::print("{}.{}\n", version / 10, version % 10);
+  } else if (invocation.listPhases) {
+    fmt::print("{}", ptxng::phases::listPhases());
+  } else if (invocation.showHelp || (invocation.inputs.empty() && !invocation.inputText)) {
+    commandLine.printHelp();
+  } else {
+    return compile(invocation);
+  }
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  // Memory that one kernel frees serves the next. Returning it to the system would only cost page faults.
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TOP_PAD, 4 << 20);
+
+  int status = kFailure;
+  try {
+    CommandLine commandLine;
+    status = run(commandLine, std::vector<std::string_view>(argv + 1, argv + argc));
+    llvm::outs().flush();
+  } catch (const std::exception& error) {
+    fail(error.what());
+  }
+  if (std::fflush(stdout) != 0) status = kFailure;
+  std::_Exit(status);
+}

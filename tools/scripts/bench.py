@@ -1,0 +1,164 @@
+#!/usr/bin/env python3
+"""Runs ptxas-ng and ptxas in turn on PTX files, and prints what each costs and what it makes.
+
+Each cell is ours/ptxas's. A folder stands for the .ptx files below it. Exit status: 1 if a file could not be measured.
+"""
+
+import argparse
+import dataclasses
+import json
+import os
+import re
+import statistics
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from programs import add_bin_option, compare_launches, count_launch_lines, require, run
+
+
+class Unmeasurable(Exception):
+    pass
+
+
+@dataclass
+class Figures:
+    """What one compiler did with one file."""
+
+    cpu_ms: float = 0
+    peak_mb: float = 0
+    instructions: int = 0
+    spill_bytes: int = 0
+    registers: list[int] = field(default_factory=list)  # per kernel, by name
+    executed: list[int] = field(default_factory=list)  # per launch line
+
+
+@dataclass
+class Row:
+    file: str
+    ours: Figures
+    ptxas: Figures
+
+
+def cpu_milliseconds(command: list[str]) -> float:
+    """User and system time of all threads, to the microsecond."""
+    silence = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
+    _, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ, file_actions=silence), 0)
+    if status != 0:
+        raise Unmeasurable(f"{command[0]} failed on a later run")
+    return (usage.ru_utime + usage.ru_stime) * 1000
+
+
+def count_instructions(bin_folder: Path, cubin: Path) -> int:
+    """All but NOP, which pads each kernel."""
+    result = run([require(bin_folder / "cubin-dis"), cubin])
+    if result.status != 0:
+        raise Unmeasurable(f"cubin-dis: {result.summary()}")
+    return sum(not re.search(r"\bNOP\b", line) for line in re.findall(r"/\*[0-9a-f]+\*/.*", result.out))
+
+
+def inspect(command: list[str], bin_folder: Path, cubin: Path) -> Figures:
+    # A child's peak starts at the size of its parent, so the small GNU time starts the compiler, not this script.
+    result = run([require("time"), "--format=%M", *command, "-v"])
+    if result.status != 0:
+        raise Unmeasurable(f"{Path(command[0]).name}: {result.summary()}")
+    kernels = re.findall(r"Compiling entry function '(.*?)'.*?Used (\d+) registers", result.err, re.DOTALL)
+    return Figures(peak_mb=int(result.err.split()[-1]) / 1024,
+                   instructions=count_instructions(bin_folder, cubin),
+                   spill_bytes=sum(map(int, re.findall(r"(\d+) bytes spill", result.err))),
+                   registers=[int(count) for _, count in sorted(kernels)])
+
+
+def measure(ptx: Path, arguments: argparse.Namespace, scratch: Path) -> Row:
+    compilers = [require(arguments.bin / "ptxas-ng"), require("ptxas")]
+    cubins = [scratch / "ours.cubin", scratch / "ptxas.cubin"]
+    flags = [f"-arch={arguments.arch}", f"-O{arguments.level}", *arguments.flag]
+    commands = [[compiler, *flags, str(ptx.absolute()), "-o", str(cubin)] for compiler, cubin in zip(compilers, cubins)]
+    ours, theirs = (inspect(command, arguments.bin, cubin) for command, cubin in zip(commands, cubins))
+    rounds = [[cpu_milliseconds(command) for command in commands] for _ in range(arguments.rounds)]
+    ours.cpu_ms, theirs.cpu_ms = (statistics.median(times) for times in zip(*rounds))
+    if not arguments.no_run and count_launch_lines(ptx) != 0:
+        # The two may fuse different operations, so `differs` is no finding here.
+        launches, result = compare_launches(arguments.bin, ptx, cubins[0], cubins[1])
+        if not launches or any(launch["verdict"] not in ("same", "differs") for launch in launches):
+            raise Unmeasurable(f"cubin-run could not run each launch line: {result.summary()}")
+        ours.executed = [launch["instructions"] for launch in launches]
+        theirs.executed = [launch["against_instructions"] for launch in launches]
+    return Row(f"{ptx.parent.name}/{ptx.name}", ours, theirs)
+
+
+# The title, the format of a figure, and its parts: the geometric mean is taken over those.
+COLUMNS = [
+    ("CPU ms", ".1f", "cpu_ms"),
+    ("peak MB", ".1f", "peak_mb"),
+    ("instructions", ".0f", "instructions"),
+    ("executed", ".0f", "executed"),
+    ("registers", ".0f", "registers"),
+    ("spill bytes", ".0f", "spill_bytes"),
+]
+NAME_WIDTH = 32
+CELL_WIDTH = 25
+
+
+def pairs(rows: list[Row], attribute: str) -> list[tuple[float, float]]:
+    found: list[tuple[float, float]] = []
+    for row in rows:
+        ours, theirs = getattr(row.ours, attribute), getattr(row.ptxas, attribute)
+        found.extend(zip(ours, theirs) if isinstance(ours, list) else [(ours, theirs)])
+    return found
+
+
+def total_cell(figures: list[tuple[float, float]], style: str) -> str:
+    ours, theirs = (sum(pair[side] for pair in figures) for side in (0, 1))
+    return f"{ours:{style}}/{theirs:{style}} " + (f"{ours / theirs:5.3f}" if theirs else "    -")
+
+
+def mean_cell(figures: list[tuple[float, float]]) -> str:
+    ratios = [ours / theirs for ours, theirs in figures if ours and theirs]
+    return f"(of {len(ratios)}) {statistics.geometric_mean(ratios):5.3f}" if ratios else "-"
+
+
+def print_line(name: str, cells: list[str]) -> None:
+    print(name[-NAME_WIDTH:].ljust(NAME_WIDTH) + "".join(cell.rjust(CELL_WIDTH) for cell in cells), flush=True)
+
+
+def print_totals(name: str, rows: list[Row]) -> None:
+    print_line(name, [total_cell(pairs(rows, attribute), style) for _, style, attribute in COLUMNS])
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("inputs", type=Path, nargs="+")
+    add_bin_option(parser)
+    parser.add_argument("--arch", default="sm_90")
+    parser.add_argument("-O", dest="level", type=int, default=3)
+    parser.add_argument("--flag", action="append", default=[], help="one more flag for both: --flag=--maxrregcount=24")
+    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 100), metavar="N",
+                        help="timed runs of each compiler; the median counts (default: %(default)s)")
+    parser.add_argument("--no-run", action="store_true", help="do not count executed instructions")
+    parser.add_argument("--json", type=Path, help="also write each figure to this file")
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    files = [file for path in arguments.inputs for file in (sorted(path.rglob("*.ptx")) if path.is_dir() else [path])]
+    rows: list[Row] = []
+    print_line("ours/ptxas ratio", [title for title, _, _ in COLUMNS])
+    with tempfile.TemporaryDirectory() as scratch:
+        for file in files:
+            try:
+                rows.append(measure(file, arguments, Path(scratch)))
+                print_totals(rows[-1].file, rows[-1:])
+            except Unmeasurable as reason:
+                print(f"{file}: not measured: {reason}", flush=True)
+    print_totals(f"sum of {len(rows)} of {len(files)} files", rows)
+    print_line("geometric mean", [mean_cell(pairs(rows, attribute)) for _, _, attribute in COLUMNS])
+    if arguments.json:
+        arguments.json.write_text(json.dumps([dataclasses.asdict(row) for row in rows], indent=1))
+    return 0 if files and len(rows) == len(files) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,166 @@
+#!/usr/bin/env python3
+"""Compiles a corpus with ptxas-ng and ptxas, and puts the cubins before each judge.
+
+The corpus folder has a MANIFEST.tsv with the columns path, arch and flags. Exit status: 0 fine, 1 a finding, 2 trouble.
+"""
+
+import argparse
+import csv
+import hashlib
+import os
+import re
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable, Iterator
+
+from programs import add_bin_option, compare_launches, count_launch_lines, require, run
+
+SETTINGS = {
+    "O0": ["-O0"],
+    "O3": ["-O3"],
+    "O0-r24": ["-O0", "--maxrregcount=24"],
+    "O3-r24": ["-O3", "--maxrregcount=24"],
+    "O1": ["-O1"],
+    "O2": ["-O2"],
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    ptx: Path
+    flags: list[str]
+    ours: Path
+
+
+class Checker:
+    """Each judge yields its findings."""
+
+    def __init__(self, bin_folder: Path, cache: Path, judges: list[str], our_flags: list[str]) -> None:
+        self.bin = bin_folder
+        self.cache = cache
+        self.judges = judges
+        self.our_flags = our_flags
+        self.ptxas_version = run([require("ptxas"), "--version"]).out
+        if "ptxas-ng" in self.ptxas_version:
+            sys.exit("the ptxas on PATH is ptxas-ng, which would be compared with itself")
+
+    def reference(self, case: Case) -> Path:
+        key = hashlib.sha256(repr((self.ptxas_version, case.flags)).encode() + case.ptx.read_bytes()).hexdigest()
+        cubin = self.cache / f"{case.ours.stem}.{key[:16]}.cubin"
+        if not cubin.exists():
+            with tempfile.TemporaryDirectory(dir=self.cache) as folder:
+                fresh = Path(folder) / "fresh.cubin"
+                result = run(["ptxas", *case.flags, case.ptx, "-o", fresh])
+                if result.status != 0:
+                    sys.exit(f"ptxas refuses {case.name}: {result.summary()}")
+                fresh.replace(cubin)
+        return cubin
+
+    def read(self, case: Case) -> Iterator[str]:
+        for tool, flags in (("nvdisasm", []), ("cuobjdump", ["-elf", "-sass", "-res-usage"])):
+            result = run([require(tool), *flags, case.ours])
+            if result.status != 0 or result.err:
+                yield f"{tool}: {result.summary()}"
+            elif odd := re.search(r".*(INVALID|\?\?\?).*", result.out):
+                yield f"{tool}: {' '.join(odd[0].split())}"
+
+    def check(self, case: Case) -> Iterator[str]:
+        for whose, words in (("ours", ["--strict", str(case.ours)]), ("ptxas's", [str(self.reference(case))])):
+            result = run([require(self.bin / "cubin-check"), *words])
+            if result.status != 0:
+                yield f"cubin-check on {whose}: {result.summary()}"
+
+    def execute(self, case: Case) -> Iterator[str]:
+        expected = count_launch_lines(case.ptx)
+        if expected == 0:
+            return
+        launches, result = compare_launches(self.bin, case.ptx, case.ours, self.reference(case))
+        if len(launches) != expected:
+            yield f"cubin-run gave {len(launches)} of {expected} verdicts: {result.summary()}"
+        for launch in launches:
+            if launch["verdict"] != "same":
+                yield f"cubin-run: {launch['kernel']}: {launch['verdict']} {launch.get('detail', '')}"[:240]
+
+    def findings(self, case: Case) -> list[str]:
+        result = run([require(self.bin / "ptxas-ng"), *case.flags, *self.our_flags, case.ptx, "-o", case.ours])
+        if result.status != 0:
+            return [f"ptxas-ng: {result.summary()}"]
+        return [finding for judge in self.judges for finding in JUDGES[judge](self, case)]
+
+
+JUDGES: dict[str, Callable[[Checker, Case], Iterator[str]]] = {
+    "read": Checker.read,
+    "check": Checker.check,
+    "run": Checker.execute,
+}
+
+
+def choices(valid: list[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        chosen = [word for word in text.split(",") if word]
+        if not set(chosen) <= set(valid):
+            raise argparse.ArgumentTypeError(f"choose from {','.join(valid)}")
+        return chosen
+
+    return parse
+
+
+def parse_arguments() -> argparse.Namespace:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ptxas-ng"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    add_bin_option(parser)
+    parser.add_argument("--filter", default="^(basic|clang)/", help="a regex for the paths (default: %(default)s)")
+    parser.add_argument("--settings", type=choices(list(SETTINGS)), default="O0,O3,O0-r24,O3-r24",
+                        help=f"some of {','.join(SETTINGS)} (default: %(default)s)")
+    parser.add_argument("--judges", type=choices(list(JUDGES)), default=",".join(JUDGES),
+                        help="read: nvdisasm and cuobjdump; check: cubin-check; run: cubin-run (default: all)")
+    parser.add_argument("--flag", action="append", default=[], help="one more flag for ptxas-ng: --flag=--verify-each")
+    parser.add_argument("--keep", type=Path, help="a folder to leave our cubins in")
+    parser.add_argument("--cache", type=Path, default=cache, help="where ptxas's cubins stay (default: %(default)s)")
+    parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    return parser.parse_args()
+
+
+def list_cases(arguments: argparse.Namespace, output: Path) -> list[Case]:
+    with open(arguments.corpus / "MANIFEST.tsv", encoding="utf-8-sig", newline="") as manifest:
+        rows = [row for row in csv.DictReader(manifest, delimiter="\t") if re.search(arguments.filter, row["path"])]
+    return [
+        Case(name=f"{row['path']} {setting}",
+             ptx=arguments.corpus / row["path"],
+             flags=[f"-arch={row['arch']}", *row["flags"].split(), "--fmad=false", *SETTINGS[setting]],
+             ours=output / f"{row['path'].removesuffix('.ptx').replace('/', '_')}.{setting}.cubin")
+        for row in rows for setting in arguments.settings
+    ]
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    arguments.cache.mkdir(parents=True, exist_ok=True)
+    checker = Checker(arguments.bin, arguments.cache, arguments.judges, arguments.flag)
+    failed = 0
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(arguments.jobs) as pool:
+        output = arguments.keep or Path(scratch)
+        output.mkdir(parents=True, exist_ok=True)
+        cases = list_cases(arguments, output)
+        if not cases:
+            print("no file of the corpus matches", file=sys.stderr)
+            return 2
+        for case, findings in zip(cases, pool.map(checker.findings, cases)):
+            failed += bool(findings)
+            for finding in findings:
+                print(f"{case.name}: {finding}", flush=True)
+    print(f"{len(cases) - failed} of {len(cases)} compilations pass ({', '.join(['compile', *arguments.judges])})")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except OSError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)
