@@ -17,16 +17,22 @@ namespace ptxng::sim {
 /// ends of the documented error bound: always toward zero, always away from it, or either by a hash of the input.
 enum class MufuMode : uint8_t { Nearest, Low, High, Mixed };
 
+/// Makes each global address outside the buffers valid, and says which pseudo-random values it holds.
+enum class EndlessMemory : uint8_t { None, Floats, SmallIntegers };
+
 struct RunOptions {
-  /// Picks the garbage in registers and memory, and the order of blocks, warps and divergent paths.
+  /// Picks the order of blocks, warps, divergent paths and the lanes of an atomic.
   uint64_t seed = 1;
   /// One plain order instead of the seeded one, so that counts of two cubins compare.
   bool fixedSchedule = false;
   MufuMode mufu = MufuMode::Nearest;
   /// The most warp instructions that a launch may issue.
   uint64_t stepBudget = 50'000'000;
-  /// Makes each global address outside the buffers valid, and filled with small pseudo-random values.
-  bool endlessMemory = false;
+  /// Picks what registers, shared memory and stacks hold before they are written.
+  uint64_t garbageSeed = 1;
+  /// Moves the stack, which a result should not depend on.
+  bool moveStack = false;
+  EndlessMemory endlessMemory = EndlessMemory::None;
   /// Receives a line for each instruction that reaches thread `traceThread`, counted through the whole grid.
   std::function<void(std::string_view)> trace;
   uint64_t traceThread = 0;
@@ -53,18 +59,20 @@ struct Fault {
   std::string message;  ///< Names the kernel, address, instruction, thread and cause.
 };
 
-/// Memory that the launch could write but that is no argument: a variable, or a page of endless memory.
+/// Memory that the launch changed and that is no argument: a variable, or a page of endless memory.
 struct Region {
   std::string name;
   std::vector<uint8_t> bytes;
+  std::vector<uint8_t> initial;
 };
 
 struct Outcome {
   std::optional<Fault> fault;
   std::vector<Argument> arguments;  ///< Those of the launch, with the buffers as it left them.
   std::vector<Region> regions;
-  uint64_t instructions = 0;  ///< Warp issues, guarded-off ones too.
-  uint64_t cycles = 0;        ///< Modelled, not measured: see docs/emulator.md.
+  std::vector<uint64_t> endlessPages;  ///< The address of each page of endless memory that was touched.
+  uint64_t instructions = 0;           ///< Warp issues, guarded-off ones too.
+  uint64_t cycles = 0;                 ///< Modelled, not measured: see docs/emulator.md.
 };
 
 /// What a cubin declares about a kernel's launch.
@@ -75,7 +83,10 @@ struct KernelSignature {
   uint32_t maxThreads = 1024;
 };
 
-/// A loaded cubin. Each run starts from the variables' initial values.
+class Image;
+
+/// A loaded cubin. Each run starts from the variables' initial values. Code is decoded as runs reach it, so one
+/// program serves one thread at a time.
 class Program {
  public:
   /// Throws `std::runtime_error` if the bytes are no cubin for an architecture that we model.
@@ -88,7 +99,7 @@ class Program {
   Outcome run(const Launch& launch, const RunOptions& options = {}) const;
 
  private:
-  std::unique_ptr<struct Image> image_;
+  std::unique_ptr<Image> image_;
 };
 
 /// The first difference between the memory that two runs of one launch left, naming the element and both values.

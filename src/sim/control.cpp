@@ -1,0 +1,214 @@
+// Branches, calls, convergence and block barriers.
+#include <fmt/core.h>
+
+#include "sim/step.h"
+
+namespace ptxng::sim {
+namespace {
+
+/// Under the fixed schedule, waiting lanes give up on a yielding path after this many of its yields.
+constexpr uint32_t kPatience = 64;
+constexpr uint32_t kSeededPatience = 8;
+
+void jump(Step& step, LaneMask lanes, uint64_t address) {
+  if (lanes == 0) return;
+  if (address % mercury::kInstructionBytes != 0 || address >= step.device.kernel.code.size()) {
+    throw Stop{FaultKind::BadCode, fmt::format("{:#x} is no instruction's address", address), firstLane(lanes)};
+  }
+  step.unsettled |= lanes != step.path.lanes;
+  step.warp.split(step.path, lanes).next = static_cast<uint32_t>(address);
+}
+
+/// The lanes that pass both the guard and the predicate operand.
+LaneMask takers(const Step& step) { return step.lanes & step.predicate(0); }
+
+uint64_t targetOf(const Step& step) {
+  const Operand& operand = step.op.value(step.op.valueCount - 1);
+  if (operand.kind == OperandKind::Target) return operand.value;
+  if (operand.kind != OperandKind::Imm) unmodelled("this kind of target");
+  return step.path.next + int64_t{static_cast<int32_t>(operand.value)};
+}
+
+void branch(Step& step) {
+  LaneMask lanes = takers(step);
+  if (step.has(Mod::DIV) || step.has(Mod::CONV)) {
+    // The whole path goes one way, by whether the lanes that pass the guard are just the named ones.
+    const LaneMask named = step.op.valueCount > 1 ? step.bits(0)[0] : kAllLanes;
+    const bool converged = lanes == (named & step.warp.alive);
+    if (converged) step.path.named = named;
+    lanes = converged == step.has(Mod::CONV) ? step.path.lanes : 0;
+  } else if (step.has(Mod::U)) {
+    lanes = (step.has(Mod::ANY) ? lanes != 0 : lanes == step.path.lanes) ? step.path.lanes : 0;
+  }
+  jump(step, lanes, targetOf(step));
+}
+
+/// BRX, CALL and RET go to their target plus the register pair that they may have.
+void branchRelative(Step& step) {
+  const uint64_t base = targetOf(step);
+  if (step.op.valueCount == 1) return jump(step, takers(step), base);
+  const WideLanes offsets = step.rawWide(0);
+  for (LaneMask rest = takers(step); rest != 0;) {
+    const uint64_t offset = offsets[firstLane(rest)];
+    const LaneMask group = rest & step.lanesWhere([&](uint32_t lane) { return offsets[lane] == offset; });
+    jump(step, group, base + offset);
+    rest &= ~group;
+  }
+}
+
+void exitThreads(Step& step) {
+  const LaneMask lanes = takers(step);
+  step.path.lanes &= ~lanes;
+  step.warp.alive &= ~lanes;
+  step.unsettled = true;
+  if (step.warp.alive != 0) return;
+  --step.warp.block.liveWarps;
+  step.warp.block.openBarriers();
+}
+
+Path& blockLanes(Step& step, LaneMask lanes, Wait wait) {
+  Path& path = step.warp.split(step.path, lanes);
+  path.wait = wait;
+  path.waitingAt = &step.op;
+  step.unsettled = true;
+  return path;
+}
+
+uint32_t convergenceBarrier(const Step& step) {
+  for (const Operand& operand : step.op.instruction.operands) {
+    if (operand.kind == OperandKind::Barrier && operand.reg < target::kBarrierRegisterCount) return operand.reg;
+  }
+  unmodelled("this form");
+}
+
+void startRegion(Step& step) {
+  const LaneMask lanes = takers(step);
+  Lanes& views = step.warp.convergence.at(convergenceBarrier(step));
+  forLanes(lanes, [&](uint32_t lane) { views[lane] = lanes; });
+}
+
+void endRegion(Step& step) {
+  const LaneMask lanes = takers(step);
+  if (lanes == 0) return;
+  const uint32_t barrier = convergenceBarrier(step);
+  const Lanes& views = step.warp.convergence.at(barrier);
+  const LaneMask strangers = lanes & step.lanesWhere([&](uint32_t lane) { return !hasLane(views[lane], lane); });
+  if (strangers != 0) throw Stop{FaultKind::BadCode, "the lane has run no BSSY for this barrier", firstLane(strangers)};
+  blockLanes(step, lanes, Wait::Rejoin).barrier = barrier;
+}
+
+void leaveRegion(Step& step) {
+  step.warp.leave(convergenceBarrier(step), takers(step));
+  step.unsettled = true;
+}
+
+void moveBarrier(Step& step) {
+  Lanes& views = step.warp.convergence.at(convergenceBarrier(step));
+  Lanes values{};
+  if (step.op.instruction.def(0).kind == OperandKind::Gpr && step.op.instruction.defCount != 0) {
+    step.write(views);
+    if (!step.has(Mod::CLEAR)) return;
+  } else {
+    values = step.bits(step.op.valueCount - 1);
+  }
+  forLanes(step.lanes, [&](uint32_t lane) { views[lane] = values[lane]; });
+}
+
+void syncWarp(Step& step) {
+  Lanes masks;
+  masks.fill(kAllLanes);
+  if (!step.has(Mod::ALL)) masks = step.bits(0);
+  for (LaneMask rest = takers(step); rest != 0;) {
+    const LaneMask named = masks[firstLane(rest)];
+    const LaneMask group = rest & step.lanesWhere([&](uint32_t lane) { return masks[lane] == named; });
+    if ((group & ~named) != 0) {
+      throw Stop{FaultKind::AbsentLane, fmt::format("the lane is not in its own mask {:#x}", named),
+                 firstLane(group & ~named)};
+    }
+    blockLanes(step, group, Wait::WarpSync).named = named;
+    rest &= ~group;
+  }
+}
+
+void endCollective(Step& step) { step.path.partners = 0; }
+
+void yieldTurn(Step& step) {
+  step.unsettled = true;
+  if (step.warp.waitingLanes(Wait::Rejoin) == 0) return;
+  step.yielded = step.device.options.fixedSchedule ? ++step.warp.yields % kPatience == 0
+                                                   : step.device.schedule.below(kSeededPatience) == 0;
+}
+
+void blockBarrier(Step& step) {
+  Warp& warp = step.warp;
+  const LaneMask earlier = warp.waitingLanes(Wait::Gather);
+  if ((earlier & ~step.path.partners) != 0) {
+    throw Stop{FaultKind::AbsentLane,
+               fmt::format("lanes {:#x} reach a barrier apart from lanes {:#x}", step.lanes, earlier)};
+  }
+  const uint32_t lane = firstLane(step.lanes);
+  Arrival arrival = {.barrier = step.bits(0)[lane] & 0xf, .waits = !step.has(Mod::ARV)};
+  if (step.op.valueCount > 1) {
+    // With two registers, one holds both: the barrier in its low half and the count in its high half.
+    const bool packed = step.op.value(0).kind == OperandKind::Gpr && step.op.value(1).kind == OperandKind::Gpr;
+    arrival.threads = step.bits(1)[lane] >> (packed ? 16 : 0) & 0xfff;
+  }
+  if (arrival.threads % kLaneCount != 0) throw Stop{FaultKind::BadCode, "the thread count is no multiple of 32"};
+  if (arrival.barrier >= step.device.kernel.barrierCount) {
+    throw Stop{FaultKind::BadCode, fmt::format("barrier {} is used, but the kernel declares {}", arrival.barrier,
+                                               step.device.kernel.barrierCount)};
+  }
+  arrival.votes = (earlier != 0 ? warp.arrival.votes : 0) | (step.has(Mod::RED) ? takers(step) : 0);
+  warp.arrival = arrival;
+  blockLanes(step, step.lanes, Wait::Gather);
+}
+
+void readBarrierResult(Step& step) {
+  if (!step.has(Mod::RESULT)) unmodelled("this form");
+  step.compute([&](uint32_t) { return step.warp.barrierVotes; });
+  step.writePredicate(0, step.warp.barrierVerdict ? kAllLanes : 0);
+}
+
+void waitForScoreboard(Step& step) {
+  const Op& op = step.op;
+  if (op.valueCount < 2 || op.value(0).kind != OperandKind::Scoreboard) unmodelled("this form");
+  step.warp.scoreboards.wait(1U << op.value(0).reg, static_cast<uint32_t>(op.value(1).value));
+  if (op.valueCount > 2) step.warp.scoreboards.wait(static_cast<uint32_t>(op.value(2).value));
+}
+
+void trap(Step& step) { throw Stop{FaultKind::Trap, "the kernel trapped", firstLane(step.lanes)}; }
+
+/// Memory is sequentially consistent here, so fences and cache operations have nothing left to do.
+void alreadyOrdered(Step&) {}
+
+constexpr std::array<Semantics, 23> kControlSemantics = {{
+    {Mnemonic::BRA, branch, "DIV CONV U ANY"},
+    {Mnemonic::BRX, branchRelative, ""},
+    {Mnemonic::BRXU, branchRelative, ""},
+    {Mnemonic::CALL, branchRelative, "REL NOINC"},
+    {Mnemonic::RET, branchRelative, "REL NODEC"},
+    {Mnemonic::EXIT, exitThreads, ""},
+    {Mnemonic::BSSY, startRegion, ""},
+    {Mnemonic::BSYNC, endRegion, ""},
+    {Mnemonic::BREAK, leaveRegion, ""},
+    {Mnemonic::BMOV, moveBarrier, "32 CLEAR", Unit::Other},
+    {Mnemonic::WARPSYNC, syncWarp, "ALL COLLECTIVE EXCLUSIVE"},
+    {Mnemonic::ENDCOLLECTIVE, endCollective, ""},
+    {Mnemonic::YIELD, yieldTurn, ""},
+    {Mnemonic::NANOSLEEP, yieldTurn, ""},
+    {Mnemonic::BAR, blockBarrier, "SYNC ARV RED POPC AND OR DEFER_BLOCKING"},
+    {Mnemonic::B2R, readBarrierResult, "RESULT", Unit::Other},
+    {Mnemonic::DEPBAR, waitForScoreboard, "LE"},
+    {Mnemonic::BPT, trap, "TRAP INT"},
+    {Mnemonic::NOP, alreadyOrdered, ""},
+    {Mnemonic::MEMBAR, alreadyOrdered, "ALL SC CTA SM GPU SYS VC"},
+    {Mnemonic::ERRBAR, alreadyOrdered, ""},
+    {Mnemonic::CGAERRBAR, alreadyOrdered, ""},
+    {Mnemonic::CCTL, alreadyOrdered, "IVALL E PF1 PF2", Unit::Global},
+}};
+
+}  // namespace
+
+std::span<const Semantics> controlSemantics() { return kControlSemantics; }
+
+}  // namespace ptxng::sim

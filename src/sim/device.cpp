@@ -1,0 +1,220 @@
+#include "sim/device.h"
+
+#include <fmt/core.h>
+#include <llvm/BinaryFormat/ELF.h>
+#include <llvm/Support/MathExtras.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace ptxng::sim {
+namespace {
+
+constexpr uint32_t kStackTop = 0xfffdc0;
+constexpr uint32_t kStackMove = 0x12340;
+/// For a recursive kernel, whose need the file cannot state.
+constexpr uint32_t kUnboundedStackBytes = 16 << 10;
+constexpr uint32_t kMaxStackBytes = 512 << 10;
+constexpr uint32_t kMaxBlockThreads = 1024;
+constexpr uint64_t kMaxSharedBytes = 228 << 10;
+constexpr uint64_t kMaxVariableBytes = uint64_t{1} << 31;
+
+// More of bank 0, as ptxas's code reads it on sm_90.
+constexpr uint32_t kReservedSharedSlot = 0x114;
+constexpr uint32_t kExplicitClusterSlot = 0x140;
+constexpr uint32_t kClusterSizeSlot = 0x144;
+constexpr uint32_t kClusterSizeInverseSlot = 0x150;
+constexpr uint32_t kClusterCountSlot = 0x15c;
+constexpr uint32_t kClusterBlocksSlot = 0x188;
+constexpr uint32_t kParameterWindowSlot = 0x198;
+constexpr uint32_t kEnvironmentRegisterCount = 32;
+
+template <typename... Args>
+void require(bool condition, fmt::format_string<Args...> text, Args&&... args) {
+  if (!condition) throw Stop{FaultKind::BadLaunch, fmt::format(text, std::forward<Args>(args)...)};
+}
+
+uint64_t product(const cubin::Dim3& size) { return uint64_t{size[0]} * size[1] * size[2]; }
+
+}  // namespace
+
+Device::Device(Image& image, const cubin::Kernel& kernel, const Launch& launch, const RunOptions& options)
+    : target(image.target()),
+      kernel(kernel),
+      launch(launch),
+      options(options),
+      code(image.code(kernel)),
+      memory(options.endlessMemory),
+      schedule(options.seed),
+      garbage(~options.garbageSeed),
+      stackTop(kStackTop - (options.moveStack ? kStackMove : 0)),
+      stackBytes(kernel.stackSize == ~0U ? kUnboundedStackBytes + kernel.frameSize : kernel.stackSize),
+      sharedBytes(std::max<uint64_t>(kernel.sharedBytes, target.reservedSharedBytes) + launch.dynamicSharedBytes) {
+  checkLaunch();
+  if (image.file().type() != llvm::ELF::ET_EXEC) unmodelled("an object that is not linked");
+  if (!kernel.text->relocations.empty()) unmodelled("a relocation in code");
+  if (kernel.blocksPerCluster && product(*kernel.blocksPerCluster) > 1) unmodelled("a cluster of several blocks");
+  for (size_t bank = 0; bank < banks_.size(); ++bank) {
+    const cubin::Section* section = kernel.constantBanks.at(bank);
+    // The driver writes all of bank 0 itself; what the file holds there does not reach the kernel.
+    const cubin::Bytes bytes = section == nullptr ? cubin::Bytes() : section->data;
+    if (section == nullptr && bank != target::kParameterBank && bank != target::kUserConstantBank) continue;
+    banks_.at(bank) = &memory.allocate(fmt::format("constant bank {}", bank), {bytes.begin(), bytes.end()}, 1 << 20);
+    banks_.at(bank)->writable = false;
+  }
+  loadVariables(image.file());
+  fillParameterBank();
+}
+
+void Device::checkLaunch() const {
+  const Dim3& block = launch.block;
+  const uint64_t limit = kernel.maxThreads ? product(*kernel.maxThreads) : kMaxBlockThreads;
+  require(std::max({block.x, block.y, block.z}) <= kMaxBlockThreads && block.count() != 0 &&
+              block.count() <= std::min<uint64_t>(limit, kMaxBlockThreads),
+          "a block of {} threads is outside 1 to {}", block.count(), limit);
+  require(launch.grid.count() != 0 && launch.grid.y <= 0xffff && launch.grid.z <= 0xffff, "the grid's size is illegal");
+  require(!kernel.requiredThreads || *kernel.requiredThreads == cubin::Dim3{block.x, block.y, block.z},
+          "the kernel requires another block size");
+  require(kernel.registerCount <= target.maxRegisters &&
+              block.count() <= uint64_t{target.residentWarps(kernel.registerCount)} * kLaneCount,
+          "{} threads with {} registers each do not fit on an SM", block.count(), kernel.registerCount);
+  require(kernel.sharedBytes <= kMaxSharedBytes && sharedBytes <= kMaxSharedBytes,
+          "{} bytes of shared memory do not fit on an SM", sharedBytes);
+  require(stackBytes <= kMaxStackBytes, "a stack of {} bytes is too large", stackBytes);
+  require(launch.arguments.size() == kernel.parameters.size(), "the kernel takes {} arguments, not {}",
+          kernel.parameters.size(), launch.arguments.size());
+  for (size_t index = 0; index < kernel.parameters.size(); ++index) {
+    const Argument& argument = launch.arguments[index];
+    const size_t size = argument.isBuffer ? sizeof(uint64_t) : argument.bytes.size();
+    require(size == kernel.parameters[index].size, "parameter {} has {} bytes, not {}", index,
+            kernel.parameters[index].size, size);
+  }
+}
+
+void Device::loadVariables(const cubin::File& file) {
+  for (const cubin::Symbol& symbol : file.symbols()) {
+    const cubin::Section* section = symbol.section;
+    if (section == nullptr || symbol.type == llvm::ELF::STT_SECTION || !section->name.starts_with(".nv.global"))
+      continue;
+    require(symbol.value <= section->size && symbol.size <= std::min(section->size - symbol.value, kMaxVariableBytes),
+            "variable {} does not fit its section", symbol.name);
+    std::vector<uint8_t> bytes(symbol.size);
+    if (!section->data.empty()) std::ranges::copy(section->data.subspan(symbol.value, symbol.size), bytes.begin());
+    const uint64_t alignment = std::max<uint64_t>(section->alignment, 256);
+    variables_.push_back(
+        {&symbol, &memory.allocate(fmt::format("variable {}", symbol.name), std::move(bytes), alignment)});
+  }
+  for (Variable& variable : variables_) {
+    relocate(file, *variable.symbol->section, variable.symbol->value, variable.allocation->bytes);
+    variable.initial = variable.allocation->bytes;
+  }
+  for (size_t bank = 1; bank < banks_.size(); ++bank) {
+    if (kernel.constantBanks.at(bank) != nullptr)
+      relocate(file, *kernel.constantBanks.at(bank), 0, banks_.at(bank)->bytes);
+  }
+}
+
+/// Patches `bytes`, which are those of `section` from `start` on.
+void Device::relocate(const cubin::File& file, const cubin::Section& section, uint64_t start,
+                      std::span<uint8_t> bytes) {
+  for (const cubin::Relocation& relocation : section.relocations) {
+    if (relocation.offset < start || relocation.offset - start >= bytes.size()) continue;
+    const bool generic = relocation.type == cubin::RelocationType::Generic64;
+    if (!generic && relocation.type != cubin::RelocationType::Address64) {
+      unmodelled(fmt::format("relocation type {}", static_cast<uint32_t>(relocation.type)));
+    }
+    const cubin::Symbol& symbol = file.symbols()[relocation.symbol];
+    // Variables are in the order of their symbols.
+    const auto variable = std::ranges::lower_bound(variables_, &symbol, {}, &Variable::symbol);
+    uint64_t address = symbol.value;
+    if (variable != variables_.end() && variable->symbol == &symbol) {
+      address = variable->allocation->address;
+    } else if (symbol.section != nullptr && symbol.section == kernel.constantBanks[target::kUserConstantBank]) {
+      address += generic ? banks_[target::kUserConstantBank]->address : 0;
+    } else {  // Functions and the driver's services get an address that faults if it is ever used.
+      address = memory.allocate(fmt::format("symbol {}", symbol.name), {}).address;
+    }
+    require(relocation.offset - start + sizeof address <= bytes.size(), "a relocation overruns {}", section.name);
+    address += relocation.addend;
+    std::memcpy(&bytes[relocation.offset - start], &address, sizeof address);
+  }
+}
+
+void Device::fillParameterBank() {
+  const target::ConstantBankLayout& layout = target.constants;
+  Allocation& bank = *banks_[target::kParameterBank];
+  require(kernel.parameters.empty() || kernel.parameterBase == layout.parameters, "the parameters start at {:#x}",
+          kernel.parameterBase);
+  require(kernel.parameterBytes <= 0xffff, "the parameters are too large");
+  bank.bytes.resize(layout.parameters + llvm::alignTo(kernel.parameterBytes, 8));
+  fillWithGarbage(bank.bytes.data(), bank.bytes.size());
+  const auto put = [&](uint32_t offset, const auto& value) {
+    std::memcpy(&bank.bytes[offset], &value, sizeof value);
+    for (uint32_t at = 0; at < sizeof value; at += 4) driverWords_.set((offset + at) / 4);
+  };
+  put(layout.blockSize, launch.block);
+  put(layout.gridSize, launch.grid);
+  put(layout.localWindow, kLocalWindow);
+  put(layout.stackPointer, stackTop);
+  put(layout.dynamicSharedSize, launch.dynamicSharedBytes);
+  put(layout.gridId, uint64_t{1});
+  put(layout.environmentRegisters, std::array<uint32_t, kEnvironmentRegisterCount>{});
+  put(layout.constantWindow, banks_[target::kUserConstantBank]->address);
+  put(layout.multiprocessorCount, kMultiprocessorCount);
+  put(layout.globalDescriptor, kGlobalDescriptor);
+  put(kReservedSharedSlot, target.reservedSharedBytes);
+  put(kExplicitClusterSlot, uint32_t{0});
+  put(kClusterSizeSlot, Dim3{});
+  put(kClusterSizeInverseSlot, std::array{1.0F, 1.0F, 1.0F});
+  put(kClusterCountSlot, launch.grid);
+  put(kClusterBlocksSlot, uint32_t{1});
+  put(kParameterWindowSlot, bank.address + layout.parameters);
+
+  for (size_t index = 0; index < launch.arguments.size(); ++index) {
+    const Argument& argument = launch.arguments[index];
+    const cubin::Parameter& parameter = kernel.parameters[index];
+    require(uint64_t{parameter.offset} + parameter.size <= kernel.parameterBytes, "parameter {} is misplaced", index);
+    const void* value = argument.bytes.data();
+    if (argument.isBuffer) {
+      value = &buffers_.emplace_back(&memory.allocate(fmt::format("argument {}", index), argument.bytes))->address;
+    }
+    if (parameter.size != 0) std::memcpy(&bank.bytes[layout.parameters + parameter.offset], value, parameter.size);
+  }
+}
+
+const uint8_t* Device::constant(uint32_t bank, uint32_t offset, uint32_t size, uint32_t lane) const {
+  const Allocation* allocation = bank < banks_.size() ? banks_[bank] : nullptr;
+  if (allocation == nullptr || offset % size != 0 || uint64_t{offset} + size > allocation->bytes.size()) {
+    throw Stop{FaultKind::BadAddress,
+               fmt::format("{} bytes at c[{:#x}][{:#x}] are misaligned or outside the bank", size, bank, offset), lane};
+  }
+  if (bank == target::kParameterBank && offset < target.constants.parameters && !driverWords_[offset / 4]) {
+    unmodelled(fmt::format("the driver's value at c[0x0][{:#x}]", offset));
+  }
+  return &allocation->bytes[offset];
+}
+
+void Device::fillWithGarbage(void* start, size_t size) {
+  auto* bytes = static_cast<uint8_t*>(start);
+  for (; size >= sizeof(uint64_t); size -= sizeof(uint64_t), bytes += sizeof(uint64_t)) {
+    const uint64_t word = garbage.next();
+    std::memcpy(bytes, &word, sizeof word);
+  }
+  std::fill_n(bytes, size, static_cast<uint8_t>(garbage.next()));
+}
+
+void Device::collect(Outcome& outcome) {
+  auto buffer = buffers_.begin();
+  for (const Argument& argument : launch.arguments) {
+    outcome.arguments.push_back({argument.isBuffer, argument.type});
+    outcome.arguments.back().bytes = argument.isBuffer ? std::move((*buffer++)->bytes) : std::vector(argument.bytes);
+  }
+  for (Variable& variable : variables_) {
+    Allocation& allocation = *variable.allocation;
+    if (allocation.bytes == variable.initial) continue;
+    outcome.regions.push_back({allocation.name, std::move(allocation.bytes), std::move(variable.initial)});
+  }
+  memory.reportPages(outcome);
+}
+
+}  // namespace ptxng::sim

@@ -1,0 +1,64 @@
+// What all threads of a launch share: what the driver would set up from the cubin and the launch.
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <span>
+#include <vector>
+
+#include "sim/global_memory.h"
+#include "sim/image.h"
+#include "sim/random.h"
+
+namespace ptxng::sim {
+
+/// The generic windows. Shared memory's starts on a multiple of 4 GiB, since code knows only its upper half.
+inline constexpr uint64_t kSharedWindow = 0x0000'3f10'0000'0000;
+inline constexpr uint64_t kLocalWindow = 0x0000'3f20'0500'0000;
+inline constexpr uint64_t kWindowBytes = 1 << 24;
+/// Stands for the driver's descriptor of global memory, whose bits are unpublished.
+inline constexpr uint64_t kGlobalDescriptor = 0x0de5'c000'0000'de5c;
+inline constexpr uint32_t kMultiprocessorCount = 132;
+
+class Device {
+ public:
+  /// Throws `Stop` if the launch does not fit the kernel.
+  Device(Image& image, const cubin::Kernel& kernel, const Launch& launch, const RunOptions& options);
+
+  /// Throws `Stop` unless the bank has these bytes.
+  const uint8_t* constant(uint32_t bank, uint32_t offset, uint32_t size, uint32_t lane) const;
+  void fillWithGarbage(void* start, size_t size);
+  /// Moves the buffers and the changed variables into `outcome`.
+  void collect(Outcome& outcome);
+
+  const target::Target& target;
+  const cubin::Kernel& kernel;
+  const Launch& launch;
+  const RunOptions& options;
+  Code& code;
+  GlobalMemory memory;
+  Random schedule;
+  Random garbage;
+  uint32_t stackTop;
+  uint32_t stackBytes;
+  uint64_t sharedBytes;  ///< With the reserved start.
+
+ private:
+  struct Variable {
+    const cubin::Symbol* symbol;
+    Allocation* allocation;
+    std::vector<uint8_t> initial;
+  };
+
+  void checkLaunch() const;
+  void loadVariables(const cubin::File& file);
+  void relocate(const cubin::File& file, const cubin::Section& section, uint64_t start, std::span<uint8_t> bytes);
+  void fillParameterBank();
+
+  std::array<Allocation*, cubin::kConstantBankCount> banks_{};
+  std::bitset<1024> driverWords_;  ///< The words below the parameters whose meaning is known.
+  std::vector<Allocation*> buffers_;
+  std::vector<Variable> variables_;
+};
+
+}  // namespace ptxng::sim

@@ -1,0 +1,209 @@
+// Decides which block, warp and path runs next, and issues its instructions.
+#include "sim/emulator.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "sim/step.h"
+
+namespace ptxng::sim {
+namespace {
+
+/// Blocks start in order and this many interleave, so one may wait for its neighbours.
+constexpr size_t kConcurrentBlocks = 16;
+constexpr uint32_t kFixedTurn = 256;
+
+class Scheduler {
+ public:
+  explicit Scheduler(Device& device) : device_(device), model_(residentBlocks(device)) {}
+
+  void run() {
+    const uint64_t total = device_.launch.grid.count();
+    for (uint64_t started = 0; started < total || !blocks_.empty();) {
+      while (started < total && blocks_.size() < kConcurrentBlocks) {
+        blocks_.push_back(std::make_unique<Block>(device_, started++));
+      }
+      const size_t choice = pick(blocks_.size(), blockTurn_);
+      Block& block = *blocks_[choice];
+      runTurn(block);
+      if (block.liveWarps != 0) continue;
+      for (const Warp& warp : block.warps) model_.addWarp(warp.clock);
+      model_.endBlock();
+      warp_ = nullptr;
+      blocks_.erase(blocks_.begin() + static_cast<ptrdiff_t>(choice));
+    }
+  }
+
+  std::string describe(const Stop& stop) const {
+    if (warp_ == nullptr) return stop.cause;
+    const std::string who = stop.lane < kLaneCount ? fmt::format("thread {}", warp_->index * kLaneCount + stop.lane)
+                                                   : fmt::format("warp {}", warp_->index);
+    return fmt::format("{:#06x} `{}`, block {}, {}: {}", address_, device_.code.text(address_), warp_->block.number,
+                       who, stop.cause);
+  }
+  uint64_t instructions() const { return instructions_; }
+  uint64_t cycles() const { return model_.cycles(); }
+
+ private:
+  static uint32_t residentBlocks(const Device& device) {
+    constexpr uint64_t kSharedPerSm = 228 << 10;
+    const uint64_t warps = (device.launch.block.count() + kLaneCount - 1) / kLaneCount;
+    return static_cast<uint32_t>(std::min({device.target.residentWarps(device.kernel.registerCount) / warps,
+                                           kSharedPerSm / device.sharedBytes, uint64_t{device.target.maxBlocksPerSm}}));
+  }
+
+  size_t pick(size_t count, uint64_t& turn) {
+    return device_.options.fixedSchedule ? turn++ % count : device_.schedule.below(count);
+  }
+
+  /// Gives each warp of the block that can run one turn; the seeded order skips some, so that others run far ahead.
+  void runTurn(Block& block) {
+    const bool fixed = device_.options.fixedSchedule;
+    const size_t first = fixed ? 0 : device_.schedule.below(block.warps.size());
+    bool live = false;
+    for (size_t i = 0; i < block.warps.size(); ++i) {
+      Warp& warp = block.warps[(first + i) % block.warps.size()];
+      if (warp.waitingLanes(Wait::None) == 0) continue;
+      if (!live || fixed || device_.schedule.below(2) == 0) runWarp(warp);
+      live = true;
+    }
+    if (!live) reportDeadlock(block);
+  }
+
+  void runWarp(Warp& warp) {
+    const bool fixed = device_.options.fixedSchedule;
+    warp_ = &warp;
+    // Paths take turns in a ring; the seeded order starts anywhere in it.
+    if (warp.paths.size() > 1) {
+      std::ranges::rotate(warp.paths, warp.paths.begin() + (fixed ? 1 : device_.schedule.below(warp.paths.size())));
+    }
+    Path* path = &*std::ranges::find(warp.paths, Wait::None, &Path::wait);
+    for (uint32_t turn = fixed ? kFixedTurn : 1 + device_.schedule.below(2U << device_.schedule.below(9)); turn != 0;
+         --turn) {
+      if (!issue(warp, *path)) return;
+    }
+  }
+
+  /// Whether the path can simply go on.
+  bool issue(Warp& warp, Path& path) {
+    address_ = path.next;
+    if (instructions_ == device_.options.stepBudget) {
+      throw Stop{FaultKind::StepBudget, fmt::format("still running after {} instructions", instructions_)};
+    }
+    ++instructions_;
+    const Op& op = device_.code.at(path.next);
+    path.next += mercury::kInstructionBytes;
+    warp.clock.issue(op);
+    if (op.instruction.control.waitMask != 0) warp.scoreboards.wait(op.instruction.control.waitMask);
+
+    const LaneMask reached = path.lanes;
+    Step step(warp, path, op, reached);
+    const LaneMask enabled = step.lanes &= step.predicate(op.instruction.guard);
+    warp.scoreboards.check(op, enabled);
+    if (enabled != 0) {
+      if (op.uniform) step.lanes &= -enabled;
+      op.semantics->execute(step);
+      if ((op.liveResults & ~step.written) != 0) unmodelled("one of this form's results");
+    }
+    if (op.semantics->unit != Unit::Fixed && !op.uniform) warp.scoreboards.issue(op, enabled);
+    if (device_.options.trace) trace(warp, op, reached, enabled);
+    if (step.yielded) warp.yield(reached);
+    if (step.unsettled) warp.settle();
+    return !step.unsettled && !step.yielded;
+  }
+
+  void trace(const Warp& warp, const Op& op, LaneMask reached, LaneMask enabled) const {
+    const uint64_t threads = device_.launch.block.count();
+    const uint64_t thread = device_.options.traceThread % threads;
+    const uint32_t lane = thread % kLaneCount;
+    if (warp.block.number != device_.options.traceThread / threads || warp.index != thread / kLaneCount ||
+        !hasLane(reached, lane)) {
+      return;
+    }
+    std::string line = fmt::format("{:04x} {:08x} {:<56}", op.address, reached, device_.code.text(op.address));
+    if (!hasLane(enabled, lane)) line += " (guarded off)";
+    for (uint32_t slot = 0; slot < op.writes.size() && hasLane(enabled, lane); ++slot) {
+      if (!op.writes[slot]) continue;
+      const uint32_t value = slot < kFirstUniformSlot     ? warp.registers[slot][lane]
+                             : slot < kFirstPredicateSlot ? warp.uniformRegisters[slot - kFirstUniformSlot]
+                             : slot < kFirstUniformPredicateSlot
+                                 ? warp.predicates[slot - kFirstPredicateSlot] >> lane & 1
+                                 : warp.uniformPredicates[slot - kFirstUniformPredicateSlot] & 1;
+      line += fmt::format(" {}={:#x}", registerName(slot), value);
+    }
+    device_.options.trace(line);
+  }
+
+  [[noreturn]] void reportDeadlock(const Block& block) {
+    constexpr size_t kMaxListed = 400;
+    std::string waits;
+    warp_ = nullptr;
+    for (const Warp& warp : block.warps) {
+      for (const Path& path : warp.paths) {
+        if (waits.size() > kMaxListed) break;
+        waits += fmt::format("; warp {} lanes {:#010x} at {:#06x} `{}`", warp.index, path.lanes,
+                             path.waitingAt->address, device_.code.text(path.waitingAt->address));
+      }
+    }
+    throw Stop{FaultKind::Deadlock, fmt::format("every thread of block {} waits{}", block.number, waits)};
+  }
+
+  Device& device_;
+  CycleModel model_;
+  std::vector<std::unique_ptr<Block>> blocks_;
+  uint64_t blockTurn_ = 0;
+  uint64_t instructions_ = 0;
+  const Warp* warp_ = nullptr;
+  uint32_t address_ = 0;
+};
+
+}  // namespace
+
+std::string_view spelling(FaultKind kind) {
+  constexpr std::array<std::string_view, 11> kNames = {
+      "unmodelled",  "bad launch",  "bad code",      "hazard",
+      "absent lane", "bad address", "outside frame", "outside shared memory",
+      "trap",        "deadlock",    "step budget"};
+  return kNames.at(static_cast<size_t>(kind));
+}
+
+Program::Program(std::string_view cubin) : image_(std::make_unique<Image>(cubin)) {}
+Program::Program(Program&&) noexcept = default;
+Program& Program::operator=(Program&&) noexcept = default;
+Program::~Program() = default;
+
+std::vector<KernelSignature> Program::kernels() const {
+  std::vector<KernelSignature> signatures;
+  for (const cubin::Kernel& kernel : image_->file().kernels()) {
+    if (!kernel.isEntry) continue;
+    KernelSignature& signature = signatures.emplace_back(KernelSignature{std::string(kernel.name)});
+    for (const cubin::Parameter& parameter : kernel.parameters) signature.parameterBytes.push_back(parameter.size);
+    if (const auto& size = kernel.requiredThreads) signature.requiredBlock = {(*size)[0], (*size)[1], (*size)[2]};
+    if (const auto& size = kernel.maxThreads) signature.maxThreads = (*size)[0] * (*size)[1] * (*size)[2];
+  }
+  return signatures;
+}
+
+Outcome Program::run(const Launch& launch, const RunOptions& options) const {
+  Outcome outcome;
+  std::optional<Device> device;
+  std::optional<Scheduler> scheduler;
+  try {
+    const cubin::Kernel* kernel = image_->file().findKernel(launch.kernel);
+    if (kernel == nullptr || !kernel->isEntry) throw Stop{FaultKind::BadLaunch, "the cubin has no such kernel"};
+    scheduler.emplace(device.emplace(*image_, *kernel, launch, options)).run();
+  } catch (const Stop& stop) {
+    outcome.fault = {stop.kind, fmt::format("{}: {}: {}", launch.kernel, spelling(stop.kind),
+                                            scheduler ? scheduler->describe(stop) : stop.cause)};
+  }
+  if (device && scheduler) {
+    device->collect(outcome);
+    outcome.instructions = scheduler->instructions();
+    outcome.cycles = scheduler->cycles();
+  }
+  return outcome;
+}
+
+}  // namespace ptxng::sim

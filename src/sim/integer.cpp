@@ -1,0 +1,207 @@
+// Integer arithmetic and comparisons.
+#include <llvm/Support/MathExtras.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "sim/step.h"
+
+namespace ptxng::sim {
+namespace {
+
+int64_t extend(uint64_t value, uint32_t bits, bool isSigned) {
+  return isSigned ? llvm::SignExtend64(value, bits)
+                  : static_cast<int64_t>(value & llvm::maskTrailingOnes<uint64_t>(bits));
+}
+
+/// How an adder's input is negated: inverted, with a carry in of its own unless the instruction is `.X`.
+struct AdderInput {
+  AdderInput(const Step& step, size_t index) {
+    const Operand& operand = step.op.value(index);
+    if (operand.absolute || operand.selector != Selector::None) unmodelled("this operand's modifier");
+    flip = operand.negate || operand.invert ? ~uint64_t{0} : 0;
+    carry = operand.negate && !step.has(Mod::X) ? 1 : 0;
+  }
+  uint64_t operator()(uint32_t value) const { return uint64_t{value ^ static_cast<uint32_t>(flip)} + carry; }
+
+  uint64_t flip;
+  uint32_t carry;
+};
+
+LaneMask carryIn(const Step& step, size_t index) { return step.has(Mod::X) ? step.predicate(index, 0) : 0; }
+
+/// An immediate is sign-extended.
+WideLanes wideAddend(const Step& step, size_t index) {
+  WideLanes values = step.rawWide(index);
+  if (step.op.value(index).kind == OperandKind::Imm) values.fill(extend(values[0], 32, true));
+  return values;
+}
+
+void addThreeWide(Step& step) {
+  if (step.has(Mod::X)) unmodelled("a 64-bit add with carry");
+  WideLanes sums{};
+  for (size_t index = 0; index < 3; ++index) {
+    const AdderInput input(step, index);
+    const WideLanes values = wideAddend(step, index);
+    forLanes(step.lanes, [&](uint32_t lane) { sums[lane] += (values[lane] ^ input.flip) + input.carry; });
+  }
+  step.writeWide(sums);
+}
+
+void addThree(Step& step) {
+  if (step.has(Mod::N64)) return addThreeWide(step);
+  const Lanes a = step.raw(0), b = step.raw(1), c = step.raw(2);
+  const AdderInput first(step, 0), second(step, 1), third(step, 2);
+  const LaneMask carryA = carryIn(step, 0), carryB = carryIn(step, 1);
+  LaneMask once = 0, twice = 0;
+  step.compute([&](uint32_t lane) {
+    const uint64_t sum =
+        first(a[lane]) + second(b[lane]) + third(c[lane]) + (carryA >> lane & 1) + (carryB >> lane & 1);
+    once |= static_cast<LaneMask>(sum >> 32 >= 1) << lane;
+    twice |= static_cast<LaneMask>(sum >> 32 >= 2) << lane;
+    return sum;
+  });
+  step.writePredicate(0, once);
+  step.writePredicate(1, twice);
+}
+
+void multiplyAdd(Step& step) {
+  const Lanes a = step.bits(0), b = step.bits(1);
+  const AdderInput addend(step, 2);
+  const LaneMask carry = carryIn(step, 0);
+  if (!step.has(Mod::WIDE) && !step.has(Mod::HI)) {
+    const Lanes c = step.raw(2);
+    return step.compute([&](uint32_t lane) { return a[lane] * b[lane] + addend(c[lane]) + (carry >> lane & 1); });
+  }
+  const WideLanes c = wideAddend(step, 2);
+  const bool isSigned = !step.has(Mod::U32);
+  const uint32_t shift = step.has(Mod::HI) ? 32 : 0;
+  LaneMask carryOut = 0;
+  step.computeWide(shift == 0, [&](uint32_t lane) {
+    const uint64_t product = static_cast<uint64_t>(extend(a[lane], 32, isSigned)) * extend(b[lane], 32, isSigned);
+    const uint64_t partial = product + (c[lane] ^ addend.flip);
+    const uint64_t sum = partial + addend.carry + (carry >> lane & 1);
+    carryOut |= static_cast<LaneMask>(partial < product || sum < partial) << lane;
+    return sum >> shift;
+  });
+  step.writePredicate(0, carryOut);
+}
+
+/// The first source's negation applies after the shift.
+void shiftAdd(Step& step) {
+  const bool high = step.has(Mod::HI), extended = step.has(Mod::SX32);
+  const Lanes a = step.raw(0), b = step.raw(1), c = high && !extended ? step.bits(2) : Lanes{};
+  const uint32_t shift = step.bits(step.op.valueCount - 1)[0] & 31;
+  const AdderInput first(step, 0), second(step, 1);
+  const LaneMask carry = carryIn(step, 0);
+  LaneMask carryOut = 0;
+  step.compute([&](uint32_t lane) {
+    const uint64_t pair = extended ? extend(a[lane], 32, true) : uint64_t{c[lane]} << 32 | a[lane];
+    const uint64_t sum =
+        first(static_cast<uint32_t>(pair << shift >> (high ? 32 : 0))) + second(b[lane]) + (carry >> lane & 1);
+    carryOut |= static_cast<LaneMask>(sum >> 32 != 0) << lane;
+    return sum;
+  });
+  step.writePredicate(0, carryOut);
+}
+
+void absoluteValue(Step& step) {
+  const Lanes a = step.bits(0);
+  step.compute([&](uint32_t lane) { return std::abs(extend(a[lane], 32, true)); });
+}
+
+void compareIntegers(Step& step) {
+  const Lanes a = step.bits(0), b = step.bits(1);
+  const uint32_t bias = step.has(Mod::U32) ? 0 : 1U << 31;
+  LaneMask test =
+      step.lanesWhere([&](uint32_t lane) { return (relate(a[lane] ^ bias, b[lane] ^ bias) & step.op.relations) != 0; });
+  if (step.has(Mod::EX)) {  // Where the high words are equal, the comparison of the low words decides.
+    const LaneMask equal = step.lanesWhere([&](uint32_t lane) { return a[lane] == b[lane]; });
+    test = (test & ~equal) | (step.predicate(1) & equal);
+  }
+  const LaneMask first = step.combine(test), second = step.combine(~test);
+  step.writePredicate(0, first);
+  step.writePredicate(1, second);
+}
+
+/// VIADD, VIMNMX and their relatives, on a word or on each of its halves.
+void addMinMax(Step& step) {
+  const Mnemonic mnemonic = step.op.instruction.mnemonic;
+  const bool adds = mnemonic == Mnemonic::VIADD || mnemonic == Mnemonic::VIADDMNMX;
+  const bool isSigned = !step.has(Mod::U32) && !step.has(Mod::U16x2);
+  const uint32_t bits = step.has(Mod::N16x2) || step.has(Mod::S16x2) || step.has(Mod::U16x2) ? 16 : 32;
+  const size_t count = step.op.valueCount;
+  const std::array sources = {step.raw(0), step.raw(1), count > 2 ? step.raw(2) : Lanes{}};
+  const LaneMask minimum = step.predicate(0);
+  const bool rectify = step.has(Mod::RELU);
+  step.compute([&](uint32_t lane) {
+    uint64_t word = 0;
+    for (uint32_t at = 0; at < 32; at += bits) {
+      int64_t result = 0;
+      for (size_t index = 0; index < count; ++index) {
+        const uint32_t part = sources.at(index)[lane] >> at;
+        const int64_t value = extend(step.op.value(index).negate ? -part : part, bits, isSigned);
+        if (index == 0 || (index == 1 && adds)) {
+          result = extend(result + value, bits, isSigned);
+        } else {
+          result = hasLane(minimum, lane) ? std::min(result, value) : std::max(result, value);
+        }
+      }
+      word |= extend(rectify ? std::max<int64_t>(result, 0) : result, bits, false) << at;
+    }
+    return word;
+  });
+}
+
+void absoluteDifference(Step& step) {
+  const Lanes a = step.bits(0), b = step.bits(1), c = step.bits(2);
+  const bool bytes = step.op.instruction.mnemonic == Mnemonic::VABSDIFF4;
+  const bool isSigned = !step.has(Mod::U32) && !step.has(Mod::U8);
+  const bool sums = !bytes || step.has(Mod::ACC);
+  const uint32_t bits = bytes ? 8 : 32;
+  step.compute([&](uint32_t lane) {
+    uint64_t result = sums ? c[lane] : 0;
+    for (uint32_t at = 0; at < 32; at += bits) {
+      result += std::abs(extend(a[lane] >> at, bits, isSigned) - extend(b[lane] >> at, bits, isSigned))
+                << (sums ? 0 : at);
+    }
+    return result;
+  });
+}
+
+void dotProduct(Step& step) {
+  using enum Mod;
+  const Lanes a = step.bits(0), b = step.bits(1), c = step.bits(2);
+  const Mod typeA = step.op.find({U8, S8, U16, S16}), typeB = step.op.find({U8, S8, U16, S16}, 1);
+  const uint32_t bitsA = step.has(N2A) ? 16 : 8, startB = step.has(HI) ? 16 : 0;
+  step.compute([&](uint32_t lane) {
+    int64_t sum = c[lane];
+    for (uint32_t i = 0; i < 32 / bitsA; ++i) {
+      sum += extend(a[lane] >> i * bitsA, bitsA, typeA == S8 || typeA == S16) *
+             extend(b[lane] >> (startB + 8 * i), 8, typeB == S8);
+    }
+    return sum;
+  });
+}
+
+constexpr std::array<Semantics, 13> kIntegerSemantics = {{
+    {Mnemonic::IADD3, addThree, "X 64"},
+    {Mnemonic::IMAD, multiplyAdd, "X U32 WIDE HI"},
+    {Mnemonic::LEA, shiftAdd, "X HI SX32"},
+    {Mnemonic::IABS, absoluteValue, ""},
+    {Mnemonic::ISETP, compareIntegers, "F LT EQ LE GT NE GE T U32 AND OR XOR EX"},
+    {Mnemonic::VIADD, addMinMax, "16x2"},
+    {Mnemonic::IMNMX, addMinMax, "U32"},
+    {Mnemonic::VIMNMX, addMinMax, "U32 S16x2 U16x2 RELU"},
+    {Mnemonic::VIMNMX3, addMinMax, "U32 S16x2 U16x2 RELU"},
+    {Mnemonic::VIADDMNMX, addMinMax, "U32 S16x2 U16x2 RELU"},
+    {Mnemonic::VABSDIFF, absoluteDifference, "U32"},
+    {Mnemonic::VABSDIFF4, absoluteDifference, "U8 ACC"},
+    {Mnemonic::IDP, dotProduct, "2A 4A LO HI U8 S8 U16 S16"},
+}};
+
+}  // namespace
+
+std::span<const Semantics> integerSemantics() { return kIntegerSemantics; }
+
+}  // namespace ptxng::sim

@@ -1,0 +1,143 @@
+// Loads and stores.
+#include <fmt/core.h>
+#include <llvm/Support/MathExtras.h>
+
+#include <cstring>
+
+#include "sim/access.h"
+
+namespace ptxng::sim {
+namespace {
+
+constexpr uint32_t kOffsetBits = 24;
+
+/// `createpolicy` makes words of this shape, which stand in for the descriptor.
+bool isCachePolicy(uint64_t descriptor) { return descriptor >> 60 == 1 && static_cast<uint32_t>(descriptor) == 0; }
+
+uint32_t accessBytes(const Op& op) {
+  if (op.has(Mod::U8) || op.has(Mod::S8)) return 1;
+  if (op.has(Mod::U16) || op.has(Mod::S16)) return 2;
+  return op.has(Mod::N64) ? 8 : op.has(Mod::N128) ? 16 : 4;
+}
+
+template <typename Locate>
+void loadFrom(Step& step, Locate locate) {
+  const uint32_t size = accessBytes(step.op);
+  const uint32_t words = (size + 3) / 4;
+  const bool isSigned = step.has(Mod::S8) || step.has(Mod::S16);
+  std::array<Lanes, 4> values{};
+  forLanes(step.lanes, [&](uint32_t lane) {
+    const uint8_t* bytes = locate(lane, size);
+    if (size < 4) {
+      const uint32_t value = size == 1 ? bytes[0] : bytes[0] | bytes[1] << 8;
+      values[0][lane] = isSigned ? llvm::SignExtend32(value, 8 * size) : value;
+      return;
+    }
+    for (size_t word = 0; word < words; ++word) std::memcpy(&values[word][lane], bytes + 4 * word, 4);
+  });
+  for (uint32_t word = 0; word < words; ++word) step.write(values[word], word);
+}
+
+template <Space kSpace>
+void load(Step& step) {
+  if (step.predicate(0) != kAllLanes) unmodelled("a load with a predicate operand");
+  const Access access(step, kSpace);
+  loadFrom(step, [&](uint32_t lane, uint32_t size) { return access.locate(lane, size, false); });
+}
+
+void loadConstant(Step& step) {
+  const Operand& source = step.op.value(0);
+  if (source.kind != OperandKind::Const) unmodelled("this form");
+  loadFrom(step, [&](uint32_t lane, uint32_t size) {
+    return step.device.constant(source.bank, step.constantOffset(source, lane), size, lane);
+  });
+}
+
+template <Space kSpace>
+void store(Step& step) {
+  const Access access(step, kSpace);
+  const uint32_t size = accessBytes(step.op);
+  const Operand& data = step.op.value(1);
+  if (data.kind != OperandKind::Gpr) unmodelled("this form");
+  forLanes(step.lanes, [&](uint32_t lane) {
+    uint8_t* bytes = access.locate(lane, size, true);
+    if (size < 4) std::memcpy(bytes, &step.reg(data.reg)[lane], size);
+    for (uint32_t at = 0; at + 4 <= size; at += 4) std::memcpy(bytes + at, &step.reg(data.reg, at / 4)[lane], 4);
+  });
+}
+
+/// Without clusters, the shared memory of the cluster (`.D`) is that of the block.
+void querySpace(Step& step) {
+  const Access access(step, Space::Generic);
+  const Space wanted = step.has(Mod::G) ? Space::Global : step.has(Mod::L) ? Space::Local : Space::Shared;
+  step.writePredicate(0, step.lanesWhere([&](uint32_t lane) { return access.spaceOf(lane) == wanted; }));
+}
+
+constexpr std::string_view kAccessModifiers =
+    "E U8 S8 U16 S16 64 128 STRONG CONSTANT MMIO PRIVATE CTA SM GPU SYS EF EL EU EN LU NA LTC64B LTC128B LTC256B";
+
+constexpr std::array<Semantics, 10> kMemorySemantics = {{
+    {Mnemonic::LD, load<Space::Generic>, kAccessModifiers, Unit::Global},
+    {Mnemonic::LDG, load<Space::Global>, kAccessModifiers, Unit::Global},
+    {Mnemonic::LDL, load<Space::Local>, kAccessModifiers, Unit::Global},
+    {Mnemonic::LDS, load<Space::Shared>, kAccessModifiers, Unit::Shared},
+    {Mnemonic::LDC, loadConstant, "U8 S8 U16 S16 64", Unit::Constant},
+    {Mnemonic::ST, store<Space::Generic>, kAccessModifiers, Unit::Global},
+    {Mnemonic::STG, store<Space::Global>, kAccessModifiers, Unit::Global},
+    {Mnemonic::STL, store<Space::Local>, kAccessModifiers, Unit::Global},
+    {Mnemonic::STS, store<Space::Shared>, kAccessModifiers, Unit::Shared},
+    {Mnemonic::QSPC, querySpace, "E G L S D", Unit::Global},
+}};
+
+}  // namespace
+
+Access::Access(const Step& step, Space space) : step_(step), space_(space) {
+  const Operand& operand = step.op.value(0);
+  if (operand.kind != OperandKind::Mem) unmodelled("this form");
+  const bool wide = space == Space::Generic || space == Space::Global;
+  if (wide && !step.has(Mod::E)) unmodelled("a global address of 32 bits");
+  if (operand.descriptor != mercury::kAbsent) {
+    const uint64_t descriptor = step.uniformPair(operand.descriptor);
+    if (descriptor != kGlobalDescriptor && !isCachePolicy(descriptor)) {
+      throw Stop{FaultKind::BadAddress,
+                 fmt::format("UR{} holds {:#x}, not the descriptor of global memory", operand.descriptor, descriptor)};
+    }
+  }
+  const uint64_t base = step.uniformPair(operand.ureg) + llvm::SignExtend64<kOffsetBits>(operand.value);
+  const Lanes& low = step.reg(operand.reg);
+  const Lanes& high = step.reg(operand.width == 2 ? operand.reg : mercury::kRZ, 1);
+  // Local addresses ignore their top byte, so the low half of a generic one will do.
+  const uint64_t mask = wide ? ~uint64_t{0} : space == Space::Local ? kWindowBytes - 1 : ~0U;
+  for (uint32_t lane = 0; lane < kLaneCount; ++lane)
+    addresses_[lane] = (base + (uint64_t{high[lane]} << 32 | low[lane])) & mask;
+}
+
+Space Access::spaceOf(uint32_t lane) const {
+  if (space_ != Space::Generic) return space_;
+  const uint64_t window = addresses_[lane] & ~(kWindowBytes - 1);
+  return window == kSharedWindow ? Space::Shared : window == kLocalWindow ? Space::Local : Space::Global;
+}
+
+uint8_t* Access::locate(uint32_t lane, uint32_t size, bool write) const {
+  const uint64_t address = addresses_[lane];
+  if ((address & (size - 1)) != 0) {
+    throw Stop{FaultKind::BadAddress, fmt::format("{:#x} is misaligned for {} bytes", address, size), lane};
+  }
+  Device& device = step_.device;
+  const Space space = spaceOf(lane);
+  if (space == Space::Global) return device.memory.locate(address, size, write, lane);
+  const uint64_t offset = space_ == Space::Generic ? address % kWindowBytes : address;
+  const bool shared = space == Space::Shared;
+  const uint64_t start = shared ? device.target.reservedSharedBytes : device.stackTop - device.stackBytes;
+  const uint64_t end = shared ? device.sharedBytes : device.stackTop;
+  if (offset < start || offset + size > end) {
+    throw Stop{shared ? FaultKind::OutsideShared : FaultKind::OutsideFrame,
+               fmt::format("{} bytes at {:#x} are not within {:#x} to {:#x}", size, offset, start, end), lane};
+  }
+  return shared ? &step_.warp.block.shared[offset]
+                : &step_.warp.stacks[size_t{lane} * device.stackBytes + offset - start];
+}
+
+std::span<const Semantics> memorySemantics() { return kMemorySemantics; }
+
+}  // namespace ptxng::sim

@@ -1,0 +1,65 @@
+// Special registers.
+#include <algorithm>
+
+#include "sim/step.h"
+
+namespace ptxng::sim {
+namespace {
+
+uint64_t threadIndex(const Step& step, uint32_t lane) { return step.warp.index * kLaneCount + lane; }
+
+struct SpecialRegister {
+  std::string_view name;
+  uint64_t (*read)(const Step&, uint32_t lane);
+};
+
+using StepRef = const Step&;
+
+constexpr std::array<SpecialRegister, 25> kSpecialRegisters = {{
+    {"SRZ", [](StepRef, uint32_t) -> uint64_t { return 0; }},
+    {"SR_TID.X", [](StepRef s, uint32_t lane) { return threadIndex(s, lane) % s.device.launch.block.x; }},
+    {"SR_TID.Y",
+     [](StepRef s, uint32_t lane) { return threadIndex(s, lane) / s.device.launch.block.x % s.device.launch.block.y; }},
+    {"SR_TID.Z",
+     [](StepRef s, uint32_t lane) { return threadIndex(s, lane) / s.device.launch.block.x / s.device.launch.block.y; }},
+    {"SR_CTAID.X", [](StepRef s, uint32_t) -> uint64_t { return s.warp.block.position.x; }},
+    {"SR_CTAID.Y", [](StepRef s, uint32_t) -> uint64_t { return s.warp.block.position.y; }},
+    {"SR_CTAID.Z", [](StepRef s, uint32_t) -> uint64_t { return s.warp.block.position.z; }},
+    {"SR_LANEID", [](StepRef, uint32_t lane) -> uint64_t { return lane; }},
+    {"SR_EQMASK", [](StepRef, uint32_t lane) -> uint64_t { return 1U << lane; }},
+    {"SR_LTMASK", [](StepRef, uint32_t lane) -> uint64_t { return ~(kAllLanes << lane); }},
+    {"SR_LEMASK", [](StepRef, uint32_t lane) -> uint64_t { return kAllLanes >> (31 - lane); }},
+    {"SR_GTMASK", [](StepRef, uint32_t lane) -> uint64_t { return ~(kAllLanes >> (31 - lane)); }},
+    {"SR_GEMASK", [](StepRef, uint32_t lane) -> uint64_t { return kAllLanes << lane; }},
+    {"SR_CgaCtaId", [](StepRef, uint32_t) -> uint64_t { return 0; }},
+    {"SR_CgaSize", [](StepRef, uint32_t) -> uint64_t { return 1; }},
+    {"SR_SWINHI", [](StepRef, uint32_t) { return kSharedWindow >> 32; }},
+    {"SR_SMEMSZ", [](StepRef s, uint32_t) { return (s.device.sharedBytes + 127) / 128 * 128; }},
+    {"SR_LMEMHIOFF", [](StepRef s, uint32_t) -> uint64_t { return s.device.stackTop - s.device.stackBytes; }},
+    {"SR_VIRTID", [](StepRef s, uint32_t lane) -> uint64_t { return s.warp.index << 8 | lane; }},
+    {"SR_VIRTCFG", [](StepRef s, uint32_t) -> uint64_t { return s.device.target.maxWarpsPerSm << 8 | kLaneCount; }},
+    {"SR_VIRTUALSMID", [](StepRef s, uint32_t) { return s.warp.block.number % kMultiprocessorCount; }},
+    {"SR_CLOCKLO", [](StepRef s, uint32_t) { return s.warp.clock.now; }},
+    {"SR_CLOCKHI", [](StepRef s, uint32_t) { return s.warp.clock.now >> 32; }},
+    {"SR_GLOBALTIMERLO", [](StepRef s, uint32_t) { return s.warp.clock.now; }},
+    {"SR_GLOBALTIMERHI", [](StepRef s, uint32_t) { return s.warp.clock.now >> 32; }},
+}};
+
+void readSpecial(Step& step) {
+  const auto* found = std::ranges::find(kSpecialRegisters, step.op.special, &SpecialRegister::name);
+  if (found == kSpecialRegisters.end()) unmodelled("this special register");
+  const bool wide = step.op.instruction.mnemonic == Mnemonic::CS2R && !step.has(Mod::N32);
+  step.computeWide(wide, [&](uint32_t lane) { return found->read(step, lane); });
+}
+
+constexpr std::array<Semantics, 3> kSpecialSemantics = {{
+    {Mnemonic::S2R, readSpecial, "", Unit::Other},
+    {Mnemonic::S2UR, readSpecial, "", Unit::Other},
+    {Mnemonic::CS2R, readSpecial, "32"},
+}};
+
+}  // namespace
+
+std::span<const Semantics> specialSemantics() { return kSpecialSemantics; }
+
+}  // namespace ptxng::sim

@@ -1,0 +1,108 @@
+// The state of blocks and warps, and the rules by which their lanes split, wait and rejoin.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "sim/cycle_model.h"
+#include "sim/device.h"
+#include "sim/scoreboard.h"
+
+namespace ptxng::sim {
+
+enum class Wait : uint8_t {
+  None,
+  Rejoin,    ///< At BSYNC, for the lanes of a convergence barrier.
+  WarpSync,  ///< For the lanes in `named`.
+  Gather,    ///< At BAR, for the rest of its warp.
+  Barrier,   ///< At BAR, for other warps.
+};
+
+/// Lanes that run together.
+struct Path {
+  LaneMask lanes = 0;
+  uint32_t next = 0;  ///< The address of its next instruction.
+  Wait wait = Wait::None;
+  const Op* waitingAt = nullptr;
+  uint32_t barrier = 0;  ///< The convergence barrier of `Wait::Rejoin`.
+  /// The lanes that the code last named for a warp operation.
+  LaneMask named = kAllLanes;
+  /// Inside WARPSYNC.COLLECTIVE: the lanes that take part from other addresses, and the values that they offer.
+  LaneMask partners = 0;
+  Lanes offered{};
+};
+
+/// What a warp brings to one of its block's barriers.
+struct Arrival {
+  uint32_t barrier = 0;
+  uint32_t threads = 0;  ///< 0 for all that have not exited.
+  LaneMask votes = 0;
+  bool waits = true;
+};
+
+struct Block;
+
+struct Warp {
+  Warp(Device& device, Block& block, uint32_t index);
+
+  /// Moves some lanes of `path` to a copy of it. References to paths stay valid until `settle`.
+  Path& split(Path& path, LaneMask lanes);
+  /// Lets every path go on whose wait is over, and joins those that belong together.
+  void settle();
+  /// Lets paths at a BSYNC go on without the lanes in `yielding`, as the hardware does to keep making progress.
+  void yield(LaneMask yielding);
+  /// Takes `lanes` out of a convergence barrier.
+  void leave(uint32_t barrier, LaneMask lanes);
+  LaneMask waitingLanes(Wait wait) const;
+
+  Device& device;
+  Block& block;
+  uint32_t index;
+  LaneMask alive;
+  std::vector<Path> paths;
+  std::vector<Lanes> registers;
+  std::array<LaneMask, 8> predicates{};
+  std::array<uint32_t, 64> uniformRegisters{};
+  std::array<LaneMask, 8> uniformPredicates{};  ///< All lanes or none.
+  /// Each lane's view of B0 to B15: the lanes that it is to rejoin.
+  std::array<Lanes, target::kBarrierRegisterCount> convergence{};
+  std::vector<uint8_t> stacks;
+  Scoreboards scoreboards;
+  WarpClock clock;
+  Arrival arrival;
+  uint32_t barrierVotes = 0;  ///< Of the last barrier, for B2R.
+  bool barrierVerdict = false;
+  uint32_t yields = 0;
+
+ private:
+  bool releaseRejoining(LaneMask excused);
+  bool releaseSyncing();
+  void resume(LaneMask lanes);
+  void shareCollectiveValues(LaneMask group);
+};
+
+struct Block {
+  Block(Device& device, uint64_t number);
+
+  void arrive(Warp& warp);
+  /// Opens the barriers that have all their warps.
+  void openBarriers();
+
+  struct Barrier {
+    uint32_t warps = 0;  ///< A bit for each that has arrived.
+    uint32_t arrivals = 0;
+    uint32_t threads = 0;
+    uint32_t votes = 0;
+    uint32_t voters = 0;
+  };
+
+  uint64_t number;
+  Dim3 position;
+  std::vector<uint8_t> shared;
+  std::vector<Warp> warps;
+  uint32_t liveWarps;
+  std::array<Barrier, 16> barriers{};
+};
+
+}  // namespace ptxng::sim
