@@ -278,6 +278,7 @@ void OperandChecker::check(Instr& instr, const ResolvedSpelling& spelling, uint3
   }
   if (instr.opcode == Opcode::Call) return checkCall(instr);
   const std::span<Operand> operands(body_.operandPool.data() + instr.firstOperand, instr.operandCount);
+  const Signature* gated = nullptr;
   for (const Signature& signature : spelling.signatures) {
     if (signature.operands.size() != operands.size()) continue;
     size_t at = 0;
@@ -288,16 +289,20 @@ void OperandChecker::check(Instr& instr, const ResolvedSpelling& spelling, uint3
       if (isPlain ? !hasType(rule.registerTypes, operand.type) : match(operand, rule) != Fault::None) break;
     }
     if (at < operands.size()) continue;
+    if (!signature.errors.empty()) {  // A later row may have an open gate.
+      if (gated == nullptr) gated = &signature;
+      continue;
+    }
     for (at = 0; at < operands.size(); ++at) {
       if (!operands[at].is(OperandKind::Register)) finish(operands[at], signature.operands[at]);
     }
-    for (const std::string& text : signature.errors) error(text);
     if (instr.space() == Space::Param && (instr.opcode == Opcode::Ld || instr.opcode == Opcode::St)) {
       checkParameterAccess(instr);
     }
     return;
   }
-  explain(operands);
+  if (gated == nullptr) return explain(operands);
+  for (const std::string& text : gated->errors) error(text);
 }
 
 }  // namespace ptxng::ptx

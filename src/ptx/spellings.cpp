@@ -233,8 +233,6 @@ void SpellingCache::fill(ResolvedSpelling& spelling, const Module& module) {
     spelling.errors.push_back(explainMismatch(forms, words, spelling.opcode));
     return;
   }
-  std::ranges::stable_partition(spelling.signatures,
-                                [](const Signature& signature) { return signature.errors.empty(); });
   checkCombinations(spelling, module);
 }
 
