@@ -52,7 +52,7 @@ class DistanceAnalysis {
       std::erase_if(state, [&](const RecentAccess& recent) { return recent.access.reg == access.reg; });
     }
     for (const Access& access : accesses) {
-      if (step.timing.scoreboarded && access.port != target::Port::Guard) continue;
+      if (step.isLate(access)) continue;
       const uint32_t horizon =
           measuring_ ? target::kDrainCycles : distances_.horizon(access.write, access.file, access.port);
       state.push_back({access, index, step.condition, 0, static_cast<uint8_t>(horizon)});
@@ -100,8 +100,9 @@ class DistanceAnalysis {
 
 }  // namespace
 
-void checkDistances(const Program& program, const Options& /*options*/, Report& report) {
-  const target::Distances& distances = program.target().timing().distances;
+void checkDistances(const Program& program, const Options& options, Report& report) {
+  const target::TimingModel& model = program.target().timing();
+  const target::Distances& distances = options.strict ? model.distances : model.required;
   const auto judge = [&](const Pair& pair) {
     const uint32_t needed = distances.between(pair.hazard, pair.first.file, pair.first.port, pair.second.port);
     if (pair.distance >= needed) return;

@@ -4,63 +4,76 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 
 #include "check/checks.h"
 
 namespace ptxng::check {
 namespace {
 
-std::string pairName(const Program& program, const Pair& pair, bool byMnemonic) {
-  static constexpr std::array<std::string_view, 4> kHazards = {"RAW", "WAR", "WAW", "WAW-guarded"};
-  static constexpr std::array<std::string_view, 5> kFiles = {"R", "UR", "P", "UP", "B"};
-  const auto side = [&](const Access& access, uint32_t step) {
-    if (!byMnemonic) return std::string(spelling(access.port));
-    return fmt::format("{}:{}", spelling(access.port), spelling(program[step].instruction.mnemonic));
-  };
-  return fmt::format("{} {} {} {}", kHazards[static_cast<size_t>(pair.hazard)],
-                     kFiles[static_cast<size_t>(pair.first.file)], side(pair.first, pair.firstStep),
-                     side(pair.second, pair.secondStep));
+std::string rowName(const Measurement& cell) {
+  static constexpr std::array<std::string_view, 4> kHazards = {"ReadAfterWrite", "WriteAfterRead", "WriteAfterWrite",
+                                                               "WriteAfterGuardedWrite"};
+  static constexpr std::array<std::string_view, 5> kFiles = {"Gpr", "UGpr", "Pred", "UPred", "Barrier"};
+  return fmt::format("{}, {}, {}", kHazards[static_cast<size_t>(cell.hazard)], kFiles[static_cast<size_t>(cell.file)],
+                     spelling(cell.first));
 }
 
 }  // namespace
 
 std::string describe(const Measurement& measurement) {
-  return fmt::format("{}: table {}, ptxas {} ({} of {} times): {}", measurement.pair, measurement.table,
-                     measurement.shortest, measurement.timesShortest, measurement.times, measurement.example);
+  return fmt::format("{}, {}: {} cycles in {} of {} visits, such as {}", rowName(measurement),
+                     spelling(measurement.second), measurement.shortest, measurement.timesShortest, measurement.times,
+                     measurement.example);
 }
 
 void Survey::add(const cubin::File& file) {
-  const target::Target& target = targetOf(file);
-  const target::Distances& distances = target.timing().distances;
   for (const cubin::Kernel& kernel : file.kernels()) {
     Report ignored(kernel.name);
-    const Program program(target, codeOf(kernel), ignored);
+    const Program program(targetOf(file), codeOf(kernel), ignored);
     visitPairs(program, [&](const Pair& pair) {
-      const size_t tableRow = target::Distances::row(pair.hazard, pair.first.file, pair.first.port);
-      uint64_t key = tableRow * target::Distances::kPorts + static_cast<size_t>(pair.second.port);
-      for (const uint32_t step : {pair.firstStep, pair.secondStep}) {
-        key = key << 16 | (byMnemonic_ ? static_cast<uint16_t>(program[step].instruction.mnemonic) : 0U);
+      const size_t row = target::Distances::row(pair.hazard, pair.first.file, pair.first.port);
+      Measurement& cell = cells_[row * target::Distances::kPorts + static_cast<size_t>(pair.second.port)];
+      if (cell.times == 0 || pair.distance < cell.shortest) {
+        cell = {pair.hazard,
+                pair.first.file,
+                pair.first.port,
+                pair.second.port,
+                pair.distance,
+                0,
+                cell.times,
+                fmt::format("{}, then {}, in {}", program.cite(pair.firstStep), program.cite(pair.secondStep),
+                            kernel.name)};
       }
-      Measurement& row = rows_[key];
-      if (row.times++ == 0 || pair.distance < row.shortest) {
-        row.pair = pairName(program, pair, byMnemonic_);
-        row.table = distances.between(pair.hazard, pair.first.file, pair.first.port, pair.second.port);
-        row.worstCase = std::ranges::max(distances.cycles[tableRow]);
-        row.shortest = pair.distance;
-        row.timesShortest = 0;
-        row.example =
-            fmt::format("{}, then {}, in {}", program.cite(pair.firstStep), program.cite(pair.secondStep), kernel.name);
-      }
-      row.timesShortest += pair.distance == row.shortest ? 1 : 0;
+      ++cell.times;
+      cell.timesShortest += pair.distance == cell.shortest ? 1 : 0;
     });
   }
 }
 
 std::vector<Measurement> Survey::measurements() const {
-  std::vector<Measurement> rows;
-  for (const auto& entry : rows_) rows.push_back(entry.second);
-  std::ranges::sort(rows, {}, &Measurement::pair);
-  return rows;
+  std::vector<Measurement> seen;
+  std::ranges::copy_if(cells_, std::back_inserter(seen), [](const Measurement& cell) { return cell.times != 0; });
+  return seen;
+}
+
+std::string Survey::table() const {
+  constexpr size_t kColumns = 116;
+  std::string text =
+      "// Made by measure-timing; do not edit. After an access at the third argument's port, the fewest cycles that\n"
+      "// ptxas left before an access at each other port.\n";
+  std::string row;
+  for (const Measurement& cell : measurements()) {
+    const std::string entry = fmt::format("{{{}, {}}}", spelling(cell.second), cell.shortest);
+    if (rowName(cell) != row) {
+      text += fmt::format("{}seen({}, {{", row.empty() ? "" : "});\n", rowName(cell));
+      row = rowName(cell);
+    } else {
+      text += text.size() - text.rfind('\n') + entry.size() > kColumns ? ",\n     " : ", ";
+    }
+    text += entry;
+  }
+  return row.empty() ? text : text + "});\n";
 }
 
 }  // namespace ptxng::check

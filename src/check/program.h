@@ -51,6 +51,7 @@ struct Step {
   uint32_t firstTarget = 0;
   uint32_t targetCount = 0;
 
+  bool isLate(const Access& access) const { return access.write ? timing.scoreboarded : timing.readsLate(access.file); }
   uint32_t cycles() const { return instruction.control.stall == 0 ? target::kDrainCycles : instruction.control.stall; }
 };
 

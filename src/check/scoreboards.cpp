@@ -132,7 +132,7 @@ class ScoreboardAnalysis {
       if (queue != Queue::None && queue == old.queue) track(old);
     }
     for (const Access& access : program_.accesses(step)) {
-      if (access.port == target::Port::Guard) continue;
+      if (!step.isLate(access)) continue;
       PendingAccess pending = {.reg = access.reg,
                                .write = access.write,
                                .queue = access.write ? step.timing.writeQueue : step.timing.readQueue,

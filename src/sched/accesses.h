@@ -31,8 +31,7 @@ void forEachRead(const ori::Instr& instr, const target::Timing& timing, Visit vi
     sources += slot.width != 0 ? 1 : 0;
     word = slot.width != 0 ? 0 : word + 1;
     if (!namesStorage(slot)) continue;
-    const bool split = port == target::Port::Wide && slot.file == ori::RegFile::Gpr;
-    visit(slot, split ? timing.sourcePort(sources - 1, word) : port);
+    visit(slot, slot.file == ori::RegFile::Gpr ? timing.sourcePort(sources - 1, word) : port);
   }
   for (const ori::Operand& slot : instr.tied()) {
     if (namesStorage(slot)) visit(slot, port);

@@ -48,7 +48,7 @@ std::vector<Needs> findNeeds(const Listing& listing) {
       need.result = line.awaited ? index + 1 : kNowhere;
       for (const Access& write : listing.writes(line)) need.result = std::min(need.result, nextAccess[write.reg]);
       for (const Access& read : listing.reads(line)) {
-        if (read.port != target::Port::Guard) need.sources = std::min(need.sources, nextWrite[read.reg]);
+        if (line.timing.readsLate(read.file)) need.sources = std::min(need.sources, nextWrite[read.reg]);
       }
     }
     for (const Access& read : listing.reads(line)) nextAccess[read.reg] = index;

@@ -19,10 +19,6 @@ Hazard hazardAfterWrite(bool firstGuarded, bool secondWrites) {
   return firstGuarded ? Hazard::WriteAfterGuardedWrite : Hazard::WriteAfterWrite;
 }
 
-bool happensAtFixedTime(const Line& line, const Access& access) {
-  return !line.timing.scoreboarded || access.port == target::Port::Guard;
-}
-
 class StraightSweep {
  public:
   explicit StraightSweep(Listing& listing) : listing_(listing), events_(listing.accesses.size() + 1) {}
@@ -94,7 +90,7 @@ class StraightSweep {
       allOver_ = std::max(allOver_, now + listing_.distances.horizon(true, write.file, write.port));
     }
     for (const Access& read : listing_.reads(line)) {
-      if (happensAtFixedTime(line, read)) push(lastRead_[read.reg], {now, lastRead_[read.reg], read.port});
+      if (!line.timing.readsLate(read.file)) push(lastRead_[read.reg], {now, lastRead_[read.reg], read.port});
     }
   }
 
@@ -147,7 +143,7 @@ class BranchProbe {
       if (age >= kDrainCycles) break;
       const auto carry = [&](const Access& access, bool write) {
         const uint32_t horizon = listing_.distances.horizon(write, access.file, access.port);
-        if (horizon <= age || !happensAtFixedTime(line, access)) return;
+        if (horizon <= age || (write ? line.timing.scoreboarded : line.timing.readsLate(access.file))) return;
         carried_.push_back({access, write, line.guarded, age});
         lifetime_ = std::max(lifetime_, horizon - age);
       };

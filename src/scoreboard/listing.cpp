@@ -77,9 +77,7 @@ void Listing::append(const target::TimingModel& model, ori::Instr& instr) {
 }
 
 bool Listing::readsLate(const Line& line) const {
-  // The guard comes last, and is read at issue.
-  return line.timing.scoreboarded && line.firstRead != line.firstWrite &&
-         accesses[line.firstRead].port != target::Port::Guard;
+  return std::ranges::any_of(reads(line), [&line](const Access& read) { return line.timing.readsLate(read.file); });
 }
 
 void Listing::writeBack(ori::Function& fn) const {

@@ -49,7 +49,7 @@ class InFlight {
     if (forSources == kNone) return;
     active_ |= 1U << forSources;
     for (const Access& read : listing.reads(line)) {
-      if (read.port != target::Port::Guard) touched_[forSources][read.reg] = true;
+      if (line.timing.readsLate(read.file)) touched_[forSources][read.reg] = true;
     }
   }
 

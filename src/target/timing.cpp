@@ -1,7 +1,6 @@
-// The timing of sm_90. `measure-timing` compares these tables with what ptxas leaves in its code.
+// How each instruction of sm_90 behaves in time. The distances between them are in distances.cpp.
 #include "target/timing.h"
 
-#include <algorithm>
 #include <initializer_list>
 
 namespace ptxng::target {
@@ -26,6 +25,10 @@ constexpr Timing scoreboarded(Port port, uint16_t latency, Queue reads = Queue::
           .writeQueue = writes,
           .expectedLatency = latency};
 }
+constexpr Timing fromUniformRegisters(Timing timing) {
+  timing.readsUniformLate = true;
+  return timing;
+}
 constexpr Timing withStall(Timing timing, uint8_t minStall, uint8_t settle = 0) {
   timing.minStall = minStall;
   timing.settle = settle;
@@ -34,12 +37,13 @@ constexpr Timing withStall(Timing timing, uint8_t minStall, uint8_t settle = 0) 
 
 constexpr Timing kWideTiming = fixed(Port::Wide, Pipe::Fma, 4);
 constexpr Timing kDoubleTiming = fixed(Port::Double, Pipe::Double, 2);
+constexpr Timing kVoteTiming = fixed(Port::Vote, Pipe::Alu, 2);
 constexpr Timing kShortMmaTiming = fixed(Port::MmaShort, Pipe::Tensor, 4);
 
 constexpr auto kTimings = [] {
   using enum Mnemonic;
   std::array<Timing, static_cast<size_t>(Count)> table{};
-  table.fill(withStall(scoreboarded(Port::Unmeasured, 50), 6));
+  table.fill(fromUniformRegisters(withStall(scoreboarded(Port::Unmeasured, 50), 6)));
   const auto set = [&table](const Timing& timing, std::initializer_list<Mnemonic> mnemonics) {
     for (const Mnemonic mnemonic : mnemonics) table[static_cast<size_t>(mnemonic)] = timing;
   };
@@ -52,7 +56,7 @@ constexpr auto kTimings = [] {
   set(fixed(Port::Half, Pipe::Half, 2), {HADD2, HFMA2, HMUL2, HSET2, HSETP2});
   set(fixed(Port::HalfMinMax, Pipe::Alu, 2), {HMNMX2, VHMNMX});
   set(kDoubleTiming, {DADD, DFMA, DMUL, DSETP});
-  set(fixed(Port::Vote, Pipe::Alu, 2), {VOTE, ELECT});
+  set(kVoteTiming, {VOTE, ELECT});
   set(fixed(Port::Cs2r, Pipe::Alu, 2), {CS2R, LEPC});
   set(fixed(Port::MmaLong, Pipe::Tensor, 8), {BMMA, HMMA, IMMA});
   set(fixed(Port::Wgmma, Pipe::Tensor, 4), {BGMMA, HGMMA, IGMMA, QGMMA});
@@ -72,17 +76,18 @@ constexpr auto kTimings = [] {
   set(scoreboarded(Port::Slow, 30), {B2R, MATCH, REDUX, USETMAXREG});
   set(scoreboarded(Port::Slow, 25, Queue::None, Queue::Special), {S2R, S2UR});
   set(withStall(scoreboarded(Port::Slow, 20), 5), {BMOV});
-  set(scoreboarded(Port::Slow, 30, Queue::Shared, Queue::Shared), {SYNCS});
+  set(scoreboarded(Port::Slow, 30, Queue::Memory, Queue::Shared), {SYNCS});
   set(scoreboarded(Port::Slow, 400, Queue::Texture, Queue::Texture), {TEX, TLD, TLD4, TMML, TXD, TXQ});
-  set(scoreboarded(Port::Slow, 400, Queue::Texture), {SUATOM, SULD, SUQUERY, SURED, SUST});
+  set(scoreboarded(Port::Slow, 400, Queue::Texture, Queue::Texture), {SUATOM, SULD, SUQUERY, SURED, SUST});
   set(scoreboarded(Port::Constant, 25, Queue::Constant, Queue::Constant), {LDC});
-  set(scoreboarded(Port::Memory, 26, Queue::Shared, Queue::Shared), {ATOMS, LDS, LDSM, MOVM, SHFL, STS, STSM});
-  set(scoreboarded(Port::Memory, 300, Queue::Global), {ATOM, ATOMG, LD, LDG, LDGMC, LDGSTS, REDG, ST, STG});
-  set(scoreboarded(Port::Memory, 40, Queue::Global), {CCTL, LDL, QSPC, STL});
-  set(scoreboarded(Port::Memory, 40), {ARRIVES, FENCE, LDGDEPBAR, REDAS, STAS, UBLKCP, UBLKPF, UBLKRED});
-  set(scoreboarded(Port::Memory, 40), {UTMACCTL, UTMACMDFLUSH, UTMALDG, UTMAPF, UTMAREDG, UTMASTG});
+  set(scoreboarded(Port::Memory, 26, Queue::Memory, Queue::Shared), {ATOMS, LDS, LDSM, MOVM, SHFL, STS, STSM});
+  set(scoreboarded(Port::Memory, 300, Queue::Memory), {ATOM, ATOMG, LD, LDG, LDGMC, LDGSTS, REDG, ST, STG});
+  set(scoreboarded(Port::Memory, 40, Queue::Memory), {CCTL, LDL, QSPC, STL});
+  set(scoreboarded(Port::Memory, 40), {ARRIVES, FENCE, LDGDEPBAR, REDAS, STAS});
+  set(fromUniformRegisters(scoreboarded(Port::Memory, 40)),
+      {UBLKCP, UBLKPF, UBLKRED, UTMACCTL, UTMACMDFLUSH, UTMALDG, UTMAPF, UTMAREDG, UTMASTG});
   set(withStall(scoreboarded(Port::Memory, 30), 1, 6), {BAR});
-  set(withStall(scoreboarded(Port::Memory, 30, Queue::Global), 6), {MEMBAR});
+  set(withStall(scoreboarded(Port::Memory, 30, Queue::Memory), 6), {MEMBAR});
   set(scoreboarded(Port::MmaLong, 32), {DMMA});
   return table;
 }();
@@ -91,150 +96,16 @@ Timing sm90TimingOf(Mnemonic mnemonic, const mercury::Mods& mods) {
   if (!mods.empty()) {
     if (mnemonic == Mnemonic::IMAD && (mods.has(Mod::WIDE) || mods.has(Mod::HI))) return kWideTiming;
     if (mnemonic == Mnemonic::HFMA2 && mods.has(Mod::MMA)) return kDoubleTiming;
+    if (mnemonic == Mnemonic::CS2R && mods.has(Mod::N32)) return kVoteTiming;
     if (mnemonic == Mnemonic::HMMA && mods.has(Mod::N1688) && !mods.has(Mod::TF32)) return kShortMmaTiming;
     if (mnemonic == Mnemonic::IMMA && mods.has(Mod::N16816)) return kShortMmaTiming;
+    if (mnemonic == Mnemonic::SYNCS && mods.has(Mod::EXCH))
+      return fromUniformRegisters(kTimings[static_cast<size_t>(mnemonic)]);
   }
   return kTimings[static_cast<size_t>(mnemonic)];
 }
 
-/// Fills the tables. Each row starts as its worst case, and a later statement overrides an earlier one.
-class DistanceBuilder {
- public:
-  using Ports = std::initializer_list<Port>;
-  struct Exception {
-    Ports seconds;
-    uint8_t cycles;
-  };
-
-  constexpr void select(Hazard hazard, RegisterFile file, uint8_t worst) {
-    hazard_ = hazard;
-    file_ = file;
-    for (size_t port = 0; port < Distances::kPorts; ++port) row(static_cast<Port>(port)).fill(worst);
-  }
-  constexpr void after(Ports firsts, uint8_t worst, std::initializer_list<Exception> exceptions = {}) {
-    for (const Port first : firsts) row(first).fill(worst);
-    except(firsts, exceptions);
-  }
-  constexpr void except(Ports firsts, std::initializer_list<Exception> exceptions) {
-    for (const Port first : firsts) {
-      for (const Exception& exception : exceptions) {
-        for (const Port second : exception.seconds) row(first)[static_cast<size_t>(second)] = exception.cycles;
-      }
-    }
-  }
-  /// Starts a table as a copy of the one that was filled last.
-  constexpr void derive(Hazard hazard, RegisterFile file) {
-    for (size_t port = 0; port < Distances::kPorts; ++port) {
-      table_.cycles[Distances::row(hazard, file, static_cast<Port>(port))] = row(static_cast<Port>(port));
-    }
-    hazard_ = hazard;
-    file_ = file;
-  }
-  constexpr Distances finish() {
-    constexpr size_t kRowsPerHazard = Distances::kFiles * Distances::kPorts;
-    for (size_t index = 0; index < Distances::kRows; ++index) {
-      const bool read = index / kRowsPerHazard == static_cast<size_t>(Hazard::WriteAfterRead);
-      uint8_t& horizon = table_.horizons[read ? index : index % kRowsPerHazard];
-      horizon = std::max(horizon, std::ranges::max(table_.cycles[index]));
-    }
-    return table_;
-  }
-
- private:
-  constexpr std::array<uint8_t, Distances::kPorts>& row(Port first) {
-    return table_.cycles[Distances::row(hazard_, file_, first)];
-  }
-
-  Distances table_;
-  Hazard hazard_ = Hazard::ReadAfterWrite;
-  RegisterFile file_ = RegisterFile::Gpr;
-};
-
-constexpr void addGprDistances(DistanceBuilder& table) {
-  using enum Port;
-  table.select(Hazard::ReadAfterWrite, RegisterFile::Gpr, 28);
-  table.after({Alu, Fma, Half, HalfMinMax, Vote, WideHigh}, 7,
-              {{{Slow, Constant, Branch}, 4}, {{Alu, Fma, Wide, WideLow, Half, Memory, ToUniform}, 5}, {{Double}, 6}});
-  table.except({Alu, Vote}, {{{Alu, ToUniform}, 4}, {{WideHigh}, 3}, {{HalfMinMax}, 5}});
-  table.except({Fma}, {{{Fma, Wide, WideLow}, 4}, {{WideHigh}, 2}, {{HalfMinMax}, 5}});
-  table.except({Half}, {{{Half}, 4}});
-  table.except({WideHigh}, {{{Fma, WideLow, WideHigh}, 4}, {{Wide}, 6}});
-  table.after({WideLow}, 7, {{{Alu}, 3}, {{Fma, Wide, WideLow, WideHigh, Slow, Constant}, 4}, {{Memory}, 5}});
-  table.after({Double}, 11,
-              {{{Slow}, 6}, {{Memory}, 7}, {{Double, WideHigh}, 8}, {{Alu, Fma, Wide, WideLow, Half}, 10}});
-  table.after({Cs2r}, 9, {{{Alu, Slow}, 6}, {{Fma}, 7}});
-  table.after({MmaShort}, 18, {{{MmaShort}, 16}});
-  table.after({MmaLong}, 24);
-  table.after({Wgmma}, 1);
-
-  table.select(Hazard::WriteAfterRead, RegisterFile::Gpr, 2);
-  table.except({Alu}, {{{Fma, WideLow, WideHigh, Half, Double}, 1}});
-  table.except({Fma}, {{{Alu, Fma, WideLow, WideHigh, Half, Double, Cs2r}, 1}});
-  table.after({Double}, 1, {{{Double}, 2}});
-  table.except({Half}, {{{Alu}, 1}});
-  table.except({Wide, WideLow, WideHigh}, {{{Alu, Double, Cs2r}, 1}, {{Fma, WideLow, WideHigh}, 4}});
-  table.after({MmaShort, MmaLong}, 7, {{{Memory}, 1}});
-  table.after({Wgmma}, 1);
-
-  table.select(Hazard::WriteAfterWrite, RegisterFile::Gpr, 28);
-  table.after({Alu, Fma, Half, HalfMinMax, Vote, WideLow, WideHigh}, 6);
-  table.except({Alu}, {{{Fma}, 1}, {{Alu, Double}, 2}, {{WideLow, WideHigh}, 3}});
-  table.except({Fma}, {{{Alu, Fma}, 1}, {{WideLow, WideHigh}, 2}, {{Half, Double, Cs2r}, 5}});
-  table.after({Double}, 10, {{{Double}, 2}, {{Alu, Fma}, 6}});
-  table.after({Cs2r}, 9, {{{Memory}, 6}});
-  table.after({MmaShort}, 18, {{{MmaShort}, 16}});
-  table.after({MmaLong}, 24);
-  table.after({Wgmma}, 1);
-  table.derive(Hazard::WriteAfterGuardedWrite, RegisterFile::Gpr);
-}
-
-constexpr void addPredicateDistances(DistanceBuilder& table) {
-  using enum Port;
-  table.select(Hazard::ReadAfterWrite, RegisterFile::Pred, 16);
-  table.after({Alu, Vote}, 13, {{{Alu}, 4}, {{Fma, Wide}, 5}});
-  table.after({Fma, Wide}, 13, {{{Fma, Wide}, 4}, {{Alu}, 5}});
-  table.after({Half}, 13, {{{Alu}, 5}});
-  table.after({Double}, 14, {{{Alu, Double}, 6}});
-  table.after({ToUniform}, 13);
-  table.derive(Hazard::WriteAfterWrite, RegisterFile::Pred);
-  table.derive(Hazard::WriteAfterGuardedWrite, RegisterFile::Pred);
-  table.select(Hazard::WriteAfterRead, RegisterFile::Pred, 1);
-
-  table.select(Hazard::ReadAfterWrite, RegisterFile::UPred, 13);
-  table.after({Uniform}, 11, {{{Uniform}, 4}, {{Alu}, 6}, {{Branch}, 9}});
-  table.after({UniformVote}, 7, {{{Guard}, 5}});
-  table.derive(Hazard::WriteAfterWrite, RegisterFile::UPred);
-  table.derive(Hazard::WriteAfterGuardedWrite, RegisterFile::UPred);
-  table.select(Hazard::WriteAfterRead, RegisterFile::UPred, 1);
-}
-
-constexpr void addUniformDistances(DistanceBuilder& table) {
-  using enum Port;
-  table.select(Hazard::ReadAfterWrite, RegisterFile::UGpr, 16);
-  table.after({Uniform}, 12,
-              {{{Uniform}, 4}, {{Alu, Fma, Wide, Double, Half}, 6}, {{UniformMove}, 7}, {{Memory, Slow}, 9}});
-  table.after({UniformMove, UniformVote, Vote}, 5, {{{Alu, Fma, Wide, Double, Half, Uniform, Memory, Slow}, 2}});
-  table.after({ToUniform}, 16, {{{Alu, Fma, Wide, Uniform, Branch}, 13}});
-
-  table.select(Hazard::WriteAfterRead, RegisterFile::UGpr, 1);
-  table.after({Uniform}, 3, {{{Uniform}, 2}, {{Slow}, 1}});
-
-  table.select(Hazard::WriteAfterWrite, RegisterFile::UGpr, 16);
-  table.after({Uniform}, 12, {{{Uniform}, 4}, {{UniformMove}, 7}});
-  table.after({UniformMove, UniformVote, Vote}, 4, {{{Uniform}, 2}, {{UniformMove}, 3}});
-  table.after({ToUniform}, 16, {{{Uniform}, 13}});
-  table.derive(Hazard::WriteAfterGuardedWrite, RegisterFile::UGpr);
-}
-
-constexpr Distances kSm90Distances = [] {
-  DistanceBuilder table;
-  addGprDistances(table);
-  addPredicateDistances(table);
-  addUniformDistances(table);
-  return table.finish();
-}();
-
-constexpr TimingModel kSm90Timing = {sm90TimingOf, kSm90Distances};
+constexpr TimingModel kSm90Timing = {sm90TimingOf, kSm90Distances, kSm90RequiredDistances};
 
 }  // namespace
 
@@ -242,9 +113,9 @@ const TimingModel& sm90Timing() { return kSm90Timing; }
 
 std::string_view spelling(Port port) {
   static constexpr std::array<std::string_view, Distances::kPorts> kNames = {
-      "Alu",    "Fma",     "Wide",        "WideLow",     "WideHigh",  "Half",  "HalfMinMax", "Double",
-      "Vote",   "Cs2r",    "MmaShort",    "MmaLong",     "Wgmma",     "Slow",  "Memory",     "Constant",
-      "Branch", "Uniform", "UniformMove", "UniformVote", "ToUniform", "Guard", "Unmeasured"};
+      "Alu",      "Fma",    "Wide",     "WideLow",     "WideHigh",    "Half",      "HalfMinMax", "Double",
+      "Vote",     "Cs2r",   "MmaShort", "MmaLong",     "MmaFactor",   "Wgmma",     "Slow",       "Memory",
+      "Constant", "Branch", "Uniform",  "UniformMove", "UniformVote", "ToUniform", "Guard",      "Unmeasured"};
   return kNames[static_cast<size_t>(port)];
 }
 

@@ -18,7 +18,7 @@ inline constexpr uint32_t kScoreboardRise = 2;
 /// Stall 0 does not mean no delay: it drains the pipelines, which takes at least this long.
 inline constexpr uint32_t kDrainCycles = 32;
 
-enum class RegisterFile : uint8_t { Gpr, UGpr, Pred, UPred, Barrier, Count };
+enum class RegisterFile : uint8_t { Gpr, UGpr, Pred, UPred, Barrier };
 
 /// One numbering for the registers of all files, so that one table or bit set can hold them.
 inline constexpr std::array<uint16_t, 6> kFirstRegisterOf = {0, 256, 336, 344, 352, 368};
@@ -41,6 +41,7 @@ enum class Port : uint8_t {
   Cs2r,
   MmaShort,
   MmaLong,
+  MmaFactor,  ///< The A and B matrices of either.
   Wgmma,
   Slow,  ///< MUFU, conversions and other scoreboarded work that is no memory access.
   Memory,
@@ -59,13 +60,15 @@ enum class Port : uint8_t {
 enum class Pipe : uint8_t { None, Alu, Fma, Half, Double, Tensor, Slow, Memory, Uniform, Count };
 
 /// Scoreboarded instructions of one queue read their sources, or write their results, in program order.
-enum class Queue : uint8_t { None, Shared, Global, Slow, Constant, Texture, Special };
+enum class Queue : uint8_t { None, Memory, Shared, Slow, Constant, Texture, Special };
 
 struct Timing {
   Port port = Port::Unmeasured;
   Pipe pipe = Pipe::None;
-  /// It reads its sources and writes its results at no fixed time, so both need a scoreboard.
+  /// It writes its results, and reads its general registers, at no fixed time.
   bool scoreboarded = false;
+  /// The same goes for the uniform registers that it reads. Predicates are always read at issue.
+  bool readsUniformLate = false;
   uint8_t minStall = 1;
   /// The cycles before a scoreboarded instruction may follow.
   uint8_t settle = 0;
@@ -76,6 +79,10 @@ struct Timing {
   /// A typical time until the result of a scoreboarded instruction arrives. Only a guide for scheduling.
   uint16_t expectedLatency = 0;
 
+  /// Whether only a scoreboard can tell when its read of a register in `file` is over.
+  constexpr bool readsLate(RegisterFile file) const {
+    return file == RegisterFile::Gpr ? scoreboarded : file == RegisterFile::UGpr && readsUniformLate;
+  }
   /// The port of word `word` of a result that has `width` words in general registers.
   constexpr Port resultPort(uint32_t word, uint32_t width) const {
     if (port != Port::Wide) return port;
@@ -83,6 +90,7 @@ struct Timing {
   }
   /// The port of word `word` of source number `source`, in general registers.
   constexpr Port sourcePort(uint32_t source, uint32_t word) const {
+    if ((port == Port::MmaShort || port == Port::MmaLong) && source != 2) return Port::MmaFactor;
     if (port != Port::Wide || source != 2) return port;
     return word == 0 ? Port::WideLow : Port::WideHigh;
   }
@@ -93,15 +101,14 @@ enum class Hazard : uint8_t {
   WriteAfterRead,
   WriteAfterWrite,
   WriteAfterGuardedWrite,  ///< The first write may not happen, so nothing need have read it.
-  Count
 };
 
 /// The least cycles from the issue of one instruction to the issue of another that touches the same register.
 /// The first access is at a fixed time: after a scoreboarded one, only a wait helps.
 struct Distances {
   static constexpr size_t kPorts = static_cast<size_t>(Port::Count);
-  static constexpr size_t kFiles = static_cast<size_t>(RegisterFile::Count);
-  static constexpr size_t kRows = static_cast<size_t>(Hazard::Count) * kFiles * kPorts;
+  static constexpr size_t kFiles = static_cast<size_t>(RegisterFile::Barrier) + 1;
+  static constexpr size_t kRows = (static_cast<size_t>(Hazard::WriteAfterGuardedWrite) + 1) * kFiles * kPorts;
 
   static constexpr size_t row(Hazard hazard, RegisterFile file, Port first) {
     return (static_cast<size_t>(hazard) * kFiles + static_cast<size_t>(file)) * kPorts + static_cast<size_t>(first);
@@ -120,10 +127,15 @@ struct Distances {
 
 struct TimingModel {
   Timing (*of)(mercury::Mnemonic, const mercury::Mods&);
+  /// What our code keeps: the shortest that ptxas was seen to leave, and the worst case where it was not seen.
   const Distances& distances;
+  /// What the chip is taken to need, which is never more. Other compilers' code is held to this.
+  const Distances& required;
 };
 
 const TimingModel& sm90Timing();
+extern const Distances kSm90Distances;
+extern const Distances kSm90RequiredDistances;
 
 std::string_view spelling(Port port);
 

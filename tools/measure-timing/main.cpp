@@ -1,4 +1,4 @@
-// measure-timing: compares the timing tables with the shortest distances in cubins that ptxas made.
+// measure-timing: prints the shortest distances in cubins that ptxas made, as the table that src/target includes.
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/raw_ostream.h>
 
@@ -11,19 +11,18 @@ int main(int argc, char** argv) {
   using namespace ptxng;
   cl::OptionCategory category("Options");
   cl::list<std::string> inputs(cl::Positional, cl::OneOrMore, cl::desc("A.cubin..."), cl::cat(category));
-  cl::opt<bool> all("all", cl::desc("Print the pairs that agree with the tables too"), cl::cat(category));
-  cl::opt<bool> byMnemonic("by-mnemonic", cl::desc("Tell the instructions of one port apart"), cl::cat(category));
+  cl::opt<bool> examples("examples", cl::desc("Print counts and an example for each pair instead"), cl::cat(category));
   cl::HideUnrelatedOptions(category);
   if (!cl::ParseCommandLineOptions(argc, argv, "Measures the distances that ptxas leaves\n", &llvm::errs())) return 2;
   try {
-    check::Survey survey(byMnemonic);
+    check::Survey survey;
     for (const std::string& input : inputs) survey.add(cubin::File::load(input));
-    bool differs = false;
-    for (const check::Measurement& row : survey.measurements()) {
-      differs |= !row.agrees();
-      if (all || !row.agrees()) llvm::outs() << describe(row) << '\n';
+    if (examples) {
+      for (const check::Measurement& cell : survey.measurements()) llvm::outs() << describe(cell) << '\n';
+    } else {
+      llvm::outs() << survey.table();
     }
-    return differs ? 1 : 0;
+    return 0;
   } catch (const std::exception& error) {
     llvm::errs() << "measure-timing: " << error.what() << '\n';
     return 2;

@@ -1,0 +1,163 @@
+// The distances of sm_90, twice: a model of the chip, written from the measurements, and the measurements themselves.
+#include <algorithm>
+#include <initializer_list>
+
+#include "target/timing.h"
+
+namespace ptxng::target {
+namespace {
+
+using enum Hazard;
+using enum Port;
+using enum RegisterFile;
+using Ports = std::initializer_list<Port>;
+using Row = std::array<uint8_t, Distances::kPorts>;
+
+struct Columns {
+  Ports seconds;
+  uint8_t cycles;
+};
+
+/// One hazard in one register file. A later statement overrides an earlier one.
+struct Matrix {
+  Distances& table;
+  Hazard hazard;
+  RegisterFile file;
+
+  constexpr Row& row(Port first) const { return table.cycles[Distances::row(hazard, file, first)]; }
+  constexpr const Matrix& all(uint8_t cycles) const {
+    for (size_t port = 0; port < Distances::kPorts; ++port) row(static_cast<Port>(port)).fill(cycles);
+    return *this;
+  }
+  constexpr const Matrix& after(Ports firsts, uint8_t otherwise, std::initializer_list<Columns> columns = {}) const {
+    for (const Port first : firsts) row(first).fill(otherwise);
+    return but(firsts, columns);
+  }
+  constexpr const Matrix& but(Ports firsts, std::initializer_list<Columns> columns) const {
+    for (const Port first : firsts) {
+      for (const Columns& group : columns) {
+        for (const Port second : group.seconds) row(first)[static_cast<size_t>(second)] = group.cycles;
+      }
+    }
+    return *this;
+  }
+};
+
+/// The largest entry of each row is its writer's worst case.
+constexpr void addReadsAfterWrites(Distances& table) {
+  const Ports early = {Slow, Constant, Branch};
+  const Ports arithmetic = {Alu, Fma, Wide, WideLow, Half, HalfMinMax, ToUniform};
+  const Ports vector = {Alu, Fma, Wide, Half, HalfMinMax, Double};
+  Matrix{table, ReadAfterWrite, Gpr}
+      .all(28)
+      .after({Alu, Vote, Fma, WideHigh, Half, HalfMinMax}, 7,
+             {{early, 4}, {arithmetic, 5}, {{Memory}, 5}, {{Double}, 6}, {{WideHigh}, 3}})
+      .but({Alu, Vote}, {{{Alu, ToUniform}, 4}})
+      .but({Fma}, {{{Fma, Wide, WideLow}, 4}, {{WideHigh}, 2}})
+      .but({WideHigh}, {{{Fma, WideLow, WideHigh}, 4}, {{Wide}, 6}})
+      .but({Half, HalfMinMax}, {{{Half, HalfMinMax}, 4}})
+      .after({WideLow}, 7, {{early, 4}, {arithmetic, 3}, {{Fma, Wide, WideLow, WideHigh, Double}, 4}, {{Memory}, 5}})
+      .after({Cs2r}, 9, {{early, 5}, {arithmetic, 7}, {{Alu, ToUniform, Memory}, 6}, {{WideHigh}, 5}, {{Double}, 7}})
+      .after({Double}, 11, {{early, 6}, {arithmetic, 10}, {{Memory}, 7}, {{Double, WideHigh}, 8}})
+      .after({MmaShort}, 19,
+             {{early, 14}, {arithmetic, 16}, {{Memory, WideHigh}, 14}, {{MmaShort, MmaLong, MmaFactor}, 16}})
+      .but({MmaShort}, {{{Memory}, 15}, {{Double}, 18}})
+      .after({MmaLong}, 27,
+             {{early, 22}, {arithmetic, 24}, {{Memory, WideHigh}, 22}, {{MmaShort, MmaLong, MmaFactor}, 24}})
+      .but({MmaLong}, {{{Memory}, 23}, {{Double}, 26}})
+      .after({Wgmma}, 4);
+  Matrix{table, ReadAfterWrite, Pred}
+      .all(16)
+      .after({Alu, Vote, Fma, Wide, Half, HalfMinMax}, 13, {{{Alu, Fma, Wide, Half, HalfMinMax}, 5}})
+      .but({Alu, Vote}, {{{Alu}, 4}})
+      .but({Fma, Wide}, {{{Fma, Wide}, 4}})
+      .after({Double}, 14, {{vector, 6}})
+      .after({ToUniform}, 13);
+  Matrix{table, ReadAfterWrite, UGpr}
+      .all(16)
+      .after({Uniform}, 12, {{{Uniform}, 4}, {vector, 6}, {{UniformMove}, 7}, {{Memory, Slow, Wgmma, Branch}, 9}})
+      .after({UniformMove, UniformVote, Vote}, 2, {{{Branch}, 3}, {{Constant}, 5}, {{Unmeasured}, 7}})
+      .after({ToUniform}, 13, {{{Unmeasured}, 16}});
+  Matrix{table, ReadAfterWrite, UPred}
+      .all(13)
+      .after({Uniform}, 11, {{{Uniform}, 4}, {{Alu}, 6}, {{Branch, Wgmma}, 9}})
+      .after({UniformVote}, 2, {{{Guard}, 5}, {{Unmeasured}, 7}});
+}
+
+/// Two writes need only land in order, which most do at any distance.
+constexpr void addWritesAfterWrites(Distances& table, Hazard hazard) {
+  const Ports late = {Slow, Memory, Constant};
+  const Matrix registers = {table, hazard, Gpr};
+  registers.all(1)
+      .but({Alu, Vote, Fma, WideLow, WideHigh, Half, HalfMinMax, Cs2r}, {{late, 6}})
+      .but({Alu}, {{{Alu}, 2}})
+      .after({Double}, 4, {{{Double}, 2}, {{Alu, Fma}, 6}, {late, 10}})
+      .after({MmaShort}, 11)
+      .after({MmaLong}, 19);
+  if (hazard == WriteAfterGuardedWrite) registers.but({Double}, {{{Double, Alu, Fma}, 8}});
+  Matrix{table, hazard, Pred}.all(1).but({Alu}, {{{Alu}, 2}});
+  Matrix{table, hazard, UPred}.all(1);
+  Matrix{table, hazard, UGpr}.all(1).but({Uniform}, {{{UniformMove}, 7}}).after({ToUniform}, 7);
+}
+
+constexpr void addWritesAfterReads(Distances& table) {
+  Matrix{table, WriteAfterRead, Gpr}
+      .all(1)
+      .but({Alu, Vote, Fma, Wide, WideLow, WideHigh, Half}, {{{Slow, Memory, Constant}, 2}})
+      .but({Alu}, {{{Alu, Vote, Cs2r}, 2}})
+      .but({Double}, {{{Double}, 2}})
+      .but({Wide, WideLow, WideHigh}, {{{Fma, WideLow, WideHigh}, 4}})
+      .but({MmaLong}, {{{Alu, Fma, WideLow, WideHigh}, 7}});
+  Matrix{table, WriteAfterRead, Pred}.all(1);
+  Matrix{table, WriteAfterRead, UPred}.all(1);
+  Matrix{table, WriteAfterRead, UGpr}.all(1).but({Uniform}, {{{Uniform}, 2}, {{UniformMove, UniformVote}, 3}});
+}
+
+constexpr size_t kRowsPerHazard = Distances::kFiles * Distances::kPorts;
+constexpr bool followsRead(size_t row) { return row / kRowsPerHazard == static_cast<size_t>(WriteAfterRead); }
+
+constexpr Distances withHorizons(Distances table) {
+  for (size_t row = 0; row < Distances::kRows; ++row) {
+    uint8_t& horizon = table.horizons[followsRead(row) ? row : row % kRowsPerHazard];
+    horizon = std::max(horizon, std::ranges::max(table.cycles[row]));
+  }
+  return table;
+}
+
+constexpr Distances kModelled = [] {
+  Distances table;
+  addReadsAfterWrites(table);
+  addWritesAfterWrites(table, WriteAfterWrite);
+  addWritesAfterWrites(table, WriteAfterGuardedWrite);
+  addWritesAfterReads(table);
+  return withHorizons(table);
+}();
+
+/// Starts from the worst case, and shortens a distance only as far as ptxas did.
+constexpr Distances kMeasured = [] {
+  constexpr uint8_t kWorstAfterRead = 7;
+  Distances table;
+  for (size_t row = 0; row < Distances::kRows; ++row) {
+    table.cycles[row].fill(followsRead(row) ? kWorstAfterRead : kModelled.horizons[row % kRowsPerHazard]);
+  }
+  struct Seen {
+    Port second;
+    uint8_t cycles;
+  };
+  const auto seen = [&table](Hazard hazard, RegisterFile file, Port first, std::initializer_list<Seen> shortest) {
+    const size_t row = Distances::row(hazard, file, first);
+    for (const Seen& entry : shortest) {
+      const auto column = static_cast<size_t>(entry.second);
+      table.cycles[row][column] = std::clamp(entry.cycles, kModelled.cycles[row][column], table.cycles[row][column]);
+    }
+  };
+#include "target/sm90_distances.def"
+  return withHorizons(table);
+}();
+
+}  // namespace
+
+constexpr Distances kSm90Distances = kMeasured;
+constexpr Distances kSm90RequiredDistances = kModelled;
+
+}  // namespace ptxng::target
