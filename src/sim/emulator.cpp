@@ -162,10 +162,10 @@ class Scheduler {
 }  // namespace
 
 std::string_view spelling(FaultKind kind) {
-  constexpr std::array<std::string_view, 11> kNames = {
+  constexpr std::array<std::string_view, 12> kNames = {
       "unmodelled",  "bad launch",  "bad code",      "hazard",
       "absent lane", "bad address", "outside frame", "outside shared memory",
-      "trap",        "deadlock",    "step budget"};
+      "trap",        "deadlock",    "step budget",   "driver"};
   return kNames.at(static_cast<size_t>(kind));
 }
 

@@ -50,6 +50,7 @@ enum class FaultKind : uint8_t {
   Trap,
   Deadlock,
   StepBudget,
+  Driver,  ///< On a GPU: the driver refused the cubin, or reported an error from the kernel.
 };
 
 std::string_view spelling(FaultKind kind);

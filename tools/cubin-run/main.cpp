@@ -1,0 +1,182 @@
+// cubin-run: runs a cubin's kernels on the emulator or on a GPU, and compares two cubins.
+#include <fmt/core.h>
+#include <llvm/Support/CommandLine.h>
+#include <llvm/Support/FileSystem.h>
+#include <llvm/Support/JSON.h>
+#include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/raw_ostream.h>
+
+#include <algorithm>
+#include <optional>
+#include <stdexcept>
+
+#include "sim/gpu.h"
+#include "sim/judge.h"
+
+namespace {
+
+namespace cl = llvm::cl;
+using namespace ptxng::sim;
+
+constexpr int kFinding = 1;
+constexpr int kTrouble = 2;
+
+struct Flags {
+  cl::OptionCategory group{"cubin-run options"};
+  cl::opt<std::string> cubin{cl::Positional, cl::Required, cl::desc("A.cubin"), cl::cat(group)};
+  cl::opt<std::string> launch{"launch", cl::desc("Run one launch line"), cl::value_desc("LINE"), cl::cat(group)};
+  cl::opt<std::string> launches{"launches", cl::desc("Run each '// launch:' line of a file"),
+                                cl::value_desc("FILE.ptx"), cl::cat(group)};
+  cl::opt<bool> automatic{"auto", cl::desc("Run each kernel with made-up arguments"), cl::cat(group)};
+  cl::opt<std::string> against{"against", cl::desc("Compare memory with this cubin's"), cl::value_desc("B.cubin"),
+                               cl::cat(group)};
+  cl::opt<bool> gpu{"gpu", cl::desc("Run on the first GPU instead of the emulator"), cl::cat(group)};
+  cl::opt<std::string> dump{"dump", cl::desc("Write each buffer to DIR/argN.bin afterwards"), cl::value_desc("DIR"),
+                            cl::cat(group)};
+  cl::opt<bool> json{"json", cl::desc("Print JSON"), cl::cat(group)};
+  cl::opt<std::string> kernel{"kernel", cl::desc("Run only this kernel's launches"), cl::value_desc("NAME"),
+                              cl::cat(group)};
+  cl::opt<uint64_t> trace{"trace", cl::desc("Print one thread's instructions and results on stderr"),
+                          cl::value_desc("THREAD"), cl::cat(group)};
+  cl::opt<uint64_t> seed{"seed", cl::desc("Pick the order of threads and the garbage"), cl::init(1), cl::cat(group)};
+  cl::opt<uint64_t> budget{"budget", cl::desc("The most warp instructions for one run"),
+                           cl::init(RunOptions().stepBudget), cl::cat(group)};
+};
+
+std::string readFile(const std::string& path) {
+  const auto buffer = llvm::MemoryBuffer::getFile(path);
+  if (!buffer) throw std::runtime_error(fmt::format("{}: {}", path, buffer.getError().message()));
+  return (*buffer)->getBuffer().str();
+}
+
+Program loadProgram(const std::string& path) {
+  const std::string bytes = readFile(path);
+  try {
+    return Program(bytes);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(fmt::format("{}: {}", path, error.what()));
+  }
+}
+
+void dumpBuffers(const std::string& folder, const Outcome& outcome) {
+  std::error_code error = llvm::sys::fs::create_directories(folder);
+  for (size_t index = 0; index < outcome.arguments.size() && !error; ++index) {
+    const Argument& argument = outcome.arguments[index];
+    if (!argument.isBuffer) continue;
+    llvm::raw_fd_ostream out(fmt::format("{}/arg{}.bin", folder, index), error);
+    if (error) break;
+    out.write(reinterpret_cast<const char*>(argument.bytes.data()), argument.bytes.size()).flush();
+    error = out.error();
+    out.clear_error();
+  }
+  if (error) throw std::runtime_error(fmt::format("{}: {}", folder, error.message()));
+}
+
+class Runner {
+ public:
+  explicit Runner(const Flags& flags) : flags_(flags), options_{.seed = flags.seed, .stepBudget = flags.budget} {
+    if (flags.launch.getNumOccurrences() + flags.launches.getNumOccurrences() + (flags.automatic ? 1 : 0) != 1) {
+      throw std::runtime_error("give one of --launch, --launches and --auto");
+    }
+    if (flags.trace.getNumOccurrences() != 0) {
+      options_.trace = [](std::string_view line) { fmt::print(stderr, "{}\n", line); };
+      options_.traceThread = flags.trace;
+    }
+    if (flags.gpu) {
+      if (flags.automatic || options_.trace)
+        throw std::runtime_error("--auto and --trace need the emulator, not --gpu");
+      gpu_.emplace();
+      return;
+    }
+    program_ = loadProgram(flags.cubin);
+    if (!flags.against.empty()) against_ = loadProgram(flags.against);
+  }
+
+  int run() {
+    const Program* against = against_ ? &*against_ : nullptr;
+    if (flags_.automatic && program_) {
+      for (const KernelSignature& kernel : program_->kernels()) {
+        if (wanted(kernel.name)) report(kernel.name, judgeMadeUpLaunch(*program_, against, kernel, options_));
+      }
+    }
+    for (const Launch& launch : launches()) {
+      if (wanted(launch.kernel))
+        report(launch.kernel, program_ ? judgeLaunch(*program_, against, launch, options_) : judgeOnGpu(launch));
+    }
+    if (results_.empty() && !flags_.kernel.empty()) throw std::runtime_error("nothing launches " + flags_.kernel);
+    if (results_.empty()) fmt::print(stderr, "cubin-run: there is nothing to launch\n");
+    if (flags_.json) llvm::json::OStream(llvm::outs(), 2).value(std::move(results_));
+    if (flags_.json) llvm::outs() << '\n';
+    return status_;
+  }
+
+ private:
+  bool wanted(const std::string& kernel) const { return flags_.kernel.empty() || flags_.kernel == kernel; }
+
+  std::vector<Launch> launches() const {
+    if (flags_.launch.getNumOccurrences() != 0) return {parseLaunch(flags_.launch)};
+    std::vector<Launch> parsed;
+    if (flags_.automatic) return parsed;
+    for (const std::string& line : findLaunchLines(readFile(flags_.launches))) parsed.push_back(parseLaunch(line));
+    return parsed;
+  }
+
+  Judgement judgeOnGpu(const Launch& launch) const {
+    const auto runFile = [&](const std::string& path) { return gpu_.value().run(readFile(path), launch); };
+    return judgeOutcomes(runFile(flags_.cubin),
+                         flags_.against.empty() ? std::nullopt : std::optional(runFile(flags_.against)));
+  }
+
+  void report(const std::string& kernel, const Judgement& judgement) {
+    if (judgement.verdict == Verdict::Differs || judgement.verdict == Verdict::Fault) {
+      status_ = std::max(status_, judgement.trouble ? kTrouble : kFinding);
+    }
+    if (!flags_.dump.empty()) dumpBuffers(flags_.dump, judgement.outcome);
+    const auto text = [](std::string_view bytes) {
+      return llvm::json::isUTF8(bytes) ? std::string(bytes) : llvm::json::fixUTF8(bytes);
+    };
+    const auto count = [&](uint64_t value) { return gpu_ ? llvm::json::Value(nullptr) : value; };
+    llvm::json::Object result{{"kernel", text(kernel)},
+                              {"verdict", text(spelling(judgement.verdict))},
+                              {"device", gpu_ ? text(gpu_->name()) : "emulator"},
+                              {"instructions", count(judgement.outcome.instructions)},
+                              {"cycles", count(judgement.outcome.cycles)}};
+    std::string counts =
+        fmt::format("{} instructions, {} modelled cycles", judgement.outcome.instructions, judgement.outcome.cycles);
+    if (const auto& against = judgement.against) {
+      result["against_instructions"] = count(against->instructions);
+      result["against_cycles"] = count(against->cycles);
+      counts += fmt::format("; against {} and {}", against->instructions, against->cycles);
+    }
+    if (!judgement.cause.empty()) result["cause"] = judgement.cause;
+    if (!judgement.detail.empty()) result["detail"] = text(judgement.detail);
+    results_.push_back(std::move(result));
+    if (flags_.json) return;
+    fmt::print("{}: {}{} ({})\n", kernel, spelling(judgement.verdict),
+               judgement.cause.empty() ? "" : ", " + judgement.cause, gpu_ ? "on " + gpu_->name() : counts);
+    if (!judgement.detail.empty()) fmt::print("  {}\n", judgement.detail);
+  }
+
+  const Flags& flags_;
+  RunOptions options_;
+  std::optional<Program> program_;
+  std::optional<Program> against_;
+  std::optional<Gpu> gpu_;
+  llvm::json::Array results_;
+  int status_ = 0;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    Flags flags;
+    cl::HideUnrelatedOptions(flags.group);
+    if (!cl::ParseCommandLineOptions(argc, argv, "Runs a cubin's kernels, and compares two cubins.\n", &llvm::errs()))
+      return kTrouble;
+    return Runner(flags).run();
+  } catch (const std::exception& error) {
+    llvm::errs() << "cubin-run: " << error.what() << '\n';
+    return kTrouble;
+  }
+}
