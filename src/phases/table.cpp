@@ -7,6 +7,8 @@
 
 #include "emit/passes.h"
 #include "opt/passes.h"
+#include "sched/sched.h"
+#include "scoreboard/scoreboard.h"
 
 namespace ptxng::phases {
 namespace {
