@@ -1,5 +1,7 @@
 #include <llvm/Support/MathExtras.h>
 
+#include <algorithm>
+
 #include "mercury/codec.h"
 #include "mercury/isa.h"
 
@@ -31,7 +33,7 @@ uint8_t decodeWidth(const Isa& isa, const Slot& slot, uint64_t window) {
     if (term.op == WidthOperator::Multiply) width *= term.amount;
     if (term.op == WidthOperator::Divide) divisor *= term.amount;
   }
-  return static_cast<uint8_t>((width + divisor - 1) / divisor);
+  return static_cast<uint8_t>(std::max(width / divisor, 1U));
 }
 
 int64_t decodeValue(const Slot& slot, Bits bits, uint32_t address) {
@@ -89,7 +91,7 @@ bool decodeAs(const Isa& isa, const Form& form, Bits bits, uint32_t address, Ins
 std::optional<Instruction> decode(const Isa& isa, Word word, uint32_t address) {
   const Bits bits = toBits(word);
   std::optional<Instruction> result = Instruction{};
-  uint16_t row = isa.firstWithOpcode[kOpcodeField.read(bits) | kUniformField.read(bits) << kOpcodeField.size];
+  uint16_t row = isa.firstWithOpcode[opcodeOf(bits)];
   while (row != 0 && !decodeAs(isa, isa.forms[row], bits, address, *result)) row = isa.forms[row].nextWithOpcode;
   result->form = row;
   if (row == 0) result.reset();

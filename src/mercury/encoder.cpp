@@ -227,7 +227,8 @@ Mods orderedMods(const Instruction& instruction) {
   for (const Mod mod : instruction.mods) {
     const bool isFloat = mod == Mod::F16 || mod == Mod::BF16 || mod == Mod::F32 || mod == Mod::F64;
     const bool isByte = mod == Mod::U8 || mod == Mod::S8 || mod == Mod::E4M3 || mod == Mod::E5M2;
-    if (isByte || (isFloat && instruction.mnemonic == Mnemonic::F2F)) ordered.add(mod);
+    if (isByte || mod == Mod::G || mod == Mod::S || (isFloat && instruction.mnemonic == Mnemonic::F2F))
+      ordered.add(mod);
   }
   return ordered;
 }

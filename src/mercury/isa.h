@@ -39,6 +39,11 @@ inline constexpr Field kWriteScoreboardField{110, 3};
 inline constexpr Field kReadScoreboardField{113, 3};
 inline constexpr Field kWaitField{116, 6};
 
+/// The index into `Isa::firstWithOpcode`.
+constexpr uint64_t opcodeOf(Bits bits) {
+  return kOpcodeField.read(bits) | kUniformField.read(bits) << kOpcodeField.size;
+}
+
 /// Consecutive rows of one of the tables.
 struct Rows {
   uint16_t first = 0;
@@ -56,8 +61,8 @@ struct Choice {
 
 constexpr uint64_t filterBit(Mod mod) { return uint64_t{1} << (static_cast<unsigned>(mod) % 64); }
 
-/// Where modifiers are printed: after the mnemonic, after an operand, or as if they were an operand.
-enum class Place : uint8_t { Mnemonic, Suffix, Own };
+/// Where modifiers are printed: after the mnemonic, after an operand, as if they were an operand, or not at all.
+enum class Place : uint8_t { Mnemonic, Suffix, Own, Nowhere };
 
 struct ModifierGroup {
   uint64_t mask;
@@ -79,19 +84,21 @@ struct WidthTerm {
 enum class Style : uint8_t {
   Plain,
   Signed,
-  Typed,  ///< Signed unless the instruction is `.U32`.
+  Typed,  ///< Signed unless the instruction names an unsigned type.
   F32,
   F64,
   Halves,
-  Set,       ///< `{3,1}`
-  Channels,  ///< A texture's mask, which is not printed if it has all four.
-  Sign,      ///< `R0.SIGN`
-  Bracket,   ///< `[UR4]`
-  Policy,    ///< `desc[UR4]`
-  Gdesc,     ///< `gdesc[UR4]`
-  Wide,      ///< `[R2.64]`
-  Distance,  ///< A target as its distance from the next instruction.
-  Uniform,   ///< `UPR`
+  Set,         ///< `{3,1}`
+  Channels,    ///< A texture's mask, which is not printed if it has all four.
+  Predicates,  ///< A mask of predicates, likewise.
+  Sign,        ///< `R0.SIGN`
+  Bracket,     ///< `[UR4]`
+  Policy,      ///< `desc[UR4]`
+  Gdesc,       ///< `gdesc[UR4]`
+  Wide,        ///< `[R2.64]`
+  Narrow,      ///< `[RZ.U32+UR4]`
+  Distance,    ///< A target as its distance from the next instruction.
+  Uniform,     ///< `UPR`
 };
 
 /// What an operand that the encoder's caller leaves out becomes. Neutral is RZ, PT or zero.

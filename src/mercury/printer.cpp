@@ -37,7 +37,8 @@ std::string immediateText(const Instruction& instruction, Style style, int64_t v
     case Style::Signed:
       return signedHex(static_cast<int32_t>(value));
     case Style::Typed:
-      return signedHex(instruction.mods.has(Mod::U32) ? value : static_cast<int32_t>(value));
+      return signedHex(instruction.mods.has(Mod::U32) || instruction.mods.has(Mod::U64) ? value
+                                                                                        : static_cast<int32_t>(value));
     case Style::F32:
       return floatText(value, 8, 23);
     case Style::F64:
@@ -46,6 +47,8 @@ std::string immediateText(const Instruction& instruction, Style style, int64_t v
       return half(value >> 16) + ", " + half(value);
     case Style::Channels:
       return value == 0xf ? "" : signedHex(value);
+    case Style::Predicates:
+      return value == 0xff ? "" : signedHex(value);
     case Style::Set: {
       std::string members;
       for (int bit = 5; bit >= 0; --bit) {
@@ -70,6 +73,7 @@ std::string addressText(const Slot& slot, const Operand& operand) {
   std::string text;
   const auto add = [&text](const std::string& part) { text += (text.empty() ? "" : "+") + part; };
   const bool hasIndex = operand.ureg != kAbsent && !(slot.hiddenIfNeutral && operand.ureg == kURZ);
+  if (slot.style == Style::Narrow) add("RZ.U32");
   if (operand.reg != kRZ || slot.style == Style::Wide || (!hasIndex && operand.value == 0)) {
     add(registerText(OperandKind::Gpr, operand.reg) + (slot.style == Style::Wide ? ".64" : ""));
   }
@@ -177,6 +181,7 @@ std::string print(const Isa& isa, const Instruction& instruction, uint32_t addre
   std::string text = headText(isa, instruction) + std::string(multiplyAlias(instruction));
   std::span<const Mod> rest(instruction.mods.begin(), instruction.mods.end());
   for (const ModifierGroup& group : isa.groups(form)) {
+    if (group.place == Place::Nowhere) takeModifiers(isa, group, rest);
     if (group.place == Place::Mnemonic) text += takeModifiers(isa, group, rest);
   }
   const char* separator = " ";

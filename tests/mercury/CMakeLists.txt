@@ -1,1 +1,2 @@
 ptxng_test(mercury mercury cubin)
+add_dependencies(test-mercury cubin-dis)

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <llvm/ADT/StringRef.h>
 
+#include <algorithm>
 #include <set>
 #include <stdexcept>
 
@@ -57,6 +58,22 @@ std::string faultOf(Word word, uint32_t address, const std::string& expected) {
 }
 
 }  // namespace
+
+void collectWords(const cubin::File& file, std::vector<Word>& words) {
+  const auto start = static_cast<ptrdiff_t>(words.size());
+  for (const cubin::Kernel& kernel : file.kernels()) {
+    words.resize(words.size() + kernel.code.size() / sizeof(Word));
+    std::ranges::copy(kernel.code, reinterpret_cast<uint8_t*>(words.data() + words.size()) - kernel.code.size());
+  }
+  std::sort(words.begin() + start, words.end(), [](Word left, Word right) { return toBits(left) < toBits(right); });
+  words.erase(std::unique(words.begin() + start, words.end()), words.end());
+}
+
+ProgramResult runIsaTool(const std::string& name, const std::vector<std::string>& arguments) {
+  std::vector<std::string> command = {"python3", "-B", sourcePath("tools/isa/" + name)};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  return runProgram(command);
+}
 
 std::string codecFaults(const std::vector<Word>& words) {
   std::string faults;

@@ -4,9 +4,17 @@
 #include <string>
 #include <vector>
 
+#include "common/environment.h"
+#include "cubin/reader.h"
 #include "mercury/instruction.h"
 
 namespace ptxng::test {
+
+/// The distinct instructions of a cubin are added to `words`.
+void collectWords(const cubin::File& file, std::vector<mercury::Word>& words);
+
+/// Runs one of the programs in tools/isa.
+ProgramResult runIsaTool(const std::string& name, const std::vector<std::string>& arguments);
 
 /// What is wrong with these words, one line for the first of each opcode and fault. Nothing is wrong if each decodes,
 /// prints as nvdisasm prints it and encodes to the same bits.

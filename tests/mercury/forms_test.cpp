@@ -1,6 +1,7 @@
 // Confirms every field of the ISA description against nvdisasm.
+#include <algorithm>
 #include <catch2/catch.hpp>
-#include <cstdio>
+#include <cstring>
 #include <random>
 
 #include "common/environment.h"
@@ -16,10 +17,15 @@ using namespace mercury;
 /// Makes words of one form with random fields.
 class WordMaker {
  public:
+  /// Tame words have aligned registers that leave room for any width. nvdisasm does not chart UR0 to UR3.
+  explicit WordMaker(bool tame) : tame_(tame) {}
+
   Bits make(const Form& form) {
     Bits bits = toBits(form.fixedBits) | kGuardField.place(random_()) | kGuardInvertField.place(random_()) |
                 kStallField.place(2) | kKeepWarpField.place(1) | kWriteScoreboardField.place(Control::kNoScoreboard) |
                 kReadScoreboardField.place(Control::kNoScoreboard);
+    // Only a yielding instruction may have fixed bits where reuse flags lie.
+    if (form.fixedBits.high >> 58 != 0) bits &= ~kKeepWarpField.place(1);
     size_t modifiers = 0;
     for (const ModifierGroup& group : isa_.groups(form)) {
       const Choice& choice = isa_.choices(group)[random_() % group.choices.count];
@@ -32,17 +38,20 @@ class WordMaker {
   }
 
  private:
-  /// Zero and all ones print in ways of their own, so they come often.
+  /// Some values print in ways of their own, so they come often.
   uint64_t value() {
-    const uint64_t kind = random_() % 8;
-    return kind == 0 ? 0 : (kind == 1 ? ~uint64_t{0} : random_());
+    const std::array<uint64_t, 8> values = {0,         ~uint64_t{0}, 0xff,      uint64_t{1} << random_() % 32,
+                                            random_(), random_(),    random_(), random_()};
+    return values[random_() % values.size()];
   }
 
+  Bits number(Field field) { return field.place(tame_ && field.size > 4 ? random_() % 6 * 8 + 8 : value()); }
+
   Bits operand(const Slot& slot) {
-    Bits bits = slot.reg.place(slot.kind == OperandKind::Scoreboard ? random_() % 6 : value()) |
-                slot.ureg.place(value()) | slot.descriptor.place(value()) | slot.bank.place(random_() % 18);
-    const uint64_t number = slot.kind == OperandKind::Target ? random_() % 0x100000 : value();
-    bits |= slot.value.place(number) | slot.valueHigh.place(number >> slot.value.size);
+    Bits bits = (slot.kind == OperandKind::Scoreboard ? slot.reg.place(random_() % 6) : number(slot.reg)) |
+                number(slot.ureg) | number(slot.descriptor) | slot.bank.place(random_() % 18);
+    const uint64_t raw = slot.kind == OperandKind::Target ? random_() % 0x100000 : value();
+    bits |= slot.value.place(raw) | slot.valueHigh.place(raw >> slot.value.size);
     for (const uint8_t bit : {slot.negateBit, slot.absoluteBit, slot.invertBit, slot.reuseBit}) {
       if (bit != 0) bits |= Field{bit, 1}.place(random_());
     }
@@ -51,20 +60,41 @@ class WordMaker {
   }
 
   const Isa& isa_ = sm90Isa();
+  bool tame_;
   std::mt19937_64 random_{90};
 };
 
 TEST_CASE("random words of every form print as nvdisasm prints them", "[forms]") {
   if (!haveNvidiaTool("nvdisasm")) return;
   const Isa& isa = sm90Isa();
-  WordMaker maker;
+  WordMaker maker(false);
   std::vector<Word> words;
   for (const Form& form : isa.forms.subspan(1)) {
     for (int round = 0; round < 40; ++round) words.push_back(toWord(maker.make(form)));
   }
-  const std::string faults = codecFaults(words);
-  std::fputs(faults.c_str(), stdout);
-  CHECK(faults.empty());
+  CHECK(codecFaults(words) == "");
+}
+
+TEST_CASE("every form reads and writes the registers that nvdisasm charts", "[widths]") {
+  if (!haveNvidiaTool("nvdisasm") || !haveNvidiaTool("ptxas")) return;
+  const Isa& isa = sm90Isa();
+  WordMaker maker(true);
+  std::vector<Word> words;
+  for (const Form& form : isa.forms.subspan(1)) {
+    const bool jumps =
+        std::ranges::any_of(isa.slots(form), [](const Slot& slot) { return slot.kind == OperandKind::Target; });
+    if (jumps || form.mnemonic == Mnemonic::EXIT || form.mnemonic == Mnemonic::CALL) continue;
+    for (int round = 0; round < 8; ++round) words.push_back(toWord(maker.make(form)));
+  }
+  // nvdisasm charts only cubins, so the words replace the start of a kernel that is long enough.
+  std::string ptx = ".version 9.0\n.target sm_90a\n.address_size 64\n.entry host() {\n";
+  for (size_t index = 0; index < words.size(); ++index) ptx += "pmevent 1;\n";
+  std::string bytes = referenceCubin(ptx + "}\n", {"-arch=sm_90a", "-O0"});
+  std::memcpy(&bytes[cubin::File(bytes).kernels().at(0).codeFileOffset], words.data(), words.size() * sizeof(Word));
+  writeFile(scratchPath("forms.cubin"), bytes);
+  const ProgramResult result = runIsaTool("widths.py", {programPath("cubin-dis"), scratchPath("forms.cubin")});
+  INFO(result.out << result.err);
+  CHECK(result.status == 0);
 }
 
 }  // namespace

@@ -12,8 +12,8 @@ KINDS = {"R": "Gpr", "UR": "UGpr", "P": "Pred", "UP": "UPred", "Barrier": "Barri
          "PR": "PredFile", "UPR": "PredFile", "SR": "Special", "I": "Imm", "Const": "Const", "Mem": "Mem",
          "Rel": "Target", "Abs": "Target"}
 NUMBER_BITS = {"R": 8, "UR": 6, "P": 3, "UP": 3, "Barrier": 4, "SB": 3, "SR": 8, "Const": 8, "Mem": 8}
-IMMEDIATE_STYLES = ("signed", "typed", "f32", "f64", "halves", "set", "channels")
-OTHER_STYLES = ("sign", "bracket", "policy", "gdesc", "wide", "distance")
+IMMEDIATE_STYLES = ("signed", "typed", "f32", "f64", "halves", "set", "channels", "predicates")
+OTHER_STYLES = ("sign", "bracket", "policy", "gdesc", "wide", "narrow", "distance")
 SWITCHES = ("hide", "tight", "reversed", "bytes")
 DEFAULTS = ("true", "false", "zero")
 NEUTRAL = {"R": 255, "UR": 63, "P": 7, "UP": 7}
@@ -48,6 +48,8 @@ class Group:
 
     @staticmethod
     def parse(token: str) -> "Group":
+        if token.startswith("~"):
+            return replace(Group.parse(token[1:]), place="Nowhere")
         if flag := re.fullmatch(r"(\w+)@(\d+)", token):
             token = f"{flag[2]}{{- {flag[1]}}}"
         elif "{" not in token:

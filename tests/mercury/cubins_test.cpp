@@ -1,0 +1,96 @@
+// The codec on NVIDIA's code.
+#include <fmt/format.h>
+
+#include <catch2/catch.hpp>
+#include <chrono>
+#include <cstdlib>
+#include <filesystem>
+
+#include "common/environment.h"
+#include "mercury/codec.h"
+#include "mercury/comparison.h"
+
+namespace ptxng::test {
+namespace {
+
+std::vector<mercury::Word> wordsOf(const std::string& path) {
+  std::vector<mercury::Word> words;
+  collectWords(cubin::File::load(path), words);
+  return words;
+}
+
+/// The cubins in or below the folder that PTXNG_CUBINS names.
+std::vector<std::string> namedCubins() {
+  const char* const folder = std::getenv("PTXNG_CUBINS");
+  REQUIRE(folder != nullptr);
+  std::vector<std::string> paths;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+    if (entry.path().extension() == ".cubin") paths.push_back(entry.path());
+  }
+  REQUIRE(!paths.empty());
+  return paths;
+}
+
+TEST_CASE("what ptxas makes on request survives the codec", "[requests]") {
+  if (!haveNvidiaTool("nvdisasm") || !haveNvidiaTool("ptxas")) return;
+  const std::string path = scratchPath("requests.cubin");
+  const ProgramResult made = runIsaTool("requests.py", {path});
+  INFO(made.err);
+  REQUIRE(made.status == 0);
+  const std::vector<mercury::Word> words = wordsOf(path);
+  CHECK(words.size() > 10'000);
+  CHECK(codecFaults(words) == "");
+
+  const ProgramResult unseen =
+      runProgram({programPath("cubin-dis"), "--unseen", sourcePath("tests/mercury/seen-sm90.txt"), path});
+  CHECK(unseen.out == "");
+  CHECK(unseen.status == 0);
+}
+
+TEST_CASE("every cubin of a folder survives the codec", "[.folder]") {
+  std::vector<mercury::Word> words;
+  size_t total = 0;
+  const std::vector<std::string> paths = namedCubins();
+  for (const std::string& path : paths) {
+    collectWords(cubin::File::load(path), words);
+    if (words.size() < 50'000 && path != paths.back()) continue;
+    CHECK(codecFaults(words) == "");
+    total += words.size();
+    words.clear();
+  }
+  fmt::print("{} cubins, {} words that are distinct within their cubin\n", paths.size(), total);
+}
+
+TEST_CASE("the speed of the codec on the code of a folder", "[.speed]") {
+  using Clock = std::chrono::steady_clock;
+  const mercury::Isa& isa = mercury::sm90Isa();
+  std::chrono::duration<double, std::nano> decoding{};
+  std::chrono::duration<double, std::nano> encoding{};
+  size_t count = 0;
+  size_t same = 0;
+  std::vector<std::optional<mercury::Instruction>> decoded(256);
+  for (const std::string& path : namedCubins()) {
+    const cubin::File file = cubin::File::load(path);
+    for (const cubin::Kernel& kernel : file.kernels()) {
+      const auto* const words = reinterpret_cast<const mercury::Word*>(kernel.code.data());
+      for (size_t start = 0; start + decoded.size() <= kernel.code.size() / sizeof(*words); start += decoded.size()) {
+        const auto first = Clock::now();
+        for (size_t index = 0; index < decoded.size(); ++index) decoded[index] = decode(isa, words[start + index], 0);
+        const auto second = Clock::now();
+        for (size_t index = 0; const auto& instruction : decoded) {
+          same += instruction && encode(isa, *instruction, 0) == words[start + index] ? 1 : 0;
+          ++index;
+        }
+        encoding += Clock::now() - second;
+        decoding += second - first;
+        count += decoded.size();
+      }
+    }
+  }
+  CHECK(same == count);
+  const auto each = [count](auto time) { return time.count() / static_cast<double>(count); };
+  fmt::print("{} instructions: {:.0f} ns to decode, {:.0f} ns to encode\n", count, each(decoding), each(encoding));
+}
+
+}  // namespace
+}  // namespace ptxng::test

@@ -1,0 +1,1 @@
+ptxng_program(cubin-dis mercury cubin)
