@@ -99,6 +99,9 @@ struct KernelDescription {
   uint32_t maxClusterRank = 0;
 };
 
+/// The container changed its shape with this architecture.
+inline constexpr uint32_t kHopperSm = 90;
+
 struct ModuleDescription {
   uint32_t sm = 0;
   bool accelerated = false;  ///< An `a` architecture.

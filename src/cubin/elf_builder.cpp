@@ -61,13 +61,13 @@ void ElfBuilder::addSegment(uint32_t flags, uint32_t first, uint32_t end) {
   if (first != end) segments_.push_back({flags, first, end});
 }
 
-void ElfBuilder::writeSegments(ByteWriter& table, uint64_t tableOffset) const {
+void ElfBuilder::writeSegments(ByteWriter& table, uint64_t tableOffset, uint32_t tableFlags) const {
   const auto put = [&](uint32_t type, uint32_t flags, uint64_t offset, uint64_t fileSize, uint64_t memorySize) {
     table.put<elf::Elf64_Phdr>({type, flags, offset, 0, 0, fileSize, memorySize, kTableAlignment});
   };
   const uint64_t tableSize = (segments_.size() + 2) * sizeof(elf::Elf64_Phdr);
-  put(elf::PT_PHDR, elf::PF_R, tableOffset, tableSize, tableSize);
-  put(elf::PT_LOAD, elf::PF_R, tableOffset, tableSize, tableSize);
+  put(elf::PT_PHDR, tableFlags, tableOffset, tableSize, tableSize);
+  put(elf::PT_LOAD, tableFlags, tableOffset, tableSize, tableSize);
   for (const SegmentRange& segment : segments_) {
     const uint64_t start = sections_[segment.first].fileOffset;
     uint64_t fileSize = 0;
@@ -85,7 +85,7 @@ void ElfBuilder::writeSegments(ByteWriter& table, uint64_t tableOffset) const {
   }
 }
 
-std::string ElfBuilder::finish(uint16_t type, uint32_t flags) && {
+std::string ElfBuilder::finish(uint16_t type, uint32_t flags, uint32_t tableFlags) && {
   // Local and global symbols interleave, so `info` counts them all.
   section(kSymbolTable).info = symbols_.size() / sizeof(elf::Elf64_Sym);
   section(kSymbolTable).bytes = std::move(symbols_).take();
@@ -119,11 +119,11 @@ std::string ElfBuilder::finish(uint16_t type, uint32_t flags) && {
       .e_shentsize = sizeof(elf::Elf64_Shdr),
       .e_shnum = static_cast<uint16_t>(sections_.size()),
       .e_shstrndx = kSectionNameTable};
-  if (!segments_.empty()) {
+  if (type == elf::ET_EXEC) {
     header.e_phoff = header.e_shoff + tables.size();
     header.e_phentsize = sizeof(elf::Elf64_Phdr);
     header.e_phnum = segments_.size() + 2;
-    writeSegments(tables, header.e_phoff);
+    writeSegments(tables, header.e_phoff, tableFlags);
   }
 
   std::string file(header.e_shoff + tables.size(), '\0');

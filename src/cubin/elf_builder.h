@@ -50,8 +50,8 @@ class ElfBuilder {
   /// Makes a loadable segment of the sections from `first` to just before `end`, unless there are none.
   void addSegment(uint32_t flags, uint32_t first, uint32_t end);
 
-  /// A file without segments gets no program headers.
-  std::string finish(uint16_t type, uint32_t flags) &&;
+  /// `tableFlags` are those of the segment that holds the program headers. Only an executable has them.
+  std::string finish(uint16_t type, uint32_t flags, uint32_t tableFlags) &&;
 
  private:
   struct NamedSection {
@@ -65,7 +65,7 @@ class ElfBuilder {
     uint32_t end;
   };
 
-  void writeSegments(ByteWriter& table, uint64_t tableOffset) const;
+  void writeSegments(ByteWriter& table, uint64_t tableOffset, uint32_t tableFlags) const;
 
   std::vector<NamedSection> sections_;
   std::vector<SegmentRange> segments_;

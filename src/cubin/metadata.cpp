@@ -142,7 +142,7 @@ std::vector<uint8_t> callGraph() {
 
 std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<const KernelSymbols> symbols) {
   RecordWriter out;
-  if (module.kernels.empty()) out.half(AttributeCode::IsaVersion, kIsaVersion);
+  if (module.kernels.empty()) out.half(AttributeCode::IsaVersion, module.sm >= kHopperSm ? kIsaVersion : 0);
   for (size_t k = module.kernels.size(); k-- > 0;) {
     const KernelCode& machine = module.kernels[k].machine;
     out.words(AttributeCode::RegisterCount, {symbols[k].kernel, machine.registerCount});

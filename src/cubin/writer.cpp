@@ -5,6 +5,7 @@
 
 #include "cubin/elf_builder.h"
 #include "cubin/metadata.h"
+#include "support/diagnostics.h"
 
 namespace ptxng::cubin {
 namespace {
@@ -17,6 +18,10 @@ constexpr uint32_t kAddresses64Flag = 0x4;
 constexpr uint8_t kReservedSharedSymbol = 0xa0;
 constexpr uint64_t kCodeAlignment = 128;
 constexpr uint64_t kWritableData = elf::SHF_WRITE | elf::SHF_ALLOC;
+
+constexpr uint32_t kRelocationActionSection = 0x7000000b;
+/// The same in each cubin of ptxas's from sm_75 to sm_89.
+constexpr std::array<uint8_t, 16> kRelocationActions = {0x73, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x11, 0x25, 0, 0x05, 0x36};
 
 struct DataSectionShape {
   std::string_view name;
@@ -54,7 +59,20 @@ class ModuleWriter {
     addSymbols();
     for (size_t k = 0; k < module_.kernels.size(); ++k) completeKernel(k);
     completeModule();
-    return std::move(elf_).finish(elf::ET_EXEC, targetNote_ << 24 | module_.sm << 8 | kAddresses64Flag);
+    return finish(elf::PF_R);
+  }
+
+  std::string writeEmptyBeforeHopper() && {
+    addCommonSections();
+    addCallGraph();
+    const uint32_t actions =
+        elf_.addSection(".nv.rel.action", {.type = kRelocationActionSection,
+                                           .alignment = 8,
+                                           .entrySize = 8,
+                                           .bytes = {kRelocationActions.begin(), kRelocationActions.end()}});
+    for (const uint32_t section : {toolNote_, targetNote_, callGraph_, actions}) elf_.addSectionSymbol(section);
+    completeModule();
+    return finish(elf::PF_R | elf::PF_X);
   }
 
  private:
@@ -72,26 +90,39 @@ class ModuleWriter {
     uint32_t relocations = 0;
   };
 
+  std::string finish(uint32_t tableFlags) {
+    return std::move(elf_).finish(elf::ET_EXEC, targetNote_ << 24 | module_.sm << 8 | kAddresses64Flag, tableFlags);
+  }
+
   DataSections& sectionsOf(DataKind kind) { return dataSections_[static_cast<size_t>(kind)]; }
 
   void addMetadataSections() {
-    frames_ = elf_.addSection(".debug_frame", {.type = elf::SHT_PROGBITS});
-    toolNote_ = elf_.addSection(
-        ".note.nv.tkinfo", {.type = elf::SHT_NOTE, .flags = kToolNoteFlag, .alignment = 4, .bytes = toolNote(module_)});
-    targetNote_ = elf_.addSection(".note.nv.cuinfo", {.type = elf::SHT_NOTE,
-                                                      .flags = kTargetNoteFlag | elf::SHF_INFO_LINK,
-                                                      .link = toolNote_,
-                                                      .alignment = 4,
-                                                      .bytes = targetNote(module_)});
-    OutputSection records{.type = kInfoSection, .link = ElfBuilder::kSymbolTable, .alignment = 4};
-    records_ = elf_.addSection(".nv.info", records);
+    addCommonSections();
     const uint32_t compat =
         elf_.addSection(".nv.compat", {.type = kCompatSection, .alignment = 4, .bytes = compatibilityRecords(module_)});
     elf_.section(targetNote_).info = compat;
+    elf_.section(targetNote_).flags |= elf::SHF_INFO_LINK;
+    OutputSection records = elf_.section(records_);
     records.flags = elf::SHF_INFO_LINK;
     for (size_t k = 0; k < module_.kernels.size(); ++k) {
       kernelSections_[k].records = elf_.addSection(".nv.info." + module_.kernels[k].name, records);
     }
+    addCallGraph();
+  }
+
+  void addCommonSections() {
+    frames_ = elf_.addSection(".debug_frame", {.type = elf::SHT_PROGBITS});
+    toolNote_ = elf_.addSection(
+        ".note.nv.tkinfo", {.type = elf::SHT_NOTE, .flags = kToolNoteFlag, .alignment = 4, .bytes = toolNote(module_)});
+    targetNote_ = elf_.addSection(".note.nv.cuinfo", {.type = elf::SHT_NOTE,
+                                                      .flags = kTargetNoteFlag,
+                                                      .link = toolNote_,
+                                                      .alignment = 4,
+                                                      .bytes = targetNote(module_)});
+    records_ = elf_.addSection(".nv.info", {.type = kInfoSection, .link = ElfBuilder::kSymbolTable, .alignment = 4});
+  }
+
+  void addCallGraph() {
     callGraph_ = elf_.addSection(".nv.callgraph", {.type = kCallGraphSection,
                                                    .link = ElfBuilder::kSymbolTable,
                                                    .alignment = 4,
@@ -310,6 +341,12 @@ class ModuleWriter {
 
 }  // namespace
 
-std::string write(const ModuleDescription& module) { return ModuleWriter(module).write(); }
+std::string write(const ModuleDescription& module) {
+  if (module.sm >= kHopperSm) return ModuleWriter(module).write();
+  if (!module.kernels.empty() || !module.data.variables.empty()) {
+    throw CompileError(0, "Internal error: only an empty cubin can be written for this architecture");
+  }
+  return ModuleWriter(module).writeEmptyBeforeHopper();
+}
 
 }  // namespace ptxng::cubin

@@ -82,7 +82,7 @@ class Compilation {
     Diagnostics moduleWide;
     std::optional<lower::ModuleLayout> layout;
     std::optional<ModuleContext> context;
-    if (sound && !architecture_.checkOnly) {
+    if (sound && target_ != nullptr) {
       const std::optional<uint32_t> limit = globalRegisterLimit(options_, *target_, moduleWide);
       layout.emplace(module_, bodies_, moduleWide);
       if (!moduleWide.failed()) {
@@ -93,12 +93,13 @@ class Compilation {
 
     if (!logParsing()) return {};
     log_.add(moduleWide);
-    if (!context || !layout) return {};
+    if (moduleWide.failed() || architecture_.checkOnly) return {};
+    cubin::ModuleData data = layout ? std::move(*layout).takeData() : cubin::ModuleData();
     // ptxas lists the kernels from last to first.
     std::reverse(kernels.begin(), kernels.end());
     llvm::erase_if(kernels, [&](ptx::FunctionId id) { return !job(id).selected; });
-    logKernels(kernels, layout->data());
-    return log_.failed() ? std::string() : writeCubin(kernels, std::move(*layout).takeData());
+    logKernels(kernels, data);
+    return log_.failed() ? std::string() : writeCubin(kernels, std::move(data));
   }
 
   Job& job(ptx::FunctionId id) { return jobs_[id.index()]; }
@@ -107,7 +108,10 @@ class Compilation {
     const std::string conflict = targetConflict(architecture_, module_.targetSm, module_.targetSuffix);
     if (!conflict.empty()) throw CompileError(0, conflict);
     if (architecture_.checkOnly) return;
-    if (target_ == nullptr) {
+    // CMake recognises nvcc by compiling an empty module for sm_75, whatever the project asks for.
+    const bool needsNoTarget = architecture_.sm < cubin::kHopperSm && module_.variables.size() == 0 &&
+                               llvm::none_of(module_.functions, [](const ptx::Function& f) { return f.defined; });
+    if (target_ == nullptr && !needsNoTarget) {
       // XLA takes the first part to mean that it should try another architecture or another compiler.
       throw CompileError(0, fmt::format("Value '{}' is not defined for option 'gpu-name': ptxas-ng does not generate "
                                         "code for this architecture yet",
@@ -211,11 +215,11 @@ class Compilation {
   std::string writeCubin(std::span<const ptx::FunctionId> kernels, cubin::ModuleData data) {
     // Options such as -v and the thread count are left out, so that they give the same bytes.
     std::string recorded =
-        fmt::format("-arch {} -O {} -fmad {}", target_->name, options_.level(), options_.fuseMultiplyAdd);
-    cubin::ModuleDescription description{.sm = target_->sm,
+        fmt::format("-arch {} -O {} -fmad {}", options_.architecture, options_.level(), options_.fuseMultiplyAdd);
+    cubin::ModuleDescription description{.sm = architecture_.sm,
                                          .accelerated = architecture_.suffix == 'a',
                                          .sourceSm = module_.targetSm,
-                                         .parameterBase = target_->constants.parameters,
+                                         .parameterBase = target_ != nullptr ? target_->constants.parameters : 0,
                                          .toolName = std::string(kToolName),
                                          .toolRelease = std::string(kToolkitRelease),
                                          .toolBuild = fmt::format("Build {} {}", kToolName, version()),

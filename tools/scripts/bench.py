@@ -47,7 +47,7 @@ def cpu_milliseconds(command: list[str]) -> float:
     _, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ, file_actions=silence), 0)
     if status != 0:
         raise Unmeasurable(f"{command[0]} failed on a later run")
-    return (usage.ru_utime + usage.ru_stime) * 1000
+    return float(usage.ru_utime + usage.ru_stime) * 1000
 
 
 def count_instructions(bin_folder: Path, cubin: Path) -> int:

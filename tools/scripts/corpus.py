@@ -61,8 +61,8 @@ class Checker:
         return cubin
 
     def read(self, case: Case) -> Iterator[str]:
-        for tool, flags in (("nvdisasm", []), ("cuobjdump", ["-elf", "-sass", "-res-usage"])):
-            result = run([require(tool), *flags, case.ours])
+        for tool, flags in (("nvdisasm", ""), ("cuobjdump", "-elf -sass -res-usage")):
+            result = run([require(tool), *flags.split(), case.ours])
             if result.status != 0 or result.err:
                 yield f"{tool}: {result.summary()}"
             elif odd := re.search(r".*(INVALID|\?\?\?).*", result.out):

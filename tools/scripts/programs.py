@@ -37,7 +37,7 @@ def require(program: str | Path) -> str:
     if found is None:
         print(f"{program} was not found", file=sys.stderr)
         sys.exit(2)
-    return found
+    return str(found)
 
 
 def add_bin_option(parser: argparse.ArgumentParser) -> None:
