@@ -44,33 +44,52 @@ int64_t decodeValue(const Slot& slot, Bits bits, uint32_t address) {
   return slot.relative ? value + address + kInstructionBytes : value;
 }
 
-bool decodeOperand(const Isa& isa, const Slot& slot, Bits bits, uint32_t address, Operand& operand) {
-  const auto flag = [bits](uint8_t bit) { return bit != 0 && Field{bit, 1}.read(bits) != 0; };
-  const auto number = [bits](Field field, uint8_t absent) {
-    return field.size != 0 ? static_cast<uint8_t>(field.read(bits)) : absent;
-  };
-  const uint8_t selector = number(slot.selector, 0);
-  operand = {.kind = slot.kind,
-             .reg = static_cast<uint8_t>(number(slot.reg, kRZ) ^ (slot.reversed ? kPT : 0)),
-             .width = slot.widthTerms.count != 0 ? decodeWidth(isa, slot, modifierWindow(bits)) : slot.width,
-             .ureg = number(slot.ureg, kAbsent),
-             .descriptor = number(slot.descriptor, kAbsent),
-             .bank = number(slot.bank, 0),
-             .selector = slot.selectors[selector],
-             .negate = flag(slot.negateBit),
-             .absolute = flag(slot.absoluteBit),
-             .invert = flag(slot.invertBit),
-             .reuse = flag(slot.reuseBit),
-             .value = slot.value.size != 0 ? decodeValue(slot, bits, address) : 0};
+/// Reads the fields that lie within one half of a word, which is far cheaper than shifting 128 bits.
+class Halves {
+ public:
+  /// Bit 0 is cleared, so that an absent flag reads as false.
+  explicit Halves(Word word) : halves_{word.low & ~uint64_t{1}, word.high} {}
+
+  uint8_t number(Field field) const { return static_cast<uint8_t>(from(field.start) & (field.limit() - 1)); }
+  uint8_t number(Field field, uint8_t absent) const { return field.size != 0 ? number(field) : absent; }
+  bool flag(uint8_t bit) const { return (from(bit) & 1) != 0; }
+
+ private:
+  uint64_t from(uint8_t bit) const { return halves_[bit / 64] >> (bit % 64); }
+
+  std::array<uint64_t, 2> halves_;
+};
+
+bool decodeOperand(const Isa& isa, const Slot& slot, Bits bits, const Halves& halves, uint32_t address,
+                   Operand& operand) {
+  operand.kind = slot.kind;
+  operand.reg = halves.number(slot.reg, kRZ);
+  operand.width = slot.widthTerms.count != 0 ? decodeWidth(isa, slot, modifierWindow(bits)) : slot.width;
+  operand.negate = halves.flag(slot.negateBit);
+  operand.absolute = halves.flag(slot.absoluteBit);
+  operand.invert = halves.flag(slot.invertBit);
+  operand.reuse = halves.flag(slot.reuseBit);
+  if (slot.reversed) operand.reg ^= kPT;
+  if (slot.value.size != 0) {
+    operand.value = decodeValue(slot, bits, address);
+    operand.ureg = halves.number(slot.ureg, kAbsent);
+    operand.descriptor = halves.number(slot.descriptor, kAbsent);
+    operand.bank = halves.number(slot.bank);
+  }
+  const uint8_t selector = halves.number(slot.selector);
+  operand.selector = slot.selectors[selector];
   return selector == 0 || operand.selector != Selector::None;
 }
 
 bool decodeAs(const Isa& isa, const Form& form, Bits bits, uint32_t address, Instruction& instruction) {
   if ((bits & toBits(form.fixedMask)) != toBits(form.fixedBits)) return false;
   if (!decodeModifiers(isa, form, modifierWindow(bits), instruction.mods)) return false;
+  const Halves halves(toWord(bits));
   Operand* operand = instruction.operands.data();
   for (const Slot& slot : isa.slots(form)) {
-    if (!decodeOperand(isa, slot, bits, address, *operand++)) return false;
+    if (decodeOperand(isa, slot, bits, halves, address, *operand++)) continue;
+    instruction.operands = {};
+    return false;
   }
   instruction.mnemonic = form.mnemonic;
   instruction.defCount = form.resultCount;
@@ -90,7 +109,7 @@ bool decodeAs(const Isa& isa, const Form& form, Bits bits, uint32_t address, Ins
 
 std::optional<Instruction> decode(const Isa& isa, Word word, uint32_t address) {
   const Bits bits = toBits(word);
-  std::optional<Instruction> result = Instruction{};
+  std::optional<Instruction> result(std::in_place);
   uint16_t row = isa.firstWithOpcode[opcodeOf(bits)];
   while (row != 0 && !decodeAs(isa, isa.forms[row], bits, address, *result)) row = isa.forms[row].nextWithOpcode;
   result->form = row;

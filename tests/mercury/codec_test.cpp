@@ -108,6 +108,9 @@ TEST_CASE("the encoder refuses what no form has") {
   CHECK(refused(make(FADD, {}, {r(0)}, {r(1), {.kind = Kind::Imm, .negate = true}})));
   CHECK(refused(make(FADD, {}, {r(0)}, {r(1), {.kind = Kind::Gpr, .reg = 1, .selector = Selector::H1}})));
   CHECK(refused(make(POPC, {}, {r(0)}, {{.kind = Kind::Gpr, .reg = 1, .reuse = true}})));
+  const Operand minus = {.kind = Kind::Gpr, .reg = 1, .negate = true};
+  CHECK(refused(make(IADD3, {}, {r(0)}, {minus, minus, r(kRZ)})));
+  CHECK(text(make(IADD3, {}, {r(0)}, {r(2), minus, minus})) == "IADD3 R0, R2, -R1, -R1");
   CHECK(refused(make(BSSY, {}, {}, {target(0x40)})));
   Instruction uniform = make(UMOV, {}, {ur(4)}, {imm(0)});
   uniform.guard = p(0);

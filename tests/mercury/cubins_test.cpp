@@ -47,6 +47,21 @@ TEST_CASE("what ptxas makes on request survives the codec", "[requests]") {
   CHECK(unseen.status == 0);
 }
 
+TEST_CASE("what ptxas makes of the repository's PTX survives the codec") {
+  if (!haveNvidiaTool("nvdisasm") || !haveNvidiaTool("ptxas")) return;
+  const std::string output = scratchPath("kept.cubin");
+  std::vector<mercury::Word> words;
+  for (const char* const folder : {"examples", "tests"}) {
+    for (const std::string& path : sourceFiles(folder, ".ptx")) {
+      // Some files are there to be refused.
+      if (runProgram({"ptxas", "-arch=sm_90a", path, "-o", output}).status != 0) continue;
+      collectWords(cubin::File::load(output), words);
+    }
+  }
+  CHECK(words.size() > 50);
+  CHECK(codecFaults(words) == "");
+}
+
 TEST_CASE("every cubin of a folder survives the codec", "[.folder]") {
   std::vector<mercury::Word> words;
   size_t total = 0;

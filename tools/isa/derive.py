@@ -31,7 +31,7 @@ def split(text: str) -> tuple[list[str], list[str]]:
 def shape(operand: str) -> str:
     """An operand without the values of its registers and numbers."""
     plain = NUMBER.sub("#", REGISTER.sub(lambda match: match.group(1) or "SR", operand))
-    return plain.replace("+#", "")
+    return re.sub(r"[+ ]#", "", plain)
 
 
 def ranges(bits: list[int]) -> str:

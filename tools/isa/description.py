@@ -14,7 +14,7 @@ KINDS = {"R": "Gpr", "UR": "UGpr", "P": "Pred", "UP": "UPred", "Barrier": "Barri
 NUMBER_BITS = {"R": 8, "UR": 6, "P": 3, "UP": 3, "Barrier": 4, "SB": 3, "SR": 8, "Const": 8, "Mem": 8}
 IMMEDIATE_STYLES = ("signed", "typed", "f32", "f64", "halves", "set", "channels", "predicates")
 OTHER_STYLES = ("sign", "bracket", "policy", "gdesc", "wide", "narrow", "distance")
-SWITCHES = ("hide", "tight", "reversed", "bytes")
+SWITCHES = ("hide", "tight", "reversed", "bytes", "rival")
 DEFAULTS = ("true", "false", "zero")
 NEUTRAL = {"R": 255, "UR": 63, "P": 7, "UP": 7}
 
@@ -148,7 +148,8 @@ class Description:
         else:
             opcodes = list(itertools.takewhile(lambda token: re.fullmatch("[0-9a-f]+", token), tokens))
             for opcode in opcodes:
-                self.forms += without_optional(self.parse_form(keyword, int(opcode, 16), tokens[len(opcodes):]))
+                for form in without_rivals(self.parse_form(keyword, int(opcode, 16), tokens[len(opcodes):])):
+                    self.forms += without_optional(form)
 
     def parse_form(self, mnemonic: str, opcode: int, tokens: list[str]) -> Form:
         sections: dict[str, list[str]] = {"": [], ":": [], "<-": [], ";": []}
@@ -225,6 +226,18 @@ def width_terms(rule: str, groups: list[Group]) -> list[WidthTerm]:
     if not cases:
         raise ValueError(f"no modifier for the width rule {rule}")
     return [WidthTerm(mask(where), spread(where, number), parsed[2], int(parsed[3])) for where, number in cases]
+
+
+def without_rivals(form: Form) -> list[Form]:
+    """At most one of the rivals may be negated, so each has a form in which the others lack that bit."""
+    rivals = [each for each in form.operands() if "rival" in each.switches and each.kind != "I"]
+
+    def beside(winner: Operand, item: Operand | Group) -> Operand | Group:
+        if isinstance(item, Group) or item is winner or item not in rivals:
+            return item
+        return replace(item, fields={name: bits for name, bits in item.fields.items() if name not in ("neg", "not")})
+
+    return [replace(form, items=[beside(winner, item) for item in form.items]) for winner in rivals] or [form]
 
 
 def without_optional(form: Form) -> list[Form]:

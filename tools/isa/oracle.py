@@ -37,8 +37,15 @@ def disassemble(arch: str, words: list[int]) -> list[str | None]:
 
 
 def lookup(arch: str, words: Iterable[int]) -> dict[int, str | None]:
+    """Each word is tried at two addresses. A last number that moves with it is given as if the word lay at 0."""
     distinct = sorted(set(words))
-    return dict(zip(distinct, disassemble(arch, distinct)))
+    texts = disassemble(arch, [word for word in distinct for _ in range(2)])
+    found = dict(zip(distinct, texts[::2]))
+    for index, word in enumerate(distinct):
+        if (text := found[word]) and text != texts[2 * index + 1]:
+            start, _, target = text.rpartition(" ")
+            found[word] = f"{start} {int(target, 16) - 16 * (2 * index % BATCH):#x}"
+    return found
 
 
 def listed_instructions(path: Path) -> Iterator[tuple[int, str]]:

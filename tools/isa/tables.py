@@ -32,7 +32,8 @@ class Pool:
         return f"{{{self.runs[tuple(rows)]}, {len(rows)}}}"
 
     def definition(self) -> str:
-        return f"constexpr {self.row_type} {self.name}[] = {{\n" + "".join(f"    {row},\n" for row in self.rows) + "};\n"
+        body = "".join(f"    {row},\n" for row in self.rows)
+        return f"constexpr {self.row_type} {self.name}[] = {{\n{body}}};\n"
 
 
 def window(bits: int) -> str:
@@ -107,14 +108,15 @@ class Tables:
         sources = [operand for operand in operands if not operand.is_result]
         required = max((index + 1 for index, source in enumerate(sources) if not source.default), default=0)
         kinds = sum(KIND_NUMBERS.index(isa.KINDS[source.kind]) << 4 * index for index, source in enumerate(sources))
-        items = [f"{{{'true' if isinstance(item, Group) else 'false'}, "
-                 f"{[id(each) for each in (groups if isinstance(item, Group) else operands)].index(id(item))}}}"
-                 for item in form.items]
+        printed = {id(group): f"{{true, {index}}}" for index, group in enumerate(groups)}
+        printed |= {id(operand): f"{{false, {index}}}" for index, operand in enumerate(operands)}
+        items = [printed[id(item)] for item in form.items]
+        guard = "UPred" if form.uniform_guard else "Pred"
         fixed_mask = (1 << 128) - 1 & ~(form.variable_mask() | CONTROL_AND_GUARD)
         return (f"{{{word(fixed_mask)}, {word(form.fixed | form.opcode_bits())}, {kinds:#x}, "
                 f"Mnemonic::{form.mnemonic}, {following}, {self.groups.add([self.group(g) for g in groups])}, "
                 f"{self.slots.add([self.slot(each) for each in operands])}, {self.items.add(items)}, "
-                f"{len(operands) - len(sources)}, {required}, OperandKind::{'UPred' if form.uniform_guard else 'Pred'}}}")
+                f"{len(operands) - len(sources)}, {required}, OperandKind::{guard}}}")
 
 
 def translate(description: isa.Description, vocabulary: Path) -> str:

@@ -61,10 +61,10 @@ def main() -> None:
             if EXEMPT.search(text):
                 continue
             compared += 1
-            guard, head = re.match(r"(?:@!?(\w+) )?(\S+)", text).groups()  # type: ignore[union-attr]
+            guard, head = re.findall(r"(?:@!?(\w+) )?(\S+)", text)[0]
             if head.startswith("LDG"):  # nvdisasm charts their predicate source as a result too.
                 writes = {name for name in writes if not name.startswith("P")}
-            differences = (reads - {guard} ^ set(line.get("reads", [])) - {guard}) | writes ^ set(line.get("writes", []))
+            differences = (reads ^ set(line.get("reads", []))) - {guard} | (writes ^ set(line.get("writes", [])))
             if differences and head not in reported:
                 reported.add(head)
                 marked = (("+" if name in reads | writes else "-") + name for name in sorted(differences))
