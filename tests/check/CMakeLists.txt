@@ -1,0 +1,2 @@
+ptxng_test(check check)
+add_dependencies(test-check cubin-check)
