@@ -91,7 +91,7 @@ struct KernelDescription {
   uint32_t parameterBytes = 0;
   uint64_t sharedBytes = 0;      ///< With the reserved start.
   uint32_t sharedAlignment = 0;  ///< 0 if the kernel gets no shared section.
-  bool usesShared = false;       ///< Its code may name a shared variable.
+  bool hasStaticShared = false;
   std::optional<Dim3> maxThreads;
   std::optional<Dim3> requiredThreads;
   std::optional<Dim3> blocksPerCluster;

@@ -151,8 +151,11 @@ std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<co
     }
     out.words(AttributeCode::FrameSize, {symbols[k].kernel, machine.frameSize});
   }
-  for (size_t k = 0; k < module.kernels.size(); ++k) {
-    out.words(AttributeCode::MinStackSize, {symbols[k].kernel, module.kernels[k].machine.stackSize});
+  for (const bool global : {false, true}) {
+    for (size_t k = 0; k < module.kernels.size(); ++k) {
+      if ((module.kernels[k].binding == Binding::Global) != global) continue;
+      out.words(AttributeCode::MinStackSize, {symbols[k].kernel, module.kernels[k].machine.stackSize});
+    }
   }
   return std::move(out).take();
 }

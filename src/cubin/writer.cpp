@@ -142,7 +142,7 @@ class ModuleWriter {
     // ptxas keeps the tables whose entries it resolved itself, so those of a kernel are always empty.
     for (size_t k = 0; k < module_.kernels.size(); ++k) {
       const KernelDescription& kernel = module_.kernels[k];
-      if (kernel.usesShared || !kernel.machine.routines.empty()) {
+      if (kernel.hasStaticShared || !kernel.machine.routines.empty()) {
         kernelSections_[k].codeRelocations = addRelocationSection(".text." + kernel.name);
       }
       if (!kernel.machine.indirectBranches.empty() && !kernel.machine.constants.empty()) {
@@ -278,7 +278,7 @@ class ModuleWriter {
     const KernelSections& sections = kernelSections_[k];
     if (kernel.binding != Binding::Global) addKernelSymbol(k);
     elf_.addSectionSymbol(sections.code);
-    if (kernel.usesShared) elf_.addSectionSymbol(sections.shared);
+    if (kernel.hasStaticShared) elf_.addSectionSymbol(sections.shared);
     if (sections.constants != 0) elf_.addSectionSymbol(sections.constants);
     for (size_t r = 0; r < kernel.machine.routines.size(); ++r) {
       const RoutineCode& routine = kernel.machine.routines[r];

@@ -63,7 +63,7 @@ class Compilation {
       return {};
     }
     checkTarget();
-    selectKernels();
+    const std::vector<ptx::FunctionId> selected = selectKernels();
     const phases::Options settings = phaseOptions(options_);
 
     // The module's layout needs each body that declares module-wide data.
@@ -95,11 +95,8 @@ class Compilation {
     log_.add(moduleWide);
     if (moduleWide.failed() || architecture_.checkOnly) return {};
     cubin::ModuleData data = layout ? std::move(*layout).takeData() : cubin::ModuleData();
-    // ptxas lists the kernels from last to first.
-    std::reverse(kernels.begin(), kernels.end());
-    llvm::erase_if(kernels, [&](ptx::FunctionId id) { return !job(id).selected; });
-    logKernels(kernels, data);
-    return log_.failed() ? std::string() : writeCubin(kernels, std::move(data));
+    logKernels(selected, data);
+    return log_.failed() ? std::string() : writeCubin(selected, std::move(data));
   }
 
   Job& job(ptx::FunctionId id) { return jobs_[id.index()]; }
@@ -122,13 +119,21 @@ class Compilation {
     }
   }
 
-  void selectKernels() {
-    for (Job& each : jobs_) each.selected = options_.entries.empty();
+  /// From last to first, as ptxas lists them.
+  std::vector<ptx::FunctionId> selectKernels() {
+    std::vector<ptx::FunctionId> selected;
+    const auto select = [&](ptx::FunctionId id) {
+      const ptx::Function& function = module_.functions[id];
+      if (function.isKernel && function.defined && !std::exchange(job(id).selected, true)) selected.push_back(id);
+    };
     for (const std::string& name : options_.entries) {
       const ptx::FunctionId id = module_.findFunction(name);
       if (!id.valid()) throw CompileError(0, "Unknown function " + name);
-      job(id).selected = true;
+      select(id);
     }
+    for (size_t index = 0; options_.entries.empty() && index < jobs_.size(); ++index) select(ptx::FunctionId(index));
+    std::reverse(selected.begin(), selected.end());
+    return selected;
   }
 
   unsigned threadsFor(std::span<const ptx::FunctionId> functions) const {

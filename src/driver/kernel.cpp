@@ -46,7 +46,7 @@ cubin::KernelDescription describe(const ptx::Function& kernel, const lower::Kern
           .parameterBytes = layout.parameterBytes(),
           .sharedBytes = target.reservedSharedBytes + layout.staticSharedBytes(),
           .sharedAlignment = layout.sharedAlignment(),
-          .usesShared = layout.usesShared(),
+          .hasStaticShared = layout.hasStaticShared(),
           .maxThreads = bounds.maxThreads,
           .requiredThreads = bounds.requiredThreads,
           .blocksPerCluster = kernel.reqnctapercluster[0] != 0 ? std::optional(kernel.reqnctapercluster) : std::nullopt,

@@ -87,7 +87,7 @@ class BoundsFinder {
     if (kernel_.maxnreg == 0) return {};
     if (kernel_.maxnreg > target_.maxRegisters) {
       warn(fmt::format("Too many maxnreg specified for entry {}, will be ignored", kernel_.name));
-      return bounds_.threads != 0 ? std::nullopt : std::optional(target_.maxRegisters);
+      return target_.maxRegisters;
     }
     if (kernel_.maxnreg < target_.minRegisterLimit) {
       warn(fmt::format("For entry {} adjusting per thread register count of {} to lower bound of {}", kernel_.name,

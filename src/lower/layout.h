@@ -65,7 +65,7 @@ class KernelLayout {
   uint32_t parameterBytes() const { return parameterBytes_; }
   /// Without the reserved start.
   uint64_t staticSharedBytes() const { return staticSharedBytes_; }
-  bool usesShared() const { return !shared_.empty(); }
+  bool hasStaticShared() const { return hasStaticShared_; }
   /// 0 if the kernel needs no shared section.
   uint32_t sharedAlignment() const { return sharedAlignment_; }
 
@@ -90,6 +90,7 @@ class KernelLayout {
   std::vector<cubin::Parameter> parameters_;
   uint32_t parameterBytes_ = 0;
   std::vector<SharedPlace> shared_;  ///< Sorted by function, then index.
+  bool hasStaticShared_ = false;
   uint64_t staticSharedBytes_ = 0;
   uint32_t sharedAlignment_ = 0;
 };

@@ -146,6 +146,7 @@ void KernelLayout::placeShared(const ptx::Module& module, const Bodies& bodies, 
   placeOfBody(kernel);
   placeOfModule(true);
   std::for_each(callees_.begin(), callees_.end(), placeOfBody);
+  hasStaticShared_ = !shared_.empty();
 
   for (const ptx::VariableId id : used) {
     if (module.variables[id].unsized) dynamic.push_back({{{}, id.index()}, module.variables[id].alignment});

@@ -25,7 +25,7 @@ ModuleDescription sampleModule() {
                            .parameterBytes = 16,
                            .sharedBytes = 0x440,
                            .sharedAlignment = 16,
-                           .usesShared = true,
+                           .hasStaticShared = true,
                            .maxThreads = Dim3{128, 2, 1}};
   for (int i = 0; i < 8; ++i) {
     const auto* word = reinterpret_cast<const uint8_t*>((i == 0 ? kExit : kNop).data());

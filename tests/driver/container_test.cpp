@@ -145,8 +145,8 @@ TEST_CASE("Options bound registers and threads as they do in ptxas") {
       {"-maxrregcount=48", "-override-directive-values"},
       {"-maxntid=512"},
       {"-maxntid=64,2", "-minnctapersm=8"},
-      {"-maxntid=64,2", "-minnctapersm=8", "-override-directive-values"},
-      {"-e", "exact,weak"},
+      {"-maxntid=64,2", "-minnctapersm=8", "-override-directive-values", "-e=blocks,threads,registers,internal"},
+      {"-e", "exact,weak,threads"},
   };
   for (std::vector<std::string> options : cases) {
     options.emplace_back("-arch=sm_90");
