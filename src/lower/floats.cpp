@@ -1,0 +1,112 @@
+// Arithmetic, comparisons and classification in single and double precision.
+#include "lower/floats.h"
+
+#include <limits>
+
+#include "lower/compare.h"
+
+namespace ptxng::lower {
+namespace {
+
+/// The machine has no minimum of doubles, only a comparison that says which to take and whether both are NaN.
+Vec selectExtremeDouble(Lowering& l, Mod which, const Vec& a, const Vec& b) {
+  constexpr uint32_t kQuietBit = 0x80000;
+  const Operand takeFirst = l.newPredicate();
+  const Operand bothNan = l.newPredicate();
+  l.emit(Opcode::DSETP, {which, Mod::AND}, {takeFirst, bothNan}, {a, b, kTrue});
+  const Vec chosen = l.select(takeFirst, a, b);
+  const auto isNumber = [](const Vec& x) { return x.high().isImm() && (x.high().bits & ~kSignBit) < 0x7ff00000; };
+  if (isNumber(a) || isNumber(b)) return chosen;
+  return {chosen.low(), l.select(bothNan, l.bitOr(b.high(), imm(kQuietBit)), chosen.high())};
+}
+
+Operand compareFloats(Lowering& l, ptx::Type type) {
+  const Vec a = l.read(1, type);
+  return Floats(l, type).test({relationOf(l), type == ptx::Type::F32 ? flushOf(l) : Mod::None}, a, l.read(2, type));
+}
+
+/// Handlers for these opcodes know single and double precision only.
+Floats floatsOf(Lowering& l) {
+  if (l.type() != ptx::Type::F32 && l.type() != ptx::Type::F64) l.unsupported();
+  return {l, l.type()};
+}
+
+}  // namespace
+
+Mod roundingOf(const Lowering& l) {
+  if (l.has(ptx::Mod::Rz)) return Mod::RZ;
+  return l.has(ptx::Mod::Rm) ? Mod::RM : modIf(l, ptx::Mod::Rp, Mod::RP);
+}
+
+void lowerFloatArithmetic(Lowering& l) {
+  if (isHalf(l.type())) return lowerHalfArithmetic(l);
+  const Floats f = floatsOf(l);
+  const ptx::Opcode opcode = l.instr().opcode;
+  const Mods mods = {f.wide() ? Mod::None : flushOf(l), roundingOf(l), modIf(l, ptx::Mod::Sat, Mod::SAT)};
+  const Vec a = l.read(1);
+  const Vec b = l.read(2);
+  if (l.operandCount() == 4) return l.result(f.fma(a, b, l.read(3), mods));
+
+  const bool product = opcode == ptx::Opcode::Mul;
+  const Vec value = product ? f.mul(a, b, mods) : f.add(a, opcode == ptx::Opcode::Sub ? -b : b, mods);
+  l.last().flags.contractible = !l.has(ptx::Mod::Rn) && roundingOf(l) == Mod::None && !(product && mods.has(Mod::SAT));
+  l.result(value);
+}
+
+void lowerFloatSign(Lowering& l) {
+  if (isHalf(l.type())) return lowerHalfArithmetic(l);
+  const Vec a = l.read(1);
+  l.result(floatsOf(l).apply(l.instr().opcode == ptx::Opcode::Neg ? -a : magnitude(a), {flushOf(l)}));
+}
+
+void lowerFloatMinMax(Lowering& l) {
+  if (isHalf(l.type())) return lowerHalfArithmetic(l);
+  if (l.operandCount() != 3) l.unsupported();
+  const bool minimum = l.instr().opcode == ptx::Opcode::Min;
+  const Vec a = l.read(1);
+  const Vec b = l.read(2);
+  if (floatsOf(l).wide()) return l.result(selectExtremeDouble(l, minimum ? Mod::MIN : Mod::MAX, a, b));
+  const Mods mods = {flushOf(l), modIf(l, ptx::Mod::PropagateNan, Mod::NaN), modIf(l, ptx::Mod::Xorsign, Mod::XORSIGN)};
+  const bool magnitudes = l.has(ptx::Mod::Abs);
+  l.result(
+      l.op(Opcode::FMNMX, mods, {magnitudes ? magnitude(a) : a, magnitudes ? magnitude(b) : b, ori::boolean(minimum)}));
+}
+
+void lowerCopysign(Lowering& l) {
+  const Vec sign = l.read(1);
+  Vec value = l.read(2);
+  const size_t top = value.size() - 1;
+  value[top] = withSign(l, value[top], sign[top]);
+  l.result(value);
+}
+
+void lowerTestp(Lowering& l) {
+  const Floats f = floatsOf(l);
+  const Vec size = magnitude(l.read(1));
+  const Vec infinity = f.constant(std::numeric_limits<double>::infinity());
+  if (!l.has(ptx::Mod::Normal) && !l.has(ptx::Mod::Subnormal)) {
+    const Mod relation = l.has(ptx::Mod::Finite)     ? Mod::LT
+                         : l.has(ptx::Mod::Infinite) ? Mod::EQ
+                         : l.has(ptx::Mod::Number)   ? Mod::LE
+                                                     : Mod::GTU;
+    return l.result(f.test({relation}, size, infinity));
+  }
+  const Operand tiny = f.test({Mod::LT}, size, f.constant(f.wide() ? 0x1p-1022 : 0x1p-126));
+  const Operand subnormal = f.test({Mod::GT}, size, f.constant(0), tiny);
+  // PTX counts zero as normal.
+  l.result(l.has(ptx::Mod::Subnormal) ? subnormal : f.test({Mod::LT}, size, infinity, inverted(subnormal)));
+}
+
+void lowerFloatSetp(Lowering& l) {
+  if (isHalf(l.type())) return lowerHalfSetp(l);
+  finishSetp(l, compareFloats(l, l.type()));
+}
+
+void lowerFloatSet(Lowering& l) {
+  if (isHalf(l.type(1))) return lowerHalfSet(l);
+  if (l.type() != ptx::Type::F32 || l.type(1) != ptx::Type::F32 || l.operandCount() > 3 || l.has(ptx::Mod::Ftz))
+    return finishSet(l, compareFloats(l, l.type(1)));
+  l.result(l.op(Opcode::FSET, {Mod::BF, relationOf(l), Mod::AND}, {l.read(1), l.read(2), kTrue}));
+}
+
+}  // namespace ptxng::lower
