@@ -1,5 +1,20 @@
+// From allocated Ori to machine words.
 #pragma once
 
 #include "ori/function.h"
 
-namespace ptxng::emit {}  // namespace ptxng::emit
+namespace ptxng::emit {
+
+/// Gives copies their machine form, drops those that copy nothing, and adds the kernel's prologue.
+void expandCopiesAndPrologue(ori::Function& fn);
+
+/// Orders the blocks, cold ones last, and writes the branches that this order needs. Reaches Stage::LaidOut.
+void layOutBlocks(ori::Function& fn);
+
+/// Encodes each instruction, and fails unless the word decodes to what was asked for.
+void encodeInstructions(ori::Function& fn);
+
+/// Ends the code as the instruction fetcher expects, fills the jump tables, and lists the offsets that a cubin records.
+void finishCode(ori::Function& fn);
+
+}  // namespace ptxng::emit

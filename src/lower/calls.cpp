@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "lower/lowering.h"
+#include "lower/packing.h"
 
 namespace ptxng::lower {
 namespace {
@@ -108,9 +108,7 @@ void Lowering::storeParameter(const Storage& storage, uint32_t offset, uint32_t 
       continue;
     }
     const Variable variable(storage.start + offset / 4 + word);
-    const uint32_t replaced = (bytes == 1 ? 0xfU : 0xffU) << (offset % 4 * 4);
-    const uint32_t selection = (0x3210 & ~replaced) | (0x54U << (offset % 4 * 4) & replaced);
-    set(variable, bytes >= 4 ? data[word] : permute(get(variable), data[word], selection));
+    set(variable, bytes >= 4 ? data[word] : permute(get(variable), data[word], insertingSelection(offset % 4, bytes)));
   }
 }
 

@@ -33,10 +33,8 @@ void writeUnpacked(Lowering& l, std::span<const ptx::Operand> elements, const Ve
       l.write(element, slots, elementType);
       continue;
     }
-    // One permutation brings the element down and extends it: byte 7 is zero, and bit 3 spreads a byte's sign.
-    const uint32_t fill = isSigned(elementType) ? 8 + first + bytes - 1 : 7;
-    const uint32_t selection = first | (bytes == 2 ? first + 1 : fill) << 4 | fill << 8 | fill << 12;
-    l.write(element, l.permute(slots.low(), kZero, selection), elementType, true);
+    l.write(element, l.permute(slots.low(), kZero, extendingSelection(first, bytes, signOf(elementType))), elementType,
+            true);
   }
 }
 

@@ -1,5 +1,41 @@
+// The optimisations and lowerings of Ori in SSA form. Each takes time linear in the function.
 #pragma once
 
 #include "ori/function.h"
 
-namespace ptxng::opt {}  // namespace ptxng::opt
+namespace ptxng::opt {
+
+/// Removes instructions and optional results that nothing observable depends on.
+void removeDeadCode(ori::Function& fn);
+
+/// Makes the readers of a copy or trivial phi read its source.
+void forwardCopies(ori::Function& fn);
+
+/// Forwards copies, folds constants and applies identities in one walk, then removes dead code.
+void simplify(ori::Function& fn);
+
+/// Folds constant branches, skips empty blocks, and joins blocks that always follow each other.
+void simplifyBranches(ori::Function& fn);
+
+/// Moves the constant part of an address into the offset of its access.
+void foldAddresses(ori::Function& fn);
+
+/// Fuses operations that the machine does in one instruction.
+void selectInstructions(ori::Function& fn);
+
+/// Replaces a pure instruction by an equal one that dominates it.
+void numberValues(ori::Function& fn);
+
+/// Moves pure instructions out of the loops that they do not depend on, while registers are to spare.
+void hoistInvariants(ori::Function& fn);
+
+/// Replaces short branches by guards and selections.
+void predicateBranches(ori::Function& fn);
+
+/// Expands the Int64 forms into pairs of machine instructions.
+void expandInt64(ori::Function& fn);
+
+/// Copies to registers the sources that the machine cannot take where they stand. Reaches Stage::Legal.
+void legalizeOperands(ori::Function& fn);
+
+}  // namespace ptxng::opt

@@ -31,6 +31,15 @@ Origin originOf(const Operand* operand, Number number) {
 
 bool fitsRegisterField(Origin origin) { return origin == Origin::Register || origin == Origin::Zero; }
 
+/// False where ptxas was never seen to put a uniform register.
+bool takesUniformSource(const Instr& instr, size_t index) {
+  using enum Opcode;
+  constexpr std::array kNever = {FSEL, FMNMX, FSET, IABS, SGXT, BMSK};
+  if (traits(instr.opcode).number == Number::Half || std::ranges::find(kNever, instr.opcode) != kNever.end())
+    return false;
+  return index < 2 || (instr.opcode != SHF && instr.opcode != PRMT && !instr.mods.has(Mod::HI));
+}
+
 void foldModifiersIntoConstant(Operand* operand, Number number) {
   if (!operand->hasModifiers() || operand->selector > Selector::H1_H1) return;
   if (originOf(operand, number) != Origin::Immediate || number == Number::Bits) return;
@@ -104,7 +113,8 @@ std::optional<size_t> findIllegalSource(const Instr& instr) {
     if (origin == Origin::Mixed) return slot;
     if (fitsRegisterField(origin) || (uniformUnit && origin == Origin::Uniform)) continue;
     if (origin == Origin::Immediate && source.hasModifiers()) return slot;
-    if (kind == 'f' && !std::exchange(flexibleTaken, true)) continue;
+    const bool fitsFlexible = origin == Origin::Immediate || takesUniformSource(instr, index);
+    if (kind == 'f' && fitsFlexible && !std::exchange(flexibleTaken, true)) continue;
     const std::string_view takers = origin == Origin::Immediate ? "ipksc" : "up";
     if (takers.find(kind) == std::string_view::npos) return slot;
   }
@@ -127,6 +137,12 @@ void arrangeSources(Instr& instr) {
     exchangeWithSecond(instr, 0);
   } else if (three && inRegister(1) && !inRegister(2)) {
     exchangeWithSecond(instr, 2);
+  }
+  // A product's sign goes on its second factor, where ptxas puts it.
+  if ((instr.opcode == Opcode::FMUL || instr.opcode == Opcode::DMUL) && instr.use(0).negate) {
+    instr.use(0).negate = false;
+    instr.use(width) = -instr.use(width);
+    foldModifiersIntoConstant(&instr.use(width), opcode.number);
   }
   // The adder cannot negate both of its first two sources.
   if (opcode.symmetry == Symmetry::AllThree && instr.use(0).hasModifiers() && instr.use(1).hasModifiers()) {

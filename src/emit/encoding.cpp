@@ -1,0 +1,194 @@
+#include <fmt/core.h>
+#include <llvm/ADT/DenseMap.h>
+#include <llvm/Support/MathExtras.h>
+
+#include "emit/passes.h"
+#include "mercury/codec.h"
+#include "ori/operand_rules.h"
+#include "support/diagnostics.h"
+
+namespace ptxng::emit {
+namespace {
+
+using mercury::kInstructionBytes;
+using mercury::OperandKind;
+using ori::BlockId;
+using ori::Instr;
+using ori::Mod;
+using ori::Opcode;
+using ori::Operand;
+
+/// By RegFile.
+constexpr std::array kRegisterKinds = {OperandKind::Gpr, OperandKind::Pred, OperandKind::UGpr, OperandKind::UPred,
+                                       OperandKind::Barrier};
+
+IdMap<BlockId, uint32_t> blockAddresses(const ori::Function& fn) {
+  IdMap<BlockId, uint32_t> addresses;
+  uint32_t address = 0;
+  for (const ori::Block& block : fn.blocks) {
+    addresses.add(address);
+    address += static_cast<uint32_t>(block.instrs.size()) * kInstructionBytes;
+  }
+  return addresses;
+}
+
+template <typename Visit>
+void forEachPlacedInstr(const ori::Function& fn, Visit visit) {
+  uint32_t address = 0;
+  for (const ori::Block& block : fn.blocks) {
+    for (const Instr* instr : block.instrs) {
+      visit(block, *instr, address);
+      address += kInstructionBytes;
+    }
+  }
+}
+
+/// A register, or the register that reads as the constant zero, true or false.
+mercury::Operand asRegister(Operand slot, bool uniformUnit) {
+  mercury::Operand operand = {.selector = slot.selector,
+                              .negate = slot.negate,
+                              .absolute = slot.absolute,
+                              .invert = slot.invert,
+                              .reuse = slot.reuse};
+  if (slot.isReg()) {
+    operand.kind = kRegisterKinds[static_cast<size_t>(slot.file)];
+    operand.reg = static_cast<uint8_t>(slot.bits);
+  } else if (isPredicate(slot.file)) {
+    operand.kind = uniformUnit ? OperandKind::UPred : OperandKind::Pred;
+    operand.reg = mercury::kPT;
+    operand.invert = slot.bits == 0;
+  } else {
+    operand.kind = uniformUnit ? OperandKind::UGpr : OperandKind::Gpr;
+    operand.reg = uniformUnit ? mercury::kURZ : mercury::kRZ;
+  }
+  operand.width = slot.width;
+  return operand;
+}
+
+/// Puts an index register into a Mem or Const operand.
+void setIndex(mercury::Operand& place, Operand index) {
+  if (!index.isReg()) return;
+  (isUniform(index.file) ? place.ureg : place.reg) = static_cast<uint8_t>(index.bits);
+}
+
+void addSources(const Instr& instr, bool uniformUnit, mercury::Instruction& machine) {
+  const std::string_view kinds = sourceKinds(instr);
+  size_t end = instr.useCount;
+  size_t index = 0;
+  for (size_t slot = 0; slot < end; slot += instr.use(slot).width, ++index) {
+    const Operand source = instr.use(slot);
+    const char kind = isPredicate(source.file) || index >= kinds.size() ? 'r' : kinds[index];
+    const uint32_t topBits = instr.use(slot + source.width - 1).bits;
+    if (kind == 'a' || kind == 'g') {
+      mercury::Operand place = {.kind = OperandKind::Mem, .width = source.width, .value = instr.offset};
+      setIndex(place, source);
+      if (kind == 'g') {
+        end -= 2;
+        place.descriptor = static_cast<uint8_t>(instr.use(end).bits);
+      }
+      machine.addUse(place);
+    } else if (kind == 'c') {
+      mercury::Operand place = {.kind = OperandKind::Const,
+                                .bank = static_cast<uint8_t>(source.bits),
+                                .value = static_cast<int16_t>(instr.offset)};
+      setIndex(place, instr.use(slot + 1));
+      machine.addUse(place);
+    } else if (kind == 's') {
+      machine.addUse({.kind = OperandKind::Special, .value = source.bits});
+    } else if (source.isImm() && (kind == 'k' || kind == 'i' || (kind == 'f' && topBits != 0))) {
+      machine.addUse({.kind = OperandKind::Imm, .value = topBits});
+    } else if (kind != 'x') {
+      machine.addUse(asRegister(source, uniformUnit || kind == 'u'));
+    }
+  }
+}
+
+mercury::Instruction toMachine(const Instr& instr) {
+  mercury::Instruction machine = {.mnemonic = instr.mnemonic(), .mods = instr.machineMods(), .control = instr.control};
+  const bool uniformUnit = spelling(instr.opcode).front() == 'U';
+  machine.guard = asRegister(instr.guard(), false);
+  forEachOperand(instr.defs(), [&](std::span<Operand> def) {
+    machine.addDef(asRegister(def.front(), uniformUnit));
+    machine.defs().back().invert = false;
+  });
+  addSources(instr, uniformUnit, machine);
+  return machine;
+}
+
+void appendWord(ori::Function& fn, const mercury::Instruction& machine, uint32_t line) {
+  const mercury::Isa& isa = fn.target->isa();
+  const auto address = static_cast<uint32_t>(fn.code.words.size()) * kInstructionBytes;
+  const std::optional<mercury::Word> word = encode(isa, machine, address);
+  if (!word) throw CompileError(line, fmt::format("Internal error: no encoding for '{}'", describe(machine)));
+  const std::optional<mercury::Instruction> decoded = decode(isa, *word, address);
+  if (!decoded || !sameMeaning(machine, *decoded)) {
+    throw CompileError(line, fmt::format("Internal error: '{}' decodes to something else", describe(machine)));
+  }
+  fn.code.words.push_back(*word);
+  fn.code.lines.push_back(line);
+}
+
+void listIndirectBranch(ori::Function& fn, const ori::Block& block, const Instr& branch, uint32_t address,
+                        const IdMap<BlockId, uint32_t>& addresses) {
+  const ori::JumpTable& table = fn.jumpTables[branch.offset];
+  std::vector<uint32_t>& bank = fn.code.jumpTables;
+  bank.resize(std::max(bank.size(), table.bankOffset / 4 + table.successors.size()));
+  ori::IndirectBranch& listed = fn.code.indirectBranches.emplace_back(ori::IndirectBranch{.address = address});
+  for (const uint32_t edge : table.successors) listed.targets.push_back(addresses[block.succs[edge]]);
+  std::ranges::copy(listed.targets, bank.begin() + table.bankOffset / 4);
+}
+
+}  // namespace
+
+void encodeInstructions(ori::Function& fn) {
+  const IdMap<BlockId, uint32_t> addresses = blockAddresses(fn);
+  // A region's opening instruction points just past its closing one.
+  llvm::DenseMap<std::pair<uint32_t, int32_t>, uint32_t> regionEnds;
+  const auto regionKey = [](bool collective, const Instr& instr) {
+    return std::pair(collective ? 1U : 0U, instr.offset);
+  };
+  forEachPlacedInstr(fn, [&](const ori::Block&, const Instr& instr, uint32_t address) {
+    if (instr.opcode == Opcode::BSYNC || instr.opcode == Opcode::ENDCOLLECTIVE) {
+      regionEnds[regionKey(instr.opcode != Opcode::BSYNC, instr)] = address + kInstructionBytes;
+    }
+  });
+
+  forEachPlacedInstr(fn, [&](const ori::Block&, const Instr& instr, uint32_t) {
+    mercury::Instruction machine = toMachine(instr);
+    if (instr.opcode == Opcode::BRA) {
+      machine.addUse({.kind = OperandKind::Target, .value = addresses[BlockId(instr.offset)]});
+    } else if (instr.opcode == Opcode::BSSY || (instr.opcode == Opcode::WARPSYNC && instr.mods.has(Mod::COLLECTIVE))) {
+      const auto end = regionEnds.find(regionKey(instr.opcode != Opcode::BSSY, instr));
+      if (end == regionEnds.end()) throw CompileError(instr.line, "Internal error: a convergence region has no end");
+      machine.addUse({.kind = OperandKind::Target, .value = end->second});
+    }
+    appendWord(fn, machine, instr.line);
+  });
+}
+
+void finishCode(ori::Function& fn) {
+  const IdMap<BlockId, uint32_t> addresses = blockAddresses(fn);
+  ori::MachineCode& code = fn.code;
+  forEachPlacedInstr(fn, [&](const ori::Block& block, const Instr& instr, uint32_t address) {
+    if (instr.opcode == Opcode::EXIT) code.exits.push_back(address);
+    if (instr.flags.spill) code.spills.push_back(address);
+    if (instr.opcode == Opcode::BRX) listIndirectBranch(fn, block, instr, address, addresses);
+    const bool setsStack =
+        instr.defCount == 1 && instr.def() == Operand::ofReg(target::kStackPointer, ori::RegFile::Gpr);
+    if (setsStack && instr.opcode == Opcode::VIADD) code.frameSetupEnd = address + kInstructionBytes;
+  });
+
+  // Instructions are fetched ahead, so a branch to itself and at least one cache line of NOPs follow the code.
+  constexpr size_t kWordsPerLine = 8;
+  constexpr mercury::Control kIdle = {.stall = 0, .yield = true};
+  mercury::Instruction loop = {.mnemonic = mercury::Mnemonic::BRA, .control = kIdle};
+  loop.addUse({.kind = OperandKind::Target, .value = static_cast<int64_t>(code.words.size() * kInstructionBytes)});
+  appendWord(fn, loop, 0);
+  const size_t padded = llvm::alignTo(code.words.size() + kWordsPerLine, kWordsPerLine);
+  appendWord(fn, {.mnemonic = mercury::Mnemonic::NOP, .control = kIdle}, 0);
+  code.words.resize(padded, code.words.back());
+  code.lines.resize(padded);
+  fn.stage = ori::Stage::Encoded;
+}
+
+}  // namespace ptxng::emit

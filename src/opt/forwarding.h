@@ -1,0 +1,46 @@
+#pragma once
+
+#include "ori/function.h"
+
+namespace ptxng::opt {
+
+/// Says which values stand for other operands, and rewrites their readers.
+class Forwarding {
+ public:
+  explicit Forwarding(ori::Function& fn) : fn_(fn), targets_(fn.values.size()) {}
+
+  /// `replacement` may be an inverted predicate, and has no other modifier. It must dominate `value`.
+  void forward(ori::Operand value, ori::Operand replacement) {
+    if (!value.isValue()) return;
+    replacement.width = 1;
+    if (!targets_.contains(value.value())) targets_.resize(fn_.values.size());
+    targets_[value.value()] = replacement;
+  }
+
+  void apply(const ori::Instr& instr) const {
+    const std::span<ori::Operand> inputs = instr.inputs();
+    for (size_t slot = 0; slot < inputs.size(); ++slot) {
+      ori::Operand& input = inputs[slot];
+      while (input.isValue() && targets_.contains(input.value())) {
+        const ori::Operand target = targets_[input.value()];
+        const bool mustBePlain = instr.isPhi() || (slot >= instr.useCount && slot + 1 < inputs.size());
+        if (target.isUndef() || (target.invert && mustBePlain)) break;
+        input.invert = input.invert != target.invert;
+        input.retarget(target);
+      }
+    }
+  }
+
+  /// A phi can read a value that is defined later, so a forward walk ends with this.
+  void applyToPhis() const {
+    for (const ori::Block& block : fn_.blocks) {
+      for (const ori::Instr* phi : block.phis()) apply(*phi);
+    }
+  }
+
+ private:
+  ori::Function& fn_;
+  IdMap<ori::ValueId, ori::Operand> targets_;
+};
+
+}  // namespace ptxng::opt

@@ -1,0 +1,152 @@
+#include <llvm/ADT/STLExtras.h>
+
+#include <algorithm>
+
+#include "analysis/liveness.h"
+#include "analysis/loops.h"
+#include "opt/passes.h"
+
+namespace ptxng::opt {
+namespace {
+
+using ori::BlockId;
+using ori::Instr;
+using ori::Operand;
+using ori::RegFile;
+
+struct Pressure {
+  int32_t registers = 0;
+  int32_t predicates = 0;
+
+  void add(RegFile file, int32_t count) {
+    if (file == RegFile::Gpr) registers += count;
+    if (file == RegFile::Pred) predicates += count;
+  }
+  void raiseTo(Pressure other) {
+    registers = std::max(registers, other.registers);
+    predicates = std::max(predicates, other.predicates);
+  }
+};
+
+class Hoister {
+ public:
+  explicit Hoister(ori::Function& fn)
+      : fn_(fn),
+        dominators_(fn),
+        loops_(fn, dominators_),
+        homes_(analysis::findHomes(fn)),
+        pressure_(fn.blocks.size()) {}
+
+  void run() {
+    measurePressure();
+    IdMap<BlockId, std::vector<Instr*>> arrivals(fn_.blocks.size());
+    for (size_t index = 0; index < fn_.blocks.size(); ++index) {
+      const BlockId block(index);
+      if (loops_.depth(block) == 0 || fn_.blocks[block].cold || !runsEveryTime(block)) continue;
+      std::erase_if(fn_.blocks[block].instrs, [&](Instr* instr) {
+        const BlockId place = findPlace(*instr, block);
+        if (place == block) return false;
+        arrivals[place].push_back(instr);
+        for (const Operand def : instr->defs()) {
+          if (def.isValue()) homes_[def.value()] = place;
+        }
+        return true;
+      });
+    }
+    for (size_t index = 0; index < fn_.blocks.size(); ++index) {
+      std::vector<Instr*>& instrs = fn_.blocks[BlockId(index)].instrs;
+      instrs.insert(instrs.end() - 1, arrivals[BlockId(index)].begin(), arrivals[BlockId(index)].end());
+    }
+  }
+
+ private:
+  /// Below 32 declared registers, using fewer lets no more warps run.
+  static constexpr int32_t kFreeRegisters = 26;
+  static constexpr int32_t kExtraRegisters = 6;
+  static constexpr int32_t kFreePredicates = 4;
+  static constexpr size_t kMostLatchesChecked = 8;
+
+  /// The highest pressure in each loop, by its header.
+  void measurePressure() {
+    const analysis::Liveness liveness(fn_);
+    IdMap<ori::ValueId, BlockId> liveIn(fn_.values.size());
+    Pressure overall;
+    for (size_t index = fn_.blocks.size(); index-- > 0;) {
+      const BlockId block(index);
+      Pressure now;
+      const auto enliven = [&](ori::ValueId value) {
+        if (std::exchange(liveIn[value], block) != block) now.add(fn_.values[value].file, 1);
+      };
+      for (const ori::ValueId value : liveness.liveOut(block)) enliven(value);
+      Pressure highest = now;
+      for (const Instr* instr : llvm::reverse(fn_.blocks[block].instrs)) {
+        if (instr->isPhi()) break;
+        for (const Operand def : instr->defs()) {
+          if (def.isValue() && liveIn[def.value()] == block) now.add(def.file, -1);
+        }
+        for (const Operand input : instr->inputs()) {
+          if (input.isValue()) enliven(input.value());
+        }
+        highest.raiseTo(now);
+      }
+      overall.raiseTo(highest);
+      if (loops_.depth(block) > 0) pressure_[loops_.innermost(block)].raiseTo(highest);
+      if (loops_.isHeader(block) && loops_.enclosing(block).valid())
+        pressure_[loops_.enclosing(block)].raiseTo(pressure_[block]);
+    }
+    const auto usable = static_cast<int32_t>(fn_.resources.registerLimit - target::kReservedRegisters) - 3;
+    ceiling_ = std::min(usable, std::max(kFreeRegisters, overall.registers + kExtraRegisters));
+  }
+
+  /// A block that most iterations skip would gain little, and its values would fill registers all the time.
+  bool runsEveryTime(BlockId block) const {
+    const BlockId header = loops_.innermost(block);
+    const auto& preds = fn_.blocks[header].preds;
+    return std::any_of(preds.begin(), preds.begin() + std::min(preds.size(), kMostLatchesChecked),
+                       [&](BlockId pred) { return pred >= header && dominators_.dominates(block, pred); }) ||
+           pressure_[header].registers + kExtraRegisters < ceiling_;
+  }
+
+  BlockId findPlace(const Instr& instr, BlockId block) {
+    const ori::Effects effects = effectsOf(instr);
+    if (instr.isPhi() || instr.defCount == 0 || !effects.pure() || effects.mayFault) return block;
+    Pressure added;
+    for (const Operand def : instr.defs()) {
+      if (isUniform(def.file) || def.isReg()) return block;
+      if (def.isValue()) added.add(def.file, 1);
+    }
+    while (loops_.depth(block) > 0) {
+      const BlockId header = loops_.innermost(block);
+      const BlockId before = dominators_.parent(header);
+      const bool invariant = std::ranges::all_of(instr.inputs(), [&](Operand input) {
+        return !input.isValue() || dominators_.dominates(homes_[input.value()], before);
+      });
+      Pressure& pressure = pressure_[header];
+      if (!invariant || loops_.depth(before) >= loops_.depth(header) || pressure.registers + added.registers > ceiling_)
+        break;
+      if (added.predicates > 0 && pressure.predicates + added.predicates > kFreePredicates) break;
+      pressure.registers += added.registers;
+      pressure.predicates += added.predicates;
+      block = before;
+    }
+    return block;
+  }
+
+  ori::Function& fn_;
+  analysis::Dominators dominators_;
+  analysis::Loops loops_;
+  IdMap<ori::ValueId, BlockId> homes_;
+  IdMap<BlockId, Pressure> pressure_;
+  int32_t ceiling_ = 0;
+};
+
+}  // namespace
+
+void hoistInvariants(ori::Function& fn) {
+  for (size_t index = 0; index < fn.blocks.size(); ++index) {
+    const auto& succs = fn.blocks[BlockId(index)].succs;
+    if (std::ranges::any_of(succs, [&](BlockId succ) { return succ.index() <= index; })) return Hoister(fn).run();
+  }
+}
+
+}  // namespace ptxng::opt

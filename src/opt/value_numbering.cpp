@@ -1,0 +1,68 @@
+#include <algorithm>
+#include <bit>
+
+#include "analysis/dominators.h"
+#include "opt/forwarding.h"
+#include "opt/passes.h"
+
+namespace ptxng::opt {
+namespace {
+
+using ori::Instr;
+using ori::Operand;
+
+uint64_t hashOfComputation(const Instr& instr) {
+  uint64_t hash = static_cast<uint64_t>(instr.opcode) << 32 | static_cast<uint32_t>(instr.offset);
+  const auto mix = [&](uint64_t word) { hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15; };
+  for (const uint64_t word : std::bit_cast<std::array<uint64_t, 2>>(instr.mods)) mix(word);
+  for (const Operand source : instr.uses()) mix(source.bits);
+  return hash >> 32;
+}
+
+bool sameComputation(const Instr& a, const Instr& b) {
+  const auto sameShape = [](Operand x, Operand y) {
+    return x.kind == y.kind && x.file == y.file && x.width == y.width;
+  };
+  return a.opcode == b.opcode && a.form == b.form && a.offset == b.offset && a.mods == b.mods && a.flags == b.flags &&
+         std::ranges::equal(a.uses(), b.uses()) && std::ranges::equal(a.defs(), b.defs(), sameShape);
+}
+
+}  // namespace
+
+void numberValues(ori::Function& fn) {
+  struct Entry {
+    const Instr* instr = nullptr;
+    ori::BlockId block;
+    uint32_t hash = 0;
+  };
+  size_t count = 0;
+  for (const ori::Block& block : fn.blocks) count += block.instrs.size();
+  std::vector<Entry> table(std::bit_ceil(count + count / 2 + 1));
+  const analysis::Dominators dominators(fn);
+  Forwarding forwarding(fn);
+
+  // In preorder, an entry that does not dominate this block dominates no later one either, so it can be overwritten.
+  for (const ori::BlockId block : dominators.preorder()) {
+    std::erase_if(fn.blocks[block].instrs, [&](const Instr* instr) {
+      forwarding.apply(*instr);
+      if (instr->defCount == 0 || instr->isPhi() || instr->isGuarded() || !effectsOf(*instr).pure()) return false;
+      const auto hash = static_cast<uint32_t>(hashOfComputation(*instr));
+      size_t index = hash & (table.size() - 1);
+      while (table[index].instr != nullptr &&
+             (table[index].hash != hash || !sameComputation(*table[index].instr, *instr))) {
+        index = (index + 1) & (table.size() - 1);
+      }
+      Entry& entry = table[index];
+      if (entry.instr == nullptr || !dominators.dominates(entry.block, block)) {
+        entry = {instr, block, hash};
+        return false;
+      }
+      for (size_t slot = 0; slot < instr->defCount; ++slot)
+        forwarding.forward(instr->def(slot), entry.instr->def(slot));
+      return true;
+    });
+  }
+  forwarding.applyToPhis();
+}
+
+}  // namespace ptxng::opt
