@@ -55,7 +55,7 @@ def count_instructions(bin_folder: Path, cubin: Path) -> int:
     result = run([require(bin_folder / "cubin-dis"), cubin])
     if result.status != 0:
         raise Unmeasurable(f"cubin-dis: {result.summary()}")
-    return sum(not re.search(r"\bNOP\b", line) for line in re.findall(r"/\*[0-9a-f]+\*/.*", result.out))
+    return sum(not re.search(r"\bNOP\b", line) for line in re.findall(r"(?m)^ +[0-9a-f]+ +\[.*", result.out))
 
 
 def inspect(command: list[str], bin_folder: Path, cubin: Path) -> Figures:

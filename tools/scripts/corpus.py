@@ -83,7 +83,7 @@ class Checker:
             yield f"cubin-run gave {len(launches)} of {expected} verdicts: {result.summary()}"
         for launch in launches:
             if launch["verdict"] != "same":
-                yield f"cubin-run: {launch['kernel']}: {launch['verdict']} {launch.get('detail', '')}"[:240]
+                yield f"cubin-run: {launch['kernel']}: {launch['verdict']} {launch.get('cause', '')}"[:240]
 
     def findings(self, case: Case) -> list[str]:
         result = run([require(self.bin / "ptxas-ng"), *case.flags, *self.our_flags, case.ptx, "-o", case.ours])
