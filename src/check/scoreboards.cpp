@@ -18,6 +18,7 @@ using target::Queue;
 struct PendingAccess {
   uint16_t reg = 0;
   bool write = false;
+  bool byStore = false;
   Queue queue = Queue::None;
   Condition condition = kAlways;
   /// The scoreboards whose fall to zero proves that the access is over.
@@ -26,7 +27,7 @@ struct PendingAccess {
   std::array<uint8_t, target::kScoreboardCount> counts{};
   uint32_t step = 0;
 
-  auto key() const { return std::tuple(reg, write, queue, condition, scoreboards); }
+  auto key() const { return std::tuple(reg, write, byStore, queue, condition, scoreboards); }
   bool operator==(const PendingAccess& other) const { return key() == other.key() && counts == other.counts; }
 
   void cover(uint32_t scoreboard) {
@@ -58,7 +59,7 @@ class ScoreboardAnalysis {
     if (waits != 0) std::erase_if(state, [waits](const PendingAccess& old) { return (old.scoreboards & waits) != 0; });
     if (step.instruction.mnemonic == Mnemonic::DEPBAR && step.condition == kAlways) waitForCount(state, step);
     for (const Access& access : program_.accesses(step)) checkAccess(state, index, access);
-    if (options_.strict) checkLeaving(state, index);
+    checkLeaving(state, index);
     if (step.timing.scoreboarded) issue(state, index);
     for (const Access& access : program_.accesses(step)) {
       if (access.write) forgetCondition(state, access);
@@ -100,7 +101,9 @@ class ScoreboardAnalysis {
       if (old.reg != access.reg || (!old.write && !access.write)) return false;
       if (old.condition == opposite(step.condition)) return false;
       const Queue queue = old.write ? step.timing.writeQueue : step.timing.readQueue;
-      if (access.write && queue != Queue::None && queue == old.queue) return false;
+      // ptxas waits before a global or local load overwrites a store's source, but not for another load's.
+      const bool overtakes = old.byStore && step.timing.writeQueue == Queue::None;
+      if (access.write && queue != Queue::None && queue == old.queue && !overtakes) return false;
       report_.add(
           Fault::MissingWait, index, old.step,
           fmt::format("`{}` {} {}, which {} may still {}; {}", program_.text(index), access.write ? "writes" : "reads",
@@ -115,9 +118,12 @@ class ScoreboardAnalysis {
   void checkLeaving(const State& state, uint32_t index) {
     const Step& step = program_[index];
     const bool returnsOutside = step.transfer == Transfer::Return && step.instruction.mods.has(mercury::Mod::ABS);
-    if (state.empty() || (step.transfer != Transfer::CallOutside && !returnsOutside)) return;
-    report_.add(Fault::MissingWait, index, state[0].step,
-                fmt::format("`{}` leaves while {} is in flight", program_.text(index), program_.cite(state[0].step)));
+    if (step.transfer != Transfer::CallOutside && !returnsOutside) return;
+    for (const PendingAccess& old : state) {
+      if ((!old.write && !options_.strict) || old.condition == opposite(step.condition)) continue;
+      report_.add(Fault::MissingWait, index, old.step,
+                  fmt::format("`{}` leaves while {} is in flight", program_.text(index), program_.cite(old.step)));
+    }
   }
 
   void issue(State& state, uint32_t index) const {
@@ -135,14 +141,16 @@ class ScoreboardAnalysis {
       if (!step.isLate(access)) continue;
       PendingAccess pending = {.reg = access.reg,
                                .write = access.write,
+                               .byStore = step.instruction.defCount == 0,
                                .queue = access.write ? step.timing.writeQueue : step.timing.readQueue,
                                .condition = step.condition,
                                .step = index};
       track(pending);
       // An older access in the same queue is over when this one is.
       std::erase_if(state, [&](const PendingAccess& old) {
-        return old.reg == pending.reg && old.write == pending.write && old.queue == pending.queue &&
-               old.queue != Queue::None && (pending.condition == kAlways || pending.condition == old.condition);
+        return old.reg == pending.reg && old.write == pending.write && old.byStore == pending.byStore &&
+               old.queue == pending.queue && old.queue != Queue::None &&
+               (pending.condition == kAlways || pending.condition == old.condition);
       });
       add(state, pending);
     }

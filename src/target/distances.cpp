@@ -97,7 +97,10 @@ constexpr void addWritesAfterWrites(Distances& table, Hazard hazard) {
   if (hazard == WriteAfterGuardedWrite) registers.but({Double}, {{{Double, Alu, Fma}, 8}});
   Matrix{table, hazard, Pred}.all(1).but({Alu}, {{{Alu}, 2}});
   Matrix{table, hazard, UPred}.all(1);
-  Matrix{table, hazard, UGpr}.all(1).but({Uniform}, {{{UniformMove}, 7}}).after({ToUniform}, 7);
+  Matrix{table, hazard, UGpr}
+      .all(1)
+      .but({Uniform}, {{{UniformMove}, 7}})
+      .but({ToUniform}, {{{Uniform, UniformMove}, 7}});
 }
 
 constexpr void addWritesAfterReads(Distances& table) {

@@ -88,7 +88,7 @@ constexpr auto kTimings = [] {
       {UBLKCP, UBLKPF, UBLKRED, UTMACCTL, UTMACMDFLUSH, UTMALDG, UTMAPF, UTMAREDG, UTMASTG});
   set(withStall(scoreboarded(Port::Memory, 30), 1, 6), {BAR});
   set(withStall(scoreboarded(Port::Memory, 30, Queue::Memory), 6), {MEMBAR});
-  set(scoreboarded(Port::MmaLong, 32), {DMMA});
+  set(scoreboarded(Port::MmaLong, 32, Queue::Tensor, Queue::Tensor), {DMMA});
   return table;
 }();
 
