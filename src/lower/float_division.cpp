@@ -59,10 +59,9 @@ Vec correctQuotient(const Floats& f, const Vec& a, const Vec& b, const Vec& reci
 Vec divideSinglesRarely(Lowering& l, const Vec& a, const Vec& b) {
   const Floats single(l, Type::F32);
   const Floats f(l, Type::F64);
-  const auto flushed = [&](const Vec& x) { return l.has(ptx::Mod::Ftz) ? single.apply(x, {Mod::FTZ}) : x; };
   const auto widened = [&](const Vec& x) {
     if (const std::optional<double> value = moderateConstant(x)) return f.constant(*value);
-    return l.op64(Opcode::F2F, {Mod::F64, Mod::F32}, {flushed(x)});
+    return l.op64(Opcode::F2F, {Mod::F64, Mod::F32}, {l.has(ptx::Mod::Ftz) ? single.apply(x, {Mod::FTZ}) : x});
   };
   const Vec divisor = widened(b);
   const Vec estimate = f.estimateReciprocal(divisor);
@@ -71,8 +70,12 @@ Vec divideSinglesRarely(Lowering& l, const Vec& a, const Vec& b) {
   const Vec rough = f.mul(widened(a), estimate);
   const Vec close = f.fma(rough, series, rough);
   const Vec quotient = l.select(f.test({Mod::GT}, magnitude(close), f.constant(0)), close, rough);
-  const Vec result = l.op(Opcode::F2F, {Mod::F32, Mod::F64, roundingOf(l)}, {quotient});
-  return l.has(ptx::Mod::Ftz) ? flushed(result) : l.select(single.isNan(result), Vec(imm(kSingleNan)), result);
+  Operand result = l.op(Opcode::F2F, {Mod::F32, Mod::F64, roundingOf(l)}, {quotient});
+  if (l.has(ptx::Mod::Ftz)) {
+    const Operand tiny = f.test({Mod::LT}, magnitude(quotient), f.constant(0x1p-126));
+    result = l.select(tiny, l.bitAnd(result, imm(kSignBit)), result);
+  }
+  return l.select(single.isNan(result), imm(kSingleNan), result);
 }
 
 /// Steps from the nearest quotient to its neighbour where a directed rounding wants that.
