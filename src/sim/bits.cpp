@@ -35,7 +35,8 @@ void logic(Step& step) {
   for (uint32_t lane = 0; lane < kLaneCount; ++lane) result[lane] = applyTable(table, a[lane], b[lane], c[lane]);
   step.write(result);
   if (step.op.liveResults <= 1) return;
-  step.writePredicate(0, step.lanesWhere([&](uint32_t lane) { return result[lane] != 0; }) | step.predicate(0, 0));
+  const LaneMask nonzero = step.lanesWhere([&](uint32_t lane) { return result[lane] != 0; });
+  step.writePredicate(0, step.has(Mod::PAND) ? nonzero & step.predicate(0) : nonzero | step.predicate(0, 0));
 }
 
 /// A register as a source stands for its sign.
@@ -164,7 +165,7 @@ constexpr std::array<Semantics, 16> kBitSemantics = {{
     {Mnemonic::MOV, moveBits, ""},
     {Mnemonic::SEL, selectBits, ""},
     {Mnemonic::FSEL, selectBits, "FTZ"},
-    {Mnemonic::LOP3, logic, "LUT"},
+    {Mnemonic::LOP3, logic, "LUT PAND"},
     {Mnemonic::PLOP3, predicateLogic, "LUT"},
     {Mnemonic::SHF, funnelShift, "L R W U32 S32 U64 S64 HI"},
     {Mnemonic::PRMT, permuteBytes, "F4E B4E RC8 ECL ECR RC16"},

@@ -30,7 +30,7 @@ uint64_t targetOf(const Step& step) {
 }
 
 void branch(Step& step) {
-  LaneMask lanes = takers(step);
+  LaneMask lanes = takers(step) & step.predicate(1);
   if (step.has(Mod::DIV) || step.has(Mod::CONV)) {
     // The whole path goes one way, by whether the lanes that pass the guard are just the named ones.
     const LaneMask named = step.op.valueCount > 1 ? step.bits(0)[0] : kAllLanes;
@@ -196,12 +196,12 @@ constexpr std::array<Semantics, 23> kControlSemantics = {{
     {Mnemonic::ENDCOLLECTIVE, endCollective, ""},
     {Mnemonic::YIELD, yieldTurn, ""},
     {Mnemonic::NANOSLEEP, yieldTurn, ""},
-    {Mnemonic::BAR, blockBarrier, "SYNC ARV RED POPC AND OR DEFER_BLOCKING"},
+    {Mnemonic::BAR, blockBarrier, "SYNC ARV RED POPC AND OR DEFER_BLOCKING", Unit::Other},
     {Mnemonic::B2R, readBarrierResult, "RESULT", Unit::Other},
     {Mnemonic::DEPBAR, waitForScoreboard, "LE"},
     {Mnemonic::BPT, trap, "TRAP INT"},
     {Mnemonic::NOP, alreadyOrdered, ""},
-    {Mnemonic::MEMBAR, alreadyOrdered, "ALL SC CTA SM GPU SYS VC"},
+    {Mnemonic::MEMBAR, alreadyOrdered, "ALL SC CTA SM GPU SYS VC", Unit::Global},
     {Mnemonic::ERRBAR, alreadyOrdered, ""},
     {Mnemonic::CGAERRBAR, alreadyOrdered, ""},
     {Mnemonic::CCTL, alreadyOrdered, "IVALL E PF1 PF2", Unit::Global},

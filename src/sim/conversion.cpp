@@ -97,7 +97,7 @@ void narrowInteger(Step& step) {
 
 void packIntegers(Step& step) {
   const IntegerFormat to = namedInteger(step.op);
-  const Lanes a = step.bits(0), b = step.bits(1), c = step.raw(2);
+  const Lanes a = step.bits(0), b = step.bits(1), c = step.selected(2);
   step.compute([&](uint32_t lane) {
     return packFields(to.bits, clampInteger(to, a[lane]), clampInteger(to, b[lane]), c[lane]);
   });
@@ -120,17 +120,18 @@ void packFloats(Step& step) {
     if (step.has(Mod::SATFINITE) && !std::isnan(value) && to.magnitude(result) > to.largest()) --result;
     return step.has(Mod::RELU) ? to.rectify(result) : result;
   };
-  const bool merges = step.has(Mod::PACK_AB_MERGE_C) || step.has(Mod::UNPACK_B_MERGE_C);
+  const bool merges = step.op.find({Mod::MERGE_C, Mod::PACK_AB_MERGE_C, Mod::UNPACK_B_MERGE_C}) != Mod::None;
   const bool twoSources = step.has(Mod::PACK_AB) || step.has(Mod::PACK_AB_MERGE_C);
-  // Forms without a first or a third source may still carry RZ for it.
-  const size_t second = twoSources || step.op.valueCount == 3 ? 1 : 0;
+  const size_t second = twoSources ? 1 : 0;
   const Lanes rest = merges ? step.selected(second + 1) : Lanes{};
   if (twoSources) {
     const auto a = readNumbers(step, 0, kF32, false), b = readNumbers(step, 1, kF32, false);
     step.compute([&](uint32_t lane) { return packFields(to.bits(), convert(a[lane]), convert(b[lane]), rest[lane]); });
-  } else if (step.has(Mod::PACK_B)) {
+  } else if (from.bits() == 32) {  // A tf32 keeps the place of an f32.
     const auto b = readNumbers(step, second, kF32, false);
-    step.compute([&](uint32_t lane) { return convert(b[lane]) << (32 - to.bits()); });
+    step.compute([&](uint32_t lane) {
+      return merges ? convert(b[lane]) | rest[lane] << 16 : convert(b[lane]) << (32 - to.bits());
+    });
   } else {
     const Lanes pairs = step.selected(second);
     step.compute([&](uint32_t lane) {
@@ -148,10 +149,11 @@ constexpr std::array<Semantics, 9> kConversionSemantics = {{
     {Mnemonic::I2F, integerToFloat, "U8 S8 U16 S16 U32 U64 S64 F16 BF16 F64 RZ RM RP", Unit::Transcendental},
     {Mnemonic::I2FP, integerToFloat, "F32 U32 S32 RZ"},
     {Mnemonic::I2I, narrowInteger, "U8 S8 U16 S16 S32 SAT"},
-    {Mnemonic::I2IP, packIntegers, "U2 S2 U4 S4 U8 S8 U16 S16 S32 SAT"},
+    {Mnemonic::I2IP, packIntegers, "U2 S2 U4 S4 U8 S8 U16 S16 S32 SAT 24 28"},
     {Mnemonic::F2IP, packFloatsAsIntegers, "U8 S8 F32 NTZ TRUNC"},
     {Mnemonic::F2FP, packFloats,
-     "F16 BF16 TF32 E4M3 E5M2 F32 RZ RELU SATFINITE PACK_AB PACK_B PACK_AB_MERGE_C UNPACK_B UNPACK_B_MERGE_C"},
+     "F16 BF16 TF32 E4M3 E5M2 F32 RZ RELU SATFINITE PACK_AB PACK_B PACK_AB_MERGE_C UNPACK_B UNPACK_B_MERGE_C "
+     "MERGE_C"},
 }};
 
 }  // namespace

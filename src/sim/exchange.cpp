@@ -91,7 +91,8 @@ void reduceLanes(Step& step) {
 }
 
 void elect(Step& step) {
-  const LaneMask candidates = participants(step) & step.predicate(0);
+  const LaneMask named = step.op.valueCount != 0 ? step.bits(0)[0] : kAllLanes;
+  const LaneMask candidates = participants(step) & step.predicate(0) & named;
   step.compute([&](uint32_t) { return firstLane(candidates); });
   step.writePredicate(0, candidates & -candidates);
 }

@@ -158,7 +158,7 @@ constexpr std::array<Semantics, 11> kFloatSemantics = {{
     {Mnemonic::FMNMX, minMaxSingles, "FTZ NAN XORSIGN"},
     {Mnemonic::FSETP, setPredicateFromSingles, kFloatTests},
     {Mnemonic::FSET, setFromSingles, kFloatTests},
-    {Mnemonic::FCHK, checkDivision, "", Unit::Other},
+    {Mnemonic::FCHK, checkDivision, "", Unit::Transcendental},
     {Mnemonic::DADD, doubleArithmetic<Arithmetic::Add>, "RZ RM RP"},
     {Mnemonic::DMUL, doubleArithmetic<Arithmetic::Multiply>, "RZ RM RP"},
     {Mnemonic::DFMA, doubleArithmetic<Arithmetic::Fused>, "RZ RM RP"},

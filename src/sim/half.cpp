@@ -4,6 +4,9 @@
 namespace ptxng::sim {
 namespace {
 
+/// The NaN with which a tensor copy fills what lies outside the tensor.
+constexpr uint64_t kOutOfBounds = 0x7ff7;
+
 const FloatFormat& pairFormat(const Step& step) { return step.has(Mod::BF16_V2) ? kBF16 : kF16; }
 
 /// One source, with its halves in the places that its selector gives them.
@@ -58,6 +61,8 @@ void halfArithmetic(Step& step) {
   const HalfPairs a(step, 0), b(step, 1), c(step, mnemonic == Mnemonic::HFMA2 ? 2 : 1);
   const FloatFormat& format = step.has(Mod::F32) ? kF32 : pairFormat(step);
   const auto half = [&](uint32_t lane, uint32_t which) {
+    if (step.has(Mod::OOB) && (a.bits(lane, which) == kOutOfBounds || b.bits(lane, which) == kOutOfBounds))
+      return uint64_t{0};
     const double factor = mnemonic == Mnemonic::HADD2 ? 1.0 : b(lane, which);
     uint64_t result = narrowFma(format, a(lane, which), factor, mnemonic == Mnemonic::HMUL2 ? -0.0 : c(lane, which));
     if (step.has(Mod::FTZ)) result = format.flush(result);
@@ -103,7 +108,7 @@ constexpr std::string_view kHalfTests =
 constexpr std::array<Semantics, 6> kHalfSemantics = {{
     {Mnemonic::HADD2, halfArithmetic, "BF16_V2 F32 FTZ SAT"},
     {Mnemonic::HMUL2, halfArithmetic, "BF16_V2 FTZ SAT"},
-    {Mnemonic::HFMA2, halfArithmetic, "BF16_V2 MMA FTZ SAT RELU"},
+    {Mnemonic::HFMA2, halfArithmetic, "BF16_V2 MMA FTZ SAT RELU OOB"},
     {Mnemonic::HMNMX2, minMaxHalves, "BF16_V2 FTZ NAN XORSIGN"},
     {Mnemonic::HSET2, setFromHalves, kHalfTests},
     {Mnemonic::HSETP2, setPredicatesFromHalves, kHalfTests},

@@ -53,8 +53,8 @@ void readSpecial(Step& step) {
 }
 
 constexpr std::array<Semantics, 3> kSpecialSemantics = {{
-    {Mnemonic::S2R, readSpecial, "", Unit::Other},
-    {Mnemonic::S2UR, readSpecial, "", Unit::Other},
+    {Mnemonic::S2R, readSpecial, "", Unit::Special},
+    {Mnemonic::S2UR, readSpecial, "", Unit::Special},
     {Mnemonic::CS2R, readSpecial, "32"},
 }};
 

@@ -270,6 +270,7 @@ class RowJudge {
     for (size_t slot = 0; slot < results.size(); ++slot) {
       const auto& [inputs, want] = expected_[slot];
       if (!want || (row_.accept ? row_.accept(results[slot], *want, inputs) : results[slot] == *want)) continue;
+      if (row_.ptxasIsWrong && run.compiler.starts_with("ptxas") && row_.ptxasIsWrong(inputs)) continue;
       return describe(slot, results[slot], "the host gives", *want);
     }
     return "";

@@ -45,6 +45,8 @@ struct Row {
   uint8_t immediates = 0;
   /// Also try the inputs as kernel parameters, which reach the uniform datapath.
   bool uniform = false;
+  /// Inputs for which ptxas's own code is known to be wrong. Only ours is judged on them.
+  std::function<bool(In)> ptxasIsWrong;
 };
 
 inline constexpr uint8_t kAllImmediates = 0xf;
