@@ -158,8 +158,10 @@ Vec rootOfSafe(const Floats& f, const Vec& a, Mod rounding) {
   // Both are short by the factor 1 + e + 3 e^2 / 2 + ...
   Vec series = f.fma(-roughRoot, roughHalf, f.constant(0.5));
   if (f.wide()) series = f.fma(f.mul(series, f.constant(1.5)), series, series);
-  const Vec close = f.fma(roughRoot, series, roughRoot);
-  const Vec halfReciprocal = f.fma(roughHalf, series, roughHalf);
+  // Rounded to nearest, these two would make the root of the last double below 4 a tie.
+  const Mods inward = {f.wide() ? Mod::RZ : Mod::None};
+  const Vec close = f.fma(roughRoot, series, roughRoot, inward);
+  const Vec halfReciprocal = f.fma(roughHalf, series, roughHalf, inward);
   const auto corrected = [&](const Vec& root, Mod mode) {
     return f.fma(f.fma(-root, root, a), halfReciprocal, root, {mode});
   };
