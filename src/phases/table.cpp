@@ -9,6 +9,7 @@
 #include "opt/passes.h"
 #include "sched/sched.h"
 #include "scoreboard/scoreboard.h"
+#include "regalloc/regalloc.h"
 
 namespace ptxng::phases {
 namespace {

@@ -1,0 +1,241 @@
+#include "regalloc/assign.h"
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+
+namespace ptxng::regalloc {
+namespace {
+
+using ori::RegFile;
+
+constexpr uint32_t kUnassigned = ~0U;
+constexpr uint32_t kPageSize = Occupancy::kPageSize;
+constexpr uint64_t kEvenRegisters = 0x5555555555555555;
+constexpr uint64_t kEveryFourthRegister = 0x1111111111111111;
+/// A register is best left alone for this many positions after its last reader.
+constexpr Position kCoolingDistance = 16;
+/// How many registers beyond the pressure are worth spending on that, if they cost no resident warp.
+constexpr uint32_t kSpareRegisters = 6;
+/// Webs that cover fewer positions are placed in program order after all others.
+constexpr uint32_t kShortLife = 48;
+
+/// A bundle, or a web outside any.
+struct Unit {
+  WebId first;
+  uint32_t width;
+  Position start;
+  uint32_t length;  ///< The positions that its longest member covers.
+};
+
+enum class Order : uint8_t { WideThenLong, WideThenEarly, Long, Early };
+
+uint64_t sortKey(const Unit& unit, Order order) {
+  const uint64_t narrowness = uint64_t{255 - unit.width} << 40;
+  const uint64_t longThenEarly = unit.length < kShortLife ? (uint64_t{1} << 32) + unit.start : ~unit.length;
+  switch (order) {
+    case Order::WideThenLong:
+      return narrowness + longThenEarly;
+    case Order::WideThenEarly:
+      return narrowness + unit.start;
+    case Order::Long:
+      return unit.length < kShortLife ? narrowness + longThenEarly : longThenEarly;
+    case Order::Early:
+      break;
+  }
+  return unit.start;
+}
+
+/// First-fit packing of one file.
+class Packer {
+ public:
+  Packer(const Webs& webs, RegFile file, std::vector<Unit>& units) : webs_(webs), file_(file), units_(units) {
+    if (file == RegFile::Gpr) linkTriples();
+  }
+
+  /// Below `roomy`, it spends registers on fewer false dependences and bank conflicts.
+  FileAssignment pack(Order order, uint32_t roomy) {
+    result_ = {std::vector<uint32_t>(webs_.size(), kUnassigned), Occupancy(webs_.positionCount()), 0};
+    std::vector<std::pair<uint64_t, uint32_t>> sorted(units_.size());
+    for (uint32_t index = 0; index < units_.size(); ++index) sorted[index] = {sortKey(units_[index], order), index};
+    std::ranges::sort(sorted);
+    for (const auto& [key, index] : sorted) {
+      const Unit& unit = units_[index];
+      const std::span<const WebId> members =
+          unit.width > 1 ? webs_.members(webs_[unit.first].bundle) : std::span(&unit.first, 1);
+      place(members, choose(members, unit.length < kShortLife ? roomy : 0));
+    }
+    return std::move(result_);
+  }
+
+ private:
+  struct TripleLink {
+    WebId first;
+    WebId second;
+    uint32_t next;
+  };
+
+  void linkTriples() {
+    firstTriple_.assign(webs_.size(), kUnassigned);
+    for (const std::array<WebId, 3>& triple : webs_.triples()) {
+      for (size_t slot = 0; slot < triple.size(); ++slot) {
+        const auto leader = [&](size_t step) { return webs_[triple[(slot + step) % 3]].leader; };
+        tripleLinks_.push_back({leader(1), leader(2), firstTriple_[leader(0)]});
+        firstTriple_[leader(0)] = tripleLinks_.size() - 1;
+      }
+    }
+  }
+
+  /// The bank in which `web` is less often the third source from one bank.
+  uint64_t betterBank(WebId web) const {
+    int32_t evenVotes = 0;
+    for (uint32_t link = firstTriple_[web]; link != kUnassigned; link = tripleLinks_[link].next) {
+      const uint32_t first = result_.registers[tripleLinks_[link].first.index()];
+      const uint32_t second = result_.registers[tripleLinks_[link].second.index()];
+      if (first == kUnassigned || second == kUnassigned || (first ^ second) % 2 != 0) continue;
+      evenVotes += first % 2 != 0 ? 1 : -1;
+    }
+    if (evenVotes == 0) return ~uint64_t{0};
+    return evenVotes > 0 ? kEvenRegisters : ~kEvenRegisters;
+  }
+
+  uint64_t takenDuring(WebId web, uint32_t page) const {
+    uint64_t taken = page == 0 ? reservedRegisters(file_) : 0;
+    for (const Segment& segment : webs_[web].segments) {
+      taken |= result_.occupancy.taken(page, segment.start, segment.end);
+      if (taken == ~uint64_t{0}) break;
+    }
+    return taken;
+  }
+
+  /// The registers of `page` at which `members` can start.
+  uint64_t fits(std::span<const WebId> members, uint32_t page) const {
+    const uint32_t alignment = alignmentOfRun(members.size());
+    uint64_t bases = alignment == 1 ? ~uint64_t{0} : alignment == 2 ? kEvenRegisters : kEveryFourthRegister;
+    for (uint32_t slot = 0; slot < members.size() && bases != 0; ++slot) {
+      const uint32_t shift = slot % kPageSize;
+      bases &= ~(takenDuring(members[slot], page + slot / kPageSize) >> shift);
+      if (shift >= alignment)
+        bases &= ~(takenDuring(members[slot], page + slot / kPageSize + 1) << (kPageSize - shift));
+    }
+    return bases;
+  }
+
+  /// The bases of `page` whose registers nobody uses just before or after `members` would.
+  uint64_t cool(std::span<const WebId> members, uint32_t page) const {
+    uint64_t warm = 0;
+    for (uint32_t slot = 0; slot < std::min<size_t>(members.size(), 4); ++slot) {
+      const auto& segments = webs_[members[slot]].segments;
+      const Position start = segments.front().start;
+      const Position end = segments.back().end;
+      warm |= (result_.occupancy.taken(page, start - std::min(start, kCoolingDistance), start) |
+               result_.occupancy.taken(page, end, std::min(end + kCoolingDistance, webs_.positionCount()))) >>
+              slot;
+    }
+    return ~warm;
+  }
+
+  uint32_t choose(std::span<const WebId> members, uint32_t roomy) const {
+    const auto width = static_cast<uint32_t>(members.size());
+    const uint64_t bank = roomy > 0 && width == 1 && file_ == RegFile::Gpr ? betterBank(members[0]) : ~uint64_t{0};
+    std::optional<uint32_t> best;
+    int bestScore = -1;
+    for (uint32_t page = 0, base = 0; !best || (bestScore < 3 && base + width <= roomy); ++page, base += kPageSize) {
+      const uint64_t free = fits(members, page);
+      if (free == 0) continue;
+      if (!best) best = base + std::countr_zero(free);
+      if (base + width > roomy) break;
+      const uint32_t baseCount = roomy - width - base + 1;
+      const uint64_t allowed = baseCount >= kPageSize ? free : free & ((uint64_t{1} << baseCount) - 1);
+      const uint64_t unused = cool(members, page);
+      const std::array choices = {allowed, allowed & unused, allowed & bank, allowed & bank & unused};
+      for (int score = 3; score > bestScore; --score) {
+        if (choices[score] == 0) continue;
+        best = base + std::countr_zero(choices[score]);
+        bestScore = score;
+      }
+    }
+    return *best;
+  }
+
+  void place(std::span<const WebId> members, uint32_t reg) {
+    for (const WebId member : members) {
+      for (const Segment& segment : webs_[member].segments) result_.occupancy.take(reg, segment.start, segment.end);
+      result_.registers[member.index()] = reg++;
+    }
+    result_.count = std::max(result_.count, reg);
+  }
+
+  const Webs& webs_;
+  RegFile file_;
+  std::vector<Unit>& units_;
+  IdMap<WebId, uint32_t> firstTriple_;
+  std::vector<TripleLink> tripleLinks_;
+  FileAssignment result_;
+};
+
+PerFile<std::vector<Unit>> collectUnits(const Webs& webs) {
+  PerFile<std::vector<Unit>> units;
+  for (size_t index = 0; index < webs.size(); ++index) {
+    const WebId id(index);
+    const Web& web = webs[id];
+    if (web.segments.empty() || web.offset != 0) continue;
+    const std::span<const WebId> members = web.bundle.valid() ? webs.members(web.bundle) : std::span(&id, 1);
+    Unit unit = {id, static_cast<uint32_t>(members.size()), web.segments.front().start, 0};
+    for (const WebId member : members) {
+      uint32_t length = 0;
+      for (const Segment& segment : webs[member].segments) length += segment.end - segment.start;
+      unit.length = std::max(unit.length, length);
+      unit.start = std::min(unit.start, webs[member].segments.front().start);
+    }
+    units[web.file].push_back(unit);
+  }
+  return units;
+}
+
+/// The most general registers that can be named with as many resident warps as `count` allows.
+uint32_t topOfOccupancyStep(const ori::Function& fn, uint32_t count) {
+  const uint32_t warps = fn.target->residentWarps(count + target::kReservedRegisters);
+  return fn.target->registersForWarps(warps) - target::kReservedRegisters;
+}
+
+FileAssignment assignFile(const ori::Function& fn, const Webs& webs, RegFile file, std::vector<Unit>& units) {
+  Packer packer(webs, file, units);
+  if (file == kSlotFile) return packer.pack(Order::WideThenEarly, 0);
+  const bool optimise = fn.options.optLevel > 0;
+  uint32_t goal = registersAvailable(fn, file);
+  uint32_t roomy = goal;
+  uint32_t least = 0;
+  if (file == RegFile::Gpr && optimise) {
+    least = webs.pressure(file) + 1;
+    goal = std::min(goal, topOfOccupancyStep(fn, least));
+    roomy = std::min(goal, least + kSpareRegisters);
+  }
+  FileAssignment best = packer.pack(Order::WideThenLong, optimise ? roomy : 0);
+  for (const Order order : {Order::WideThenEarly, Order::Long, Order::WideThenLong, Order::Early}) {
+    if (best.count <= goal || least > goal) break;
+    FileAssignment tighter = packer.pack(order, 0);
+    if (tighter.count < best.count) best = std::move(tighter);
+  }
+  return best;
+}
+
+}  // namespace
+
+uint32_t registersAvailable(const ori::Function& fn, RegFile file) {
+  if (isPredicate(file)) return target::kPredicateCount;
+  if (file == RegFile::UGpr) return fn.target->uniformRegisters;
+  return std::min(fn.resources.registerLimit, fn.target->maxRegisters) - target::kReservedRegisters;
+}
+
+Assignment assignRegisters(const ori::Function& fn, const Webs& webs) {
+  PerFile<std::vector<Unit>> units = collectUnits(webs);
+  Assignment assignment;
+  for (size_t index = 0; index < ori::kRegFileCount; ++index) {
+    const auto file = static_cast<RegFile>(index);
+    if (!units[file].empty()) assignment[file] = assignFile(fn, webs, file, units[file]);
+  }
+  return assignment;
+}
+
+}  // namespace ptxng::regalloc
