@@ -6,6 +6,8 @@
 
 #include "analysis/verifier.h"
 #include "ori/text.h"
+#include "regalloc/checker.h"
+#include "regalloc/regalloc.h"
 #include "support/diagnostics.h"
 
 namespace ptxng::phases {
@@ -20,6 +22,12 @@ void verifyAfter(const ori::Function& fn, std::string_view step) {
   } catch (const CompileError& error) {
     throw CompileError(error.line(), fmt::format("Internal error after {} in '{}': {}", step, fn.name, error.what()));
   }
+}
+
+void allocateAndCheck(ori::Function& fn) {
+  const regalloc::AllocationChecker checker(fn);
+  regalloc::allocateRegisters(fn);
+  checker.check(fn);
 }
 
 }  // namespace
@@ -39,7 +47,11 @@ void runPhases(ori::Function& fn, const Options& options, Report& report) {
         phase.run != nullptr && phase.runsAt(fn.options.optLevel) && (phase.required || !options.disabled[index]);
     if (acts) {
       const Clock::time_point start = options.timeEach ? Clock::now() : Clock::time_point();
-      phase.run(fn);
+      if (options.verifyEach && phase.run == regalloc::allocateRegisters) {
+        allocateAndCheck(fn);
+      } else {
+        phase.run(fn);
+      }
       if (options.timeEach) report.times[index] += Clock::now() - start;
     }
     if (options.dumpAfter[index]) report.dumps += fmt::format("// after {}\n{}\n", phase.name, print(fn));

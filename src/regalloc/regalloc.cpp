@@ -1,18 +1,68 @@
 #include "regalloc/regalloc.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "regalloc/prepare.h"
 #include "regalloc/rewrite.h"
+#include "regalloc/snapshot.h"
+#include "regalloc/spill.h"
 #include "support/diagnostics.h"
 
 namespace ptxng::regalloc {
+namespace {
 
-void allocateRegisters(ori::Function& fn) {
-  const analysis::Loops loops(fn, analysis::Dominators(fn));
+using ori::RegFile;
+
+/// Assigns registers and writes them in, unless a file runs out. Returns by how many registers each one does.
+PerFile<uint32_t> tryToAllocate(ori::Function& fn, const analysis::Loops& loops) {
   const Webs webs(fn, loops);
   const Assignment assignment = assignRegisters(fn, webs);
-  for (const ori::RegFile file : {ori::RegFile::Gpr, ori::RegFile::Pred, ori::RegFile::UGpr, ori::RegFile::UPred}) {
-    if (assignment[file].count > registersAvailable(fn, file)) throw CompileError(0, "Spilling is not supported yet");
+  PerFile<uint32_t> excess;
+  for (const RegFile file : {RegFile::Gpr, RegFile::Pred, RegFile::UGpr, RegFile::UPred}) {
+    excess[file] = assignment[file].count - std::min(assignment[file].count, registersAvailable(fn, file));
+    if (isUniform(file) && excess[file] > 0) throw CompileError(0, "Internal error: too many uniform values are live");
   }
-  writeRegisters(fn, loops, webs, assignment);
+  if (excess[RegFile::Gpr] + excess[RegFile::Pred] == 0) writeRegisters(fn, loops, webs, assignment);
+  return excess;
+}
+
+/// Spills to budgets that start at the size of each file, and fall for as long as the result cannot be packed.
+void allocateWithSpills(ori::Function& fn, PerFile<uint32_t> excess) {
+  isolateJoinEdges(fn);
+  const analysis::Dominators dominators(fn);
+  const analysis::Loops loops(fn, dominators);
+  const Snapshot unspilled(fn);
+  PerFile<uint32_t> budgets;
+  PerFile<uint32_t> failures;
+  while (fn.stage != ori::Stage::Allocated) {
+    unspilled.restore(fn);
+    for (const RegFile file : {RegFile::Pred, RegFile::Gpr}) {
+      if (excess[file] > 0) {
+        if (failures[file] == 0) {
+          budgets[file] = registersAvailable(fn, file) - (file == RegFile::Gpr ? 1 : 0);
+        } else if (budgets[file] == 0) {
+          throw CompileError(0, fmt::format("An instruction needs more than {} registers", fn.resources.registerLimit));
+        } else {
+          // The step doubles, so that few rounds reach a budget of 0, which always fits.
+          budgets[file] -= std::min(budgets[file], std::max(excess[file], (1U << failures[file]) / 4));
+        }
+        ++failures[file];
+      }
+      if (failures[file] > 0) spill(fn, dominators, loops, file, budgets[file]);
+    }
+    excess = tryToAllocate(fn, loops);
+  }
+}
+
+}  // namespace
+
+void allocateRegisters(ori::Function& fn) {
+  const analysis::Dominators dominators(fn);
+  gatherUniformRuns(fn, dominators);
+  const PerFile<uint32_t> excess = tryToAllocate(fn, analysis::Loops(fn, dominators));
+  if (fn.stage != ori::Stage::Allocated) allocateWithSpills(fn, excess);
 }
 
 }  // namespace ptxng::regalloc

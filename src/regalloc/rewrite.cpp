@@ -8,6 +8,7 @@
 
 #include "ori/builder.h"
 #include "ori/cfg.h"
+#include "regalloc/prepare.h"
 #include "support/diagnostics.h"
 
 namespace ptxng::regalloc {
@@ -110,7 +111,7 @@ class Rewriter {
       emitSpillAccess(Opcode::STL, ori::Vec(instr.uses()), instr.def().bits);
     } else if (instr.flags.spill && instr.opcode == Opcode::LDL) {
       emitSpillAccess(Opcode::LDL, ori::Vec(instr.defs()), instr.use(0).bits);
-    } else if (!instr.is(Opcode::MOV) || instr.def() != instr.use(0)) {
+    } else if (!instr.is(Opcode::MOV) || instr.isGuarded() || instr.def() != instr.use(0)) {
       out_.push_back(&instr);
     }
   }
@@ -148,10 +149,7 @@ class Rewriter {
       out_.push_back(branch);
       return;
     }
-    const BlockId middle = splitEdge(fn_, from, to);
-    Block& block = fn_.blocks[middle];
-    block.converged = fn_.blocks[from].converged && fn_.blocks[to].converged &&
-                      (isUniform(branch->guard().file) || !fn_.blocks[to].instrs[phis.size()]->is(Opcode::BSYNC));
+    Block& block = fn_.blocks[addEdgeBlock(fn_, from, to)];
     const bool wasAllowed = std::exchange(mayWriteUniforms_, block.converged);
     builder_.appendTo(block.instrs);
     emitCopies(before, webs_.start(to));

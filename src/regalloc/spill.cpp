@@ -1,0 +1,385 @@
+// After Braun and Hack, Register Spilling and Live-Range Splitting for SSA-Form Programs. Unlike there, values are
+// renamed during the same walk, and each is stored once, at a point that dominates all its evictions.
+#include "regalloc/spill.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "regalloc/next_uses.h"
+#include "regalloc/spill_code.h"
+
+namespace ptxng::regalloc {
+namespace {
+
+using ori::Block;
+using ori::BlockId;
+using ori::Instr;
+using ori::Operand;
+using ori::RegFile;
+using ori::ValueId;
+
+/// A value in a register, and the SSA value that holds it there: itself, a reload or a phi of those.
+struct Resident {
+  ValueId value;
+  ValueId holder;
+  Instr* phi = nullptr;  ///< At the start of a block, the phi that defines `holder` there.
+};
+
+class Spiller {
+ public:
+  Spiller(ori::Function& fn, const analysis::Dominators& dominators, const analysis::Loops& loops, RegFile file,
+          uint32_t budget, const NextUses& uses)
+      : fn_(fn),
+        dominators_(dominators),
+        loops_(loops),
+        uses_(uses),
+        file_(file),
+        budget_(budget),
+        code_(fn, file),
+        states_(fn.values.size()),
+        blocks_(fn.blocks.size()) {}
+
+  void run() {
+    for (size_t index = 0; index < fn_.blocks.size(); ++index) walkBlock(BlockId(index));
+    for (size_t index = 0; index < fn_.blocks.size(); ++index) joinEdges(BlockId(index));
+    placeStores();
+    for (size_t index = 0; index < fn_.blocks.size(); ++index) insertStores(BlockId(index));
+    code_.removeUnneeded();
+  }
+
+ private:
+  struct ValueState {
+    ValueId holder;  ///< Invalid while it is in no register.
+    uint32_t nextUse = NextUses::kNever;
+    uint32_t index = 0;  ///< In `residents_`.
+    /// Dominates all its evictions. Then, once stores are placed, where it is stored.
+    BlockId storeBlock;
+    uint32_t offers = 0;  ///< At a join, how many predecessors have it in a register.
+    bool isSpilledPhi = false;
+  };
+
+  struct BlockState {
+    std::vector<Resident> entry;
+    std::vector<Resident> exit;
+    std::vector<Instr*> spilledPhis;
+    std::vector<ValueId> stores;
+  };
+
+  bool tracks(Operand slot) const { return slot.isValue() && slot.file == file_; }
+  bool isResident(ValueId value) const { return states_[value].holder.valid(); }
+  Instr* phiOf(ValueId value, BlockId block) const {
+    return uses_.home(value) == block ? fn_.values[value].def : nullptr;
+  }
+
+  void admit(ValueId value, ValueId holder) {
+    states_[value].holder = holder;
+    states_[value].index = residents_.size();
+    residents_.push_back(value);
+  }
+
+  void release(ValueId value) {
+    const uint32_t index = states_[value].index;
+    states_[residents_.back()].index = index;
+    residents_[index] = residents_.back();
+    residents_.pop_back();
+    states_[value].holder = ValueId();
+  }
+
+  void releaseAll() {
+    for (const ValueId value : residents_) states_[value].holder = ValueId();
+    residents_.clear();
+  }
+
+  void admitAll(std::span<const Resident> residents) {
+    for (const Resident& resident : residents) admit(resident.value, resident.holder);
+  }
+
+  void noteEviction(ValueId value, BlockId block) {
+    BlockId& common = states_[value].storeBlock;
+    common = common.valid() ? dominators_.nearestCommon(common, block) : block;
+  }
+
+  /// How attractive it is to do without `value`: its distance, weighted by how little that costs.
+  uint64_t dispensability(ValueId value, uint32_t distance, BlockId block) const {
+    if (code_.isRecomputable(value)) return uint64_t{distance} * 6;
+    const bool isStored = states_[value].storeBlock.valid() || states_[value].isSpilledPhi;
+    return uint64_t{distance} * (isStored || loops_.depth(uses_.home(value)) < loops_.depth(block) ? 2 : 1);
+  }
+
+  /// Evicts until `count` more values fit, sparing those that are read before instruction `spareBefore`.
+  void makeRoom(size_t count, BlockId block, uint32_t spareBefore) {
+    while (residents_.size() + count > budget_) {
+      ValueId victim;
+      uint64_t best = 0;
+      for (const ValueId value : residents_) {
+        if (states_[value].nextUse < spareBefore) continue;
+        const uint64_t score = dispensability(value, states_[value].nextUse - spareBefore + 1, block);
+        if (score <= best) continue;
+        best = score;
+        victim = value;
+      }
+      if (!victim.valid()) return;
+      noteEviction(victim, block);
+      release(victim);
+    }
+  }
+
+  void walkBlock(BlockId id) {
+    Block& block = fn_.blocks[id];
+    const std::span<Instr* const> phis = block.phis();
+    out_.assign(phis.begin(), phis.end());
+    code_.builder().appendTo(out_);
+    chooseEntry(id);
+    admitAll(blocks_[id].entry);
+    findNextUses(id, phis.size());
+    for (uint32_t index = phis.size(); index < block.instrs.size(); ++index) walkInstr(*block.instrs[index], id, index);
+    for (const ValueId value : residents_) blocks_[id].exit.push_back({value, states_[value].holder});
+    for (const NextUses::Use use : uses_.atExit(id)) states_[use.value].nextUse = NextUses::kNever;
+    releaseAll();
+    block.instrs.swap(out_);
+  }
+
+  /// Leaves each value's first use in its state, and on `laterUses_` the use after each tracked slot.
+  void findNextUses(BlockId id, size_t phiCount) {
+    const std::vector<Instr*>& instrs = fn_.blocks[id].instrs;
+    for (const NextUses::Use use : uses_.atExit(id)) states_[use.value].nextUse = instrs.size() + use.distance;
+    for (size_t index = instrs.size(); index-- > phiCount;) {
+      const Instr& instr = *instrs[index];
+      for (const Operand* slot = &instr.guard() + 1; slot-- != instr.slots;) {
+        if (tracks(*slot)) laterUses_.push_back(states_[slot->value()].nextUse);
+      }
+      for (const Operand input : instr.inputs()) {
+        if (tracks(input)) states_[input.value()].nextUse = index;
+      }
+    }
+  }
+
+  void walkInstr(Instr& instr, BlockId block, uint32_t index) {
+    code_.builder().setLine(instr.line);
+    if (budget_ == 0) makeRoom(0, block, index);
+    reloadSources(instr, block, index);
+    out_.push_back(&instr);
+
+    size_t resultCount = 0;
+    sources_.clear();
+    for (Operand* slot = instr.slots; slot <= &instr.guard(); ++slot) {
+      if (!tracks(*slot)) continue;
+      ValueState& state = states_[slot->value()];
+      state.nextUse = laterUses_.back();
+      laterUses_.pop_back();
+      if (slot < instr.slots + instr.defCount) {
+        ++resultCount;
+      } else {
+        sources_.push_back(slot->value());
+        slot->bits = state.holder.index();
+      }
+    }
+    for (const ValueId value : sources_) {
+      if (isResident(value) && states_[value].nextUse == NextUses::kNever) release(value);
+    }
+    makeRoom(resultCount, block, index + 1);
+    for (const Operand def : instr.defs()) {
+      if (tracks(def) && states_[def.value()].nextUse != NextUses::kNever) admit(def.value(), def.value());
+    }
+  }
+
+  void reloadSources(const Instr& instr, BlockId block, uint32_t index) {
+    const auto isMissing = [&](Operand slot) { return tracks(slot) && !isResident(slot.value()); };
+    if (std::ranges::none_of(instr.inputs(), isMissing)) return;
+    forEachOperand(instr.uses(), [&](std::span<Operand> run) {
+      if (!std::ranges::all_of(run, isMissing)) return;
+      const ori::Vec holders = code_.reloadTogether(run);
+      for (size_t slot = 0; slot < holders.size(); ++slot) admit(run[slot].value(), holders[slot].value());
+    });
+    for (const Operand input : instr.inputs()) {
+      if (isMissing(input)) admit(input.value(), code_.reload(input.value()).value());
+    }
+    // An eviction emits nothing, so it takes effect before these reloads.
+    makeRoom(0, block, index + 1);
+  }
+
+  /// Counts, for each value at the block's entry, the earlier predecessors that offer it, and finds their one holder.
+  uint32_t collectOffers(BlockId id, std::span<Resident> candidates) {
+    const auto& preds = fn_.blocks[id].preds;
+    uint32_t earlier = 0;
+    for (size_t edge = 0; edge < preds.size(); ++edge) {
+      if (preds[edge] >= id) continue;
+      admitAll(blocks_[preds[edge]].exit);
+      for (Resident& candidate : candidates) {
+        const Operand source = sourceOn(edge, candidate.value, id);
+        const ValueId holder = tracks(source) ? states_[source.value()].holder : ValueId();
+        if (earlier == 0) states_[candidate.value].offers = 0;
+        if (holder.valid() || !tracks(source)) ++states_[candidate.value].offers;
+        candidate.holder = earlier == 0 || candidate.holder == holder ? holder : ValueId();
+      }
+      releaseAll();
+      ++earlier;
+    }
+    return earlier;
+  }
+
+  Operand sourceOn(size_t edge, ValueId value, BlockId block) const {
+    const Instr* phi = phiOf(value, block);
+    return phi != nullptr ? phi->use(edge) : Operand::ofValue(value, file_);
+  }
+
+  /// Decides which values start the block in registers. In a loop those that it reads come first, and others stay
+  /// only if the whole loop leaves room. Elsewhere those that need no reload on any edge come first.
+  void chooseEntry(BlockId id) {
+    const std::span<const NextUses::Use> uses = uses_.atEntry(id);
+    std::vector<Resident> candidates;
+    for (const NextUses::Use use : uses) candidates.push_back({use.value, ValueId(), phiOf(use.value, id)});
+    const uint32_t earlier = collectOffers(id, candidates);
+    const size_t predCount = fn_.blocks[id].preds.size();
+    const bool isHeader = earlier < predCount;
+
+    enum Rank : uint8_t { First, Second, Spilled };
+    std::vector<std::tuple<Rank, uint64_t, uint32_t>> ranked;
+    uint32_t unread = 0;
+    for (uint32_t index = 0; index < uses.size(); ++index) {
+      const auto [value, distance] = uses[index];
+      const bool isNear = distance < NextUses::kLoopExit;
+      const uint32_t offers = states_[value].offers;
+      const Rank atHeader = isNear ? First : offers == earlier ? Second : Spilled;
+      const Rank atJoin = offers == earlier ? First : offers > 0 && isNear ? Second : Spilled;
+      const Rank rank = distance == NextUses::kNever ? Spilled : isHeader ? atHeader : atJoin;
+      ranked.emplace_back(rank, dispensability(value, distance, id), index);
+      if (!isNear) ++unread;
+    }
+    if (predCount > 1 || ranked.size() > budget_) std::ranges::sort(ranked);
+
+    const uint32_t loopNeeds = isHeader ? uses_.pressure(id) - std::min(uses_.pressure(id), unread) : 0;
+    uint32_t roomForSecond = budget_ - std::min(budget_, loopNeeds);
+    BlockState& state = blocks_[id];
+    for (const auto& [rank, score, index] : ranked) {
+      Resident resident = candidates[index];
+      if (state.entry.size() == budget_ || rank == Spilled || (rank == Second && roomForSecond == 0)) {
+        leaveOut(resident, id);
+        continue;
+      }
+      if (rank == Second) --roomForSecond;
+      if (resident.phi == nullptr && (isHeader || !resident.holder.valid())) resident.phi = &code_.addPhi(predCount);
+      if (resident.phi != nullptr) resident.holder = resident.phi->def().value();
+      state.entry.push_back(resident);
+    }
+  }
+
+  void leaveOut(const Resident& candidate, BlockId id) {
+    if (candidate.phi != nullptr) {
+      states_[candidate.value].isSpilledPhi = true;
+      blocks_[id].spilledPhis.push_back(candidate.phi);
+      return;
+    }
+    // In an irreducible cycle, a later predecessor may bring a value that was never evicted.
+    const auto isSideEntry = [&](BlockId pred) { return pred > id && !dominators_.dominates(id, pred); };
+    if (states_[candidate.value].offers > 0 || std::ranges::any_of(fn_.blocks[id].preds, isSideEntry)) {
+      noteEviction(candidate.value, dominators_.parent(id));
+    }
+  }
+
+  /// Fills in the sources of the block's phis, with reloads and stores at the ends of its predecessors.
+  void joinEdges(BlockId id) {
+    const Block& block = fn_.blocks[id];
+    if (block.phis().empty()) return;
+    for (size_t edge = 0; edge < block.preds.size(); ++edge) {
+      const BlockId pred = block.preds[edge];
+      std::vector<Instr*>& instrs = fn_.blocks[pred].instrs;
+      Instr* branch = instrs.back();
+      instrs.pop_back();
+      code_.builder().appendTo(instrs);
+      code_.builder().setLine(branch->line);
+      admitAll(blocks_[pred].exit);
+      for (Instr* phi : blocks_[id].spilledPhis) phi->use(edge) = backupOn(pred, phi->use(edge));
+      for (const Resident& resident : blocks_[id].entry) {
+        if (resident.phi == nullptr) continue;
+        Operand source = sourceOn(edge, resident.value, id);
+        if (tracks(source)) {
+          if (!isResident(source.value())) admit(source.value(), code_.reload(source.value()).value());
+          source.bits = states_[source.value()].holder.index();
+        }
+        resident.phi->use(edge) = source;
+      }
+      releaseAll();
+      instrs.push_back(branch);
+    }
+    for (Instr* phi : blocks_[id].spilledPhis) {
+      phi->def() = code_.backupOf(phi->def().value());
+      fn_.recordDefs(*phi);
+    }
+  }
+
+  Operand backupOn(BlockId pred, Operand source) {
+    if (source.isUndef()) return Operand::undefined(RegFile::Gpr);
+    if (!tracks(source) || code_.isRecomputable(source.value())) return code_.storeCopyOf(source);
+    if (isResident(source.value())) noteEviction(source.value(), pred);
+    return code_.backupOf(source.value());
+  }
+
+  /// Moves each store out of the loops that do not define its value.
+  void placeStores() {
+    for (size_t index = 0; index < states_.size(); ++index) {
+      const ValueId value(index);
+      BlockId& block = states_[value].storeBlock;
+      if (!code_.hasBackup(value) || states_[value].isSpilledPhi) {
+        block = BlockId();
+        continue;
+      }
+      const BlockId home = uses_.home(value);
+      while (loops_.innermost(block).valid() && !loops_.contains(loops_.innermost(block), home)) {
+        block = dominators_.parent(loops_.innermost(block));
+      }
+      if (block != home || fn_.values[value].def->isPhi()) blocks_[block].stores.push_back(value);
+    }
+  }
+
+  void insertStores(BlockId id) {
+    Block& block = fn_.blocks[id];
+    size_t lead = block.phis().size();
+    if (block.instrs[lead]->is(ori::Opcode::BSYNC)) ++lead;
+    out_.assign(block.instrs.data(), block.instrs.data() + lead);
+    code_.builder().appendTo(out_);
+    code_.builder().setLine(block.instrs[lead]->line);
+    admitAll(blocks_[id].entry);
+    sources_.clear();
+    for (const ValueId value : blocks_[id].stores) sources_.push_back(states_[value].holder);
+    code_.store(blocks_[id].stores, sources_);
+    releaseAll();
+
+    for (Instr* instr : std::span(block.instrs).subspan(lead)) {
+      out_.push_back(instr);
+      sources_.clear();
+      for (const Operand def : instr->defs()) {
+        if (tracks(def) && states_.contains(def.value()) && states_[def.value()].storeBlock == id) {
+          sources_.push_back(def.value());
+        }
+      }
+      code_.builder().setLine(instr->line);
+      code_.store(sources_, sources_);
+    }
+    block.instrs.swap(out_);
+  }
+
+  ori::Function& fn_;
+  const analysis::Dominators& dominators_;
+  const analysis::Loops& loops_;
+  const NextUses& uses_;
+  RegFile file_;
+  uint32_t budget_;
+  SpillCode code_;
+  IdMap<ValueId, ValueState> states_;
+  IdMap<BlockId, BlockState> blocks_;
+  std::vector<ValueId> residents_;
+  std::vector<uint32_t> laterUses_;
+  std::vector<ValueId> sources_;
+  std::vector<Instr*> out_;
+};
+
+}  // namespace
+
+void spill(ori::Function& fn, const analysis::Dominators& dominators, const analysis::Loops& loops, RegFile file,
+           uint32_t budget) {
+  const NextUses uses(fn, loops, file);
+  if (uses.peakPressure() > budget) Spiller(fn, dominators, loops, file, budget, uses).run();
+}
+
+}  // namespace ptxng::regalloc

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "analysis/loops.h"
+#include "ori/function.h"
+
+namespace ptxng::regalloc {
+
+/// Brings the number of live values of `file` down to `budget`, or to what a single instruction needs, and keeps the
+/// function in SSA form. Predicates go to general registers, and those to values of `kSlotFile`.
+/// With a budget of 0, no value stays in its register from one instruction to the next. Needs `isolateJoinEdges`.
+void spill(ori::Function& fn, const analysis::Dominators& dominators, const analysis::Loops& loops, ori::RegFile file,
+           uint32_t budget);
+
+}  // namespace ptxng::regalloc
