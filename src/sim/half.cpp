@@ -4,7 +4,8 @@
 namespace ptxng::sim {
 namespace {
 
-/// The NaN with which a tensor copy fills what lies outside the tensor.
+/// The NaN with which a tensor copy fills what lies outside the tensor. The manual does not give its bits,
+/// and this value is unverified.
 constexpr uint64_t kOutOfBounds = 0x7ff7;
 
 const FloatFormat& pairFormat(const Step& step) { return step.has(Mod::BF16_V2) ? kBF16 : kF16; }

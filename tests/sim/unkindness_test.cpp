@@ -39,7 +39,8 @@ TEST_CASE("registers, shared memory and stacks start as garbage") {
     return specimen.words() != specimen.words(32, 0, {.garbageSeed = 2});
   };
   CHECK_FALSE(dependsOnGarbage(Specimen(kIncrement)));
-  CHECK(dependsOnGarbage(Specimen("st.global.u32 [own], 0x123;", "-O0").remove("0x123")));
+  const auto storeUnwritten = [](Instruction& store) { store.uses()[1].reg = 30; };
+  CHECK(dependsOnGarbage(Specimen(kIncrement).declareRegisters(32).edit("STG", storeUnwritten)));
   CHECK(dependsOnGarbage(Specimen(".shared .u32 s; ld.volatile.shared.u32 a, [s]; st.global.u32 [own], a;")));
   CHECK(dependsOnGarbage(Specimen(
       ".local .u32 s[4]; mov.u64 w, s; mad.wide.u32 w, n, 4, w; ld.local.u32 a, [w]; st.global.u32 [own], a;", "-O0")));
