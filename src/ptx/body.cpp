@@ -68,7 +68,10 @@ void BodyParser::declare(Variable&& variable, std::optional<uint32_t> count) {
   const std::string_view name = variable.name;
   const uint32_t line = variable.line;
   if (variable.space == Space::Tex || classOf(variable.type) == TypeClass::Opaque) {
-    in_.error(line, fmt::format("Variable '{}' of an opaque type must be declared at module scope", name));
+    in_.error(line, "Texture/surface variable must be at module or entry parameter scope");
+  }
+  if (variable.space == Space::Param && function_.isKernel && module_.version < 14) {
+    in_.error(line, "Kernel parameters that are declared in the body are not supported");
   }
   if (!(count ? scopes_.declareFamily(variable, *count) : scopes_.declare(std::move(variable)))) {
     in_.error(line, fmt::format("Duplicate definition of variable '{}{}'", name, count ? "<" : ""));
@@ -171,7 +174,7 @@ void BodyParser::parseLabelled(std::string_view name, uint32_t line) {
     isNew = scopes_.bind(name, *list);
   } else {
     const LabelId label = body_.labels.add({name, static_cast<uint32_t>(body_.instrs.size())});
-    isNew = scopes_.defineLabel(name, label);
+    isNew = scopes_.bind(name, {.kind = OperandKind::Label, .index = label.index()});
     addPseudo(Opcode::Label, {.kind = OperandKind::Label, .index = scopes_.useLabel(name, line)}, line);
   }
   if (!isNew) in_.error(line, fmt::format("Duplicate definition of label '{}'", name));
@@ -181,7 +184,12 @@ void BodyParser::parseGuard(Instr& instr) {
   instr.guardNegated = in_.accept('!');
   const std::string_view name = in_.name();
   Meaning meaning;
-  const bool known = find(name, meaning);
+  bool known = find(name, meaning);
+  if (const std::optional<SpecialName> special = known ? std::nullopt : findSpecial(name)) {
+    const Operand value = parseSpecial(*special, instr.line);
+    meaning.operand = compute("mov", Type::Pred, {value});
+    known = true;
+  }
   if (known && meaning.operand.type == Type::Pred) {
     instr.guard = meaning.operand.reg();
     return;
@@ -229,7 +237,7 @@ void BodyParser::parseInstruction() {
       operands_.push_back(parseOperand());
     } while (in_.accept(','));
   }
-  const uint32_t lastLine = in_.line();
+
   in_.expect(';');
   instr.opcode = spelling.opcode;
   instr.vectorSize = spelling.vectorSize;
@@ -238,7 +246,7 @@ void BodyParser::parseInstruction() {
   instr.loc = loc_;
   instr.spelling = &spelling;
   for (const Operand& operand : operands_) body_.operandPool.push_back(operand);
-  checker_.check(instr, spelling, lastLine);
+  checker_.check(instr, spelling);
   body_.instrs.push_back(instr);
 }
 

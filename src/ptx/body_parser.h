@@ -44,6 +44,7 @@ class BodyParser {
   Operand parseList(OperandKind kind, char close);
   Operand makeList(OperandKind kind, std::span<const Operand> elements);
   std::optional<uint32_t> acceptComponent(uint32_t count);
+  Operand inRegister(const Operand& element);
   Operand compute(std::string_view opcode, Type type, std::initializer_list<Operand> sources);
 
   const Module& module_;
@@ -57,6 +58,7 @@ class BodyParser {
   Opcode opcode_ = Opcode::Label;  ///< Of the instruction being read.
   std::vector<Operand> operands_;  ///< Of that instruction.
   bool inBrackets_ = false;
+  bool inIndex_ = false;
   std::string joinedSpelling_;
   std::deque<std::string> madeUpNames_;
 

@@ -76,11 +76,13 @@ void OperandChecker::checkArgument(Operand& argument, const Variable& formal, bo
       fits = fits && element.is(OperandKind::Register) && hasType(types, element.type);
     }
   } else if (const Variable* actual = argument.is(OperandKind::Symbol) ? variable(argument) : nullptr) {
-    if (actual->space != Space::Param || argument.base != Base::BodyVariable || argument.value != 0) {
-      return error(
-          fmt::format("Argument '{}' of a call must be a register or a .param variable of this body", actual->name));
+    if (actual->space != Space::Param)
+      return error(fmt::format("Call argument '{}' has illegal state space", actual->name));
+    if (argument.base != Base::BodyVariable) {
+      return error(fmt::format("Formal parameter '{}' declared in .param space cannot be used as argument to call",
+                               actual->name));
     }
-    fits = hasType(types, actual->type) && actual->isArray == formal.isArray &&
+    fits = argument.value == 0 && hasType(types, actual->type) && actual->isArray == formal.isArray &&
            (actual->size == formal.size || formal.unsized);
     aligned = actual->alignment == formal.alignment || formal.unsized;
   } else {

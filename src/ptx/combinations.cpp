@@ -29,6 +29,21 @@ class CombinationChecker {
       case Opcode::Red:
         checkCacheWords();
         break;
+      case Opcode::MbarrierArrive:
+      case Opcode::MbarrierArriveDrop:
+      case Opcode::MbarrierCompleteTx:
+      case Opcode::MbarrierExpectTx:
+      case Opcode::MbarrierTestWait:
+      case Opcode::MbarrierTryWait:
+      case Opcode::MultimemLdReduce:
+      case Opcode::MultimemRed:
+      case Opcode::MultimemSt:
+        checkOrderHasScope();
+        break;
+      case Opcode::Set:
+        refuseIf(spelling_.has(Mod::Ftz) && spelling_.types[0] == Type::Bf16,
+                 "Illegal modifier '.ftz' for instruction '{}'");
+        break;
       case Opcode::Cvt:
         checkConversion();
         break;
@@ -84,12 +99,24 @@ class CombinationChecker {
   void checkConversion() {
     const Type to = spelling_.types[0];
     const Type from = spelling_.types[1];
+    const auto isFp8 = [](Type type) { return type == Type::E4m3x2 || type == Type::E5m2x2; };
+    if (module_.version < 81 && (isFp8(to) || isFp8(from))) require("cvt with .e4m3x2/.e5m2x2", {0, 90});
     refuseIf(spelling_.has(Mod::Ftz) && to != Type::F32 && from != Type::F32,
              "Illegal modifier '.ftz' for instruction '{}'");
     if (!spelling_.has(Mod::Sat) || !isInteger(to) || !isInteger(from)) return;
     const bool alwaysFits =
         isSigned(to) == isSigned(from) ? bitsOf(to) >= bitsOf(from) : isSigned(to) && bitsOf(to) > bitsOf(from);
     refuseIf(alwaysFits, "Illegal modifier '.sat' for instruction '{}'");
+  }
+
+  void checkOrderHasScope() {
+    const Instr words{.spelling = &spelling_};
+    const Mod order = words.which({Mod::Relaxed, Mod::Acquire, Mod::Release});
+    const Mod scope = words.which({Mod::Cta, Mod::Cluster, Mod::Gpu, Mod::Sys});
+    if ((order == Mod::Count) == (scope == Mod::Count)) return;
+    spelling_.errors.push_back(fmt::format("Modifier '.{}' requires {} with '{}' instruction",
+                                           nameOf(std::min(order, scope)), order == Mod::Count ? "order" : "scope",
+                                           nameOf(spelling_.opcode)));
   }
 
   void checkSynchronized() {

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <charconv>
+#include <cmath>
 #include <optional>
 
 namespace ptxng::ptx {
@@ -139,7 +140,7 @@ class ExpressionParser {
     in_.expect(':');
     const Constant no = nested(&ExpressionParser::conditional);
     if (isFloat(condition.type) || isFloat(yes.type) != isFloat(no.type)) return mismatch();
-    return {condition.bits != 0 ? yes.bits : no.bits, commonType(yes, no)};
+    return condition.bits != 0 ? yes : no;
   }
 
  private:
@@ -174,7 +175,7 @@ class ExpressionParser {
   }
 
   Constant apply(Operator op, Constant a, Constant b) {
-    if (isFloat(a.type) != isFloat(b.type)) return mismatch();
+    if (isFloat(a.type) != isFloat(b.type) || b.type == Type::F32) return mismatch();
     const bool zero = isFloat(b.type) ? b.bits << 1 == 0 : b.bits == 0;
     if ((op == Operator::Div || op == Operator::Rem) && zero) in_.fatal("Constant expression has division by zero");
     const std::optional<Constant> result =
@@ -206,8 +207,9 @@ class ExpressionParser {
       const Constant value = nested(&ExpressionParser::unary);
       return isFloat(value.type) ? mismatch() : Constant{value.bits, toSigned ? Type::S64 : Type::U64};
     }
-    const Constant value = nested(&ExpressionParser::conditional);
+    const Constant value = atSingleLiteral(in_) ? parseLiteral(in_) : nested(&ExpressionParser::conditional);
     in_.expect(')');
+    if (value.type == Type::F32 && (!atExpressionEnd(in_) || depth_ > 0)) in_.syntaxError();
     return value;
   }
 
@@ -228,7 +230,7 @@ Constant parseDecimalFloat(Scanner& in) {
   double value = 0;
   const auto [end, status] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (status == std::errc::invalid_argument) in.syntaxError();
-  if (status == std::errc::result_out_of_range) in.error("Constant overflow");
+  if (status == std::errc::result_out_of_range || std::fpclassify(value) == FP_SUBNORMAL) in.error("Constant overflow");
   in.advance(static_cast<size_t>(end - text.data()));
   return doubleValue(value);
 }
@@ -239,7 +241,9 @@ Constant parseIntegerLiteral(Scanner& in, size_t prefix, int base) {
   const auto [end, status] = std::from_chars(text.data() + prefix, text.data() + text.size(), value, base);
   if (status == std::errc::invalid_argument) in.syntaxError();
   const auto length = static_cast<size_t>(end - text.data());
-  if (prefix == 0 && (in.peek(length) == '.' || (in.peek(length) | 0x20) == 'e')) return parseDecimalFloat(in);
+  size_t digits = length;
+  while (inClass(in.peek(digits), kDigit)) ++digits;  // `09.5` is no octal number.
+  if (prefix == 0 && (in.peek(digits) == '.' || (in.peek(digits) | 0x20) == 'e')) return parseDecimalFloat(in);
   if (status == std::errc::result_out_of_range) in.error("Constant overflow");
   const bool suffixed = in.peek(length) == 'U';
   in.advance(length + (suffixed ? 1 : 0));
@@ -296,12 +300,10 @@ uint32_t parseCount(Scanner& in) {
 uint64_t convertConstant(Constant constant, Type type) {
   const uint32_t width = bitsOf(type);
   if (type == Type::Pred) return constant.bits != 0 ? 1 : 0;
-  if (constant.type == Type::F64 && width == 32) {
+  if (constant.type == Type::F64 && type == Type::F32) {
     return std::bit_cast<uint32_t>(static_cast<float>(std::bit_cast<double>(constant.bits)));
   }
-  if (constant.type == Type::F32 && width == 64) {
-    return std::bit_cast<uint64_t>(static_cast<double>(std::bit_cast<float>(static_cast<uint32_t>(constant.bits))));
-  }
+
   return width < 64 ? constant.bits & ((uint64_t{1} << width) - 1) : constant.bits;
 }
 

@@ -21,7 +21,8 @@ int64_t parseIntegerConstant(Scanner& in);
 /// An integer literal that must fit in 32 bits.
 uint32_t parseCount(Scanner& in);
 
-/// The bits of a constant as a value of `type`, zero-extended. Integers wrap, and floats round to nearest.
+/// The bits of a constant as a value of `type`, zero-extended. A double rounds to nearest for `.f32`. In all other
+/// cases the bits are cut or padded, as ptxas does even with a `0f` literal for `.f64`.
 uint64_t convertConstant(Constant constant, Type type);
 
 }  // namespace ptxng::ptx

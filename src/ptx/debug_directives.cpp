@@ -26,7 +26,8 @@ void parseSectionValue(Scanner& in, Section& section, uint32_t size) {
     const Constant constant = parseLiteral(in);
     const uint64_t limit = negative ? uint64_t{1} << (size * 8 - 1) : ~uint64_t{0} >> (64 - size * 8);
     if (isFloat(constant.type) || constant.bits > limit) {
-      in.error(line, fmt::format("Value out of range for type .b{}", size * 8));
+      in.error(line,
+               fmt::format("Value out of range for type .b{} {}{}", size * 8, negative ? "-" : "", constant.bits));
     }
     bits = negative ? 0 - constant.bits : constant.bits;
   } else {

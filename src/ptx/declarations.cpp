@@ -109,7 +109,8 @@ Variable DeclarationParser::parseHead() {
   if (variable.size > (module_.targetSm >= 100 && module_.version >= 88 ? 32U : 16U)) {
     in_.error("Vector type too large, exceeds 128 bit limit");
   }
-  if (variable.vectorSize > 1 && variable.type == Type::Pred) in_.error("Vector of predicates is not allowed");
+  if (variable.vectorSize > 1 && variable.type == Type::Pred)
+    in_.error("Predicate type can only be used to define scalar register variables");
   if (variable.alignment == 0) variable.alignment = static_cast<uint32_t>(variable.size);
   skipWord(in_);
   return variable;
@@ -147,8 +148,10 @@ void DeclarationParser::checkStorage(const Variable& variable) {
     complain("Variable '{}' of an opaque type must be in the .global or .param state space");
   }
   if (variable.type == Type::Samplerref && !module_.independentTextures) {
-    complain("Instruction or declaration violates .target texmode_unified setting{:.0}");
+    in_.error(variable.line, "Instruction or declaration violates .target texmode_unified setting");
   }
+  if (variable.space == Space::Tex && module_.version >= 15)
+    in_.error(variable.line, "Deprecated feature: '.tex' not supported as of PTX version 1.5");
   if (variable.managed && variable.space != Space::Global) {
     complain("Attribute .managed requires the .global state space for variable '{}'");
   }
@@ -183,7 +186,7 @@ void DeclarationParser::parseVariables(Linkage linkage, Resolve resolve, Declare
 }
 
 void DeclarationParser::parsePointerAttributes(Variable& parameter, bool ofKernel) {
-  if (!ofKernel) in_.error("Parameter attributes are allowed only for kernel parameters");
+  if (!ofKernel) in_.error("Illegal placement of kernel parameter attribute");
   parameter.isPointer = true;
   if (const Word word = peekWord(in_); word.kind == WordKind::Space) {
     if (word.space() < Space::Global || word.space() > Space::Shared) in_.syntaxError();
@@ -215,6 +218,9 @@ std::vector<Variable> DeclarationParser::parseParameters(bool ofKernel) {
     } else if (parameter.space != Space::Param && parameter.space != Space::Reg) {
       in_.error(parameter.line,
                 fmt::format("Function parameter '{}' must have .reg or .param state space", parameter.name));
+    }
+    if (!ofKernel && parameter.space == Space::Param && parameter.vectorSize > 1 && !parameter.isArray) {
+      in_.error(parameter.line, fmt::format("Variable '{}' cannot be allocated in .param state space", parameter.name));
     }
     checkStorage(parameter);
     parameters.push_back(std::move(parameter));
@@ -270,13 +276,16 @@ uint64_t DeclarationParser::parseAggregate(Variable& variable, size_t level, Res
     if (++count > extents_[level] && extents_[level] != 0) in_.fatal("Greater number of elements in array initializer");
     parseAggregate(variable, level + 1, resolve);
   } while (in_.accept(','));
+  if (variable.vectorSize > 1 && level + 1 == extents_.size() && count != variable.vectorSize) {
+    in_.fatal("Incorrect number of elements in vector initializer");
+  }
   in_.expect('}');
   return count;
 }
 
 bool DeclarationParser::atMask() const {
-  if (in_.peek() != '0' || (in_.peek(1) | 0x20) != 'x') return false;
-  size_t length = 2;
+  if (!inClass(in_.peek(), kDigit)) return false;
+  size_t length = 1;
   while (inClass(in_.peek(length), kNamePart | kBlank)) ++length;
   return in_.peek(length) == '(';
 }
@@ -286,20 +295,22 @@ void DeclarationParser::parseElement(Variable& variable, Resolve resolve) {
   if (atMask()) {
     const uint64_t mask = parseLiteral(in_).bits;
     maskedByte = static_cast<int8_t>(std::countr_zero(mask) / 8 % 8);
-    if (mask != uint64_t{0xff} << maskedByte * 8) in_.fatal("Illegal mask in initial value");
+    if (mask != uint64_t{0xff} << maskedByte * 8)
+      in_.error(fmt::format("Invalid mask value '{:#x}' used in initializer", mask));
     in_.expect('(');
   }
   const uint32_t size = bytesOf(variable.type);
   uint64_t bits = 0;
   if (atConstant(in_)) {
     const Constant constant = parseConstant(in_);
-    const bool fits = classOf(variable.type) == TypeClass::Bits ? !isFloat(constant.type) || size == 4 || size == 8
-                                                                : isFloat(constant.type) == isFloat(variable.type);
+    const bool fits = classOf(variable.type) == TypeClass::Bits || isFloat(constant.type) == isFloat(variable.type);
     if (!fits) in_.fatal("Initial value type mismatch");
-    bits = maskedByte >= 0 ? constant.bits >> maskedByte * 8 & 0xff : convertConstant(constant, variable.type);
+    const Type type = variable.type == Type::B32 ? Type::F32 : variable.type;  // A double rounds for `.b32` too.
+    bits = maskedByte >= 0 ? constant.bits >> maskedByte * 8 & 0xff : convertConstant(constant, type);
   } else {
     AddressInitializer address = parseAddress(resolve);
-    if (isFloat(variable.type) || (maskedByte < 0 && size != 4 && size != 8)) in_.fatal("Initial value type mismatch");
+    if (classOf(variable.type) != TypeClass::Unsigned || (maskedByte < 0 && size != 4 && size != 8))
+      in_.fatal("Initial value type mismatch");
     address.offset = variable.initializer.size();
     address.size = static_cast<uint8_t>(size);
     address.maskedByte = maskedByte;
@@ -322,6 +333,7 @@ AddressInitializer DeclarationParser::parseAddress(Resolve resolve) {
   if (symbol.base != Base::Function && symbol.space != Space::Global && symbol.space != Space::Const) {
     in_.fatal("Variable used as initial value not in .global or .const state space");
   }
+  if (address.generic && symbol.base == Base::Function) in_.fatal("Invalid initial value expression");
   address.base = symbol.base;
   address.index = symbol.index;
   if (in_.accept('+')) address.addend = parseIntegerConstant(in_);

@@ -96,7 +96,7 @@ void parseHeader(Scanner& in, Module& module) {
   if (!in.acceptDirective(".address_size")) return;
   module.addressSize = parseCount(in);
   if (module.addressSize != 32 && module.addressSize != 64) {
-    in.error(line, fmt::format("Illegal value '{}' for .address_size directive", module.addressSize));
+    in.error(line, "Illegal value for .address_size directive (must be 32 or 64)");
   }
 }
 

@@ -27,8 +27,8 @@ constexpr LinkageName kLinkages[] = {{".visible", Linkage::Visible},
                                      {".common", Linkage::Common}};
 
 bool sameShape(const Variable& a, const Variable& b) {
-  return a.space == b.space && bitsOf(a.type) == bitsOf(b.type) && a.vectorSize == b.vectorSize &&
-         a.isArray == b.isArray && (a.size == b.size || a.unsized || b.unsized);
+  return a.space == b.space && a.type == b.type && a.vectorSize == b.vectorSize && a.isArray == b.isArray &&
+         (a.size == b.size || a.unsized || b.unsized);
 }
 
 class ModuleParser {
@@ -43,6 +43,7 @@ class ModuleParser {
     in_.advance(0);
     parseHeader(in_, module_);
     while (!in_.atEnd()) parseStatement();
+    for (const auto& [alias, line] : aliases_) checkAlias(module_.functions[alias], line);
   }
 
  private:
@@ -53,8 +54,7 @@ class ModuleParser {
       if (!fileIndices_.insert(file.index).second) in_.error(line, fmt::format("Duplicate file index #{}", file.index));
     } else if (in_.acceptDirective(".section")) {
       parseSectionDirective(in_, module_.sections);
-    } else if (in_.acceptDirective(".loc")) {
-      parseLocDirective(in_);
+
     } else if (in_.acceptDirective(".pragma")) {
       declarations_.parsePragmas(module_.pragmas);
     } else if (in_.acceptDirective(".alias")) {
@@ -71,8 +71,10 @@ class ModuleParser {
     for (const LinkageName& name : kLinkages) {
       if (linkage == Linkage::Internal && in_.acceptDirective(name.directive)) linkage = name.linkage;
     }
-    const bool isKernel = in_.acceptDirective(".entry");
-    if (isKernel || in_.acceptDirective(".func")) return parseFunction(linkage, isKernel);
+    if (linkage != Linkage::Common) {
+      const bool isKernel = in_.acceptDirective(".entry");
+      if (isKernel || in_.acceptDirective(".func")) return parseFunction(linkage, isKernel);
+    }
     declarations_.parseVariables(
         linkage, [&](std::string_view name) { return resolve(name); },
         [&](Variable&& variable, std::optional<uint32_t> count) {
@@ -157,7 +159,8 @@ class ModuleParser {
   uint32_t parsePositive(std::string_view directive) {
     const uint32_t line = in_.line();
     const uint32_t value = parseCount(in_);
-    if (value == 0) in_.error(line, fmt::format("Positive non-zero value expected for {}", directive.substr(1)));
+    if (value == 0 && directive != ".maxclusterrank")
+      in_.error(line, fmt::format("Positive non-zero value expected for {}", directive.substr(1)));
     return value;
   }
 
@@ -193,7 +196,8 @@ class ModuleParser {
     }
     return acceptExtents(".maxntid", function.maxntid) || acceptExtents(".reqntid", function.reqntid) ||
            acceptExtents(".reqnctapercluster", function.reqnctapercluster) ||
-           acceptValue(".minnctapersm", function.minnctapersm) || acceptValue(".maxnctapersm", function.minnctapersm) ||
+           acceptValue(".minnctapersm", function.minnctapersm) ||
+           (module_.version < 21 && acceptValue(".maxnctapersm", function.minnctapersm)) ||
            acceptValue(".maxnreg", function.maxnreg) || acceptValue(".maxclusterrank", function.maxclusterrank) ||
            acceptFlag(".explicitcluster", function.explicitCluster) ||
            acceptFlag(".blocksareclusters", function.blocksAreClusters);
@@ -209,7 +213,7 @@ class ModuleParser {
     complainIf(clusterShape && function.maxclusterrank != 0,
                "Conflicting directives: .reqnctapercluster and .maxclusterrank cannot both be specified");
     complainIf(function.blocksAreClusters && (!clusterShape || function.reqntid[0] == 0),
-               "Directive .blocksareclusters requires .reqntid and .reqnctapercluster");
+               ".reqntid and .reqnctapercluster directive(s) required for directive '.blocksareclusters'");
     complainIf(function.noReturn && !function.results.empty(),
                "Directive .noreturn is not allowed for a function with return parameters");
     complainIf(function.results.size() > 1 && std::ranges::count(function.results, Space::Param, &Variable::space) > 0,
@@ -235,6 +239,9 @@ class ModuleParser {
     } else if (!std::ranges::equal(earlier.parameters, function.parameters, sameShape) ||
                !std::ranges::equal(earlier.results, function.results, sameShape)) {
       difference = "parameter types differ";
+    } else if (!std::ranges::equal(earlier.parameters, function.parameters, {}, &Variable::alignment,
+                                   &Variable::alignment)) {
+      difference = "parameter alignment differ";
     }
     if (difference != nullptr) {
       in_.error(function.line, fmt::format("Inconsistent prototypes of '{}', {}", function.name, difference));
@@ -247,6 +254,8 @@ class ModuleParser {
     };
     ModuleSymbol& symbol = symbolNamed(function.name);
     Function* earlier = symbol.base == Base::Function ? &module_.functions[FunctionId(symbol.index)] : nullptr;
+    if (earlier != nullptr && function.linkage == Linkage::Internal && earlier->linkage != Linkage::Extern)
+      function.linkage = earlier->linkage;
     if (symbol.base != Base::None &&
         (earlier == nullptr || earlier->isKernel != function.isKernel || earlier->linkage != function.linkage)) {
       complain("Inconsistent redefinition of variable '{}'");
@@ -258,7 +267,7 @@ class ModuleParser {
       symbol = {Base::Function, module_.functions.add(std::move(function)).index(), declaredAt};
     } else if (earlier != nullptr) {
       checkSamePrototype(*earlier, function);
-      if (function.defined && (earlier->defined || earlier->aliasOf.valid())) {
+      if (earlier->defined || earlier->aliasOf.valid()) {
         complain("Duplicate definition of function '{}'");
       } else if (function.defined) {
         *earlier = std::move(function);
@@ -275,20 +284,24 @@ class ModuleParser {
 
   void parseAlias(uint32_t line) {
     require(true, ".alias", {63, 30});
-    Function& alias = module_.functions[parseAliasOperand()];
+    const FunctionId id = parseAliasOperand();
     in_.expect(',');
-    const FunctionId targetId = parseAliasOperand();
-    const Function& target = module_.functions[targetId];
-    in_.expect(';');
-    if (alias.defined || alias.aliasOf.valid() || alias.isKernel) {
+    Function& alias = module_.functions[id];
+    if (alias.defined || alias.aliasOf.valid() || alias.isKernel)
       in_.error(line, fmt::format("Alias '{}' must be a device function without a body", alias.name));
-    } else if (!target.defined || target.isKernel || target.linkage == Linkage::Weak) {
-      in_.error(line, fmt::format("Aliased function '{}' must be a device function that is defined and not .weak",
-                                  target.name));
-    } else {
-      checkSamePrototype(target, alias);
-      alias.aliasOf = targetId;
+    alias.aliasOf = parseAliasOperand();
+    in_.expect(';');
+    aliases_.emplace_back(id, line);
+  }
+
+  void checkAlias(const Function& alias, uint32_t line) {
+    const Function& target = module_.functions[alias.aliasOf];
+    if (!target.defined || target.isKernel) {
+      in_.error(line, fmt::format("Aliased function '{}' must be a device function with a body", target.name));
+    } else if (target.linkage == Linkage::Weak) {
+      in_.error(line, fmt::format("Function '{}' with .weak scope cannot be aliased", target.name));
     }
+    checkSamePrototype(target, alias);
   }
 
   Module& module_;
@@ -296,6 +309,7 @@ class ModuleParser {
   Scanner in_;
   DeclarationParser declarations_;
   llvm::DenseSet<uint64_t> fileIndices_;
+  std::vector<std::pair<FunctionId, uint32_t>> aliases_;  ///< With their lines.
 };
 
 uint32_t findSymbol(const Module& module, std::string_view name, Base base) {

@@ -24,10 +24,10 @@ constexpr std::string_view kFaultTexts[] = {
     "Incompatible elements of vector expression",
     "Operand negation not allowed for instruction '{0}'",
     "Illegal operand selector for argument {1} of instruction '{0}'",
-    "Argument {1} of instruction '{0}': unexpected value '{2}', expected to be {3}",
+    "Argument {1} of instruction '{0}': {2}",
     "State space mismatch between instruction and address in instruction '{0}'",
     "Immediate addresses allowed only for .local state space",
-    "Illegal to use symbol '{4}' of type .{5} as address operand. Use integer or bit only.",
+    "Illegal to use symbol '{3}' of type .{4} as address operand. Use integer or bit only.",
 };
 
 /// `values` is a list such as `4|8|16`, whose members may be ranges with a step: `24..256%8`.
@@ -44,6 +44,17 @@ bool isAmong(int64_t value, std::string_view values) {
     if (value >= low && value <= high && value % step == 0) return true;
   }
   return false;
+}
+
+std::string describeBadValue(int64_t value, std::string_view values) {
+  if (values.find("..") == std::string_view::npos) {
+    std::string text = fmt::format("unexpected value '{}', expected to be {}", value, takeUntil(values, '|'));
+    while (!values.empty()) text += fmt::format(" or {}", takeUntil(values, '|'));
+    return text;
+  }
+  const std::string_view range = takeUntil(values, '%');
+  return fmt::format("value '{}' out of range, expected to be in range [{}]{}{}", value, range,
+                     values.empty() ? "" : " and a multiple of ", values);
 }
 
 bool selectorFits(Selector selector, SelectorRule rule) {
@@ -73,6 +84,10 @@ bool selectorFits(Selector selector, SelectorRule rule) {
 
 bool isIntegerOrBits(Type type) { return isInteger(type) || classOf(type) == TypeClass::Bits; }
 
+Type bitsTypeOf(uint32_t width) {
+  return width == 8 ? Type::B8 : width == 16 ? Type::B16 : width == 32 ? Type::B32 : Type::B64;
+}
+
 /// Early PTX had a 16-bit `%tid` and a 32-bit `%gridid`, and such reads still work.
 bool specialFits(const Operand& operand, const OperandRule& rule) {
   if (hasType(rule.registerTypes, operand.type)) return true;
@@ -82,7 +97,8 @@ bool specialFits(const Operand& operand, const OperandRule& rule) {
 }
 
 bool spaceReaches(Space instruction, Space variable) {
-  if (instruction == Space::Generic) return variable != Space::Param && variable != Space::Tex;
+  if (instruction == Space::Generic)
+    return variable == Space::Global || variable == Space::Shared || variable == Space::Local;
   return instruction == variable || (instruction == Space::SharedCluster && variable == Space::Shared);
 }
 
@@ -109,8 +125,9 @@ OperandChecker::Fault OperandChecker::matchSymbol(const Operand& operand, const 
   if (!rule.symbol) return Fault::NeedsRegister;
   if (!isIntegerOrBits(rule.type) || bitsOf(rule.type) > 64) return Fault::Mismatch;
   const Variable* named = variable(operand);
-  if (rule.space == Space::Generic) return Fault::None;
-  return named != nullptr && spaceReaches(rule.space, named->space) ? Fault::None : Fault::WrongSpace;
+  if (rule.space == Space::Generic && !rule.shared) return Fault::None;
+  return named != nullptr && spaceReaches(rule.shared ? Space::Shared : rule.space, named->space) ? Fault::None
+                                                                                                  : Fault::WrongSpace;
 }
 
 OperandChecker::Fault OperandChecker::matchScalar(const Operand& operand, const OperandRule& rule) const {
@@ -134,19 +151,28 @@ OperandChecker::Fault OperandChecker::matchScalar(const Operand& operand, const 
 OperandChecker::Fault OperandChecker::matchVector(const Operand& operand, const OperandRule& rule) const {
   if (!operand.is(OperandKind::Vector)) return Fault::Mismatch;
   if (operand.value != std::max<int64_t>(rule.count, 1)) return Fault::VectorSize;
-  uint32_t width = 0;
-  bool allSinks = true;
+  // A vector has one type: that of its registers if they agree, and otherwise untyped bits of their width.
+  Type common = Type::None;
+  bool hasFloat = false;
+  bool hasInteger = false;
+  bool hasBits = false;
   for (const Operand& element : body_.elements(operand)) {
+    hasFloat = hasFloat || isFloat(element.type);
+    hasInteger = hasInteger || isInteger(element.type);
+    hasBits = hasBits || classOf(element.type) == TypeClass::Bits;
+    if (!element.is(OperandKind::Register) || element.type == common) continue;
+    if (common != Type::None && bitsOf(common) != bitsOf(element.type)) return Fault::MixedVector;
+    common = common == Type::None ? element.type : bitsTypeOf(bitsOf(common));
+  }
+  const bool isAccess = spelling_->opcode == Opcode::St || spelling_->opcode == Opcode::Ld;
+  if (isAccess && hasFloat && hasInteger && !hasBits) return Fault::MixedVector;
+  bool allSinks = true;
+  for (Operand element : body_.elements(operand)) {
     allSinks = allSinks && element.is(OperandKind::Sink);
-    if (element.is(OperandKind::Register)) {
-      if (width != 0 && width != bitsOf(element.type)) return Fault::MixedVector;
-      width = bitsOf(element.type);
-    }
     if (element.is(OperandKind::Sink) && rule.role == Role::Result) continue;
-    if (element.is(OperandKind::Immediate) && element.type == Type::F64 && rule.type == Type::B32 &&
-        rule.role == Role::Source) {
-      continue;
-    }
+    if (element.is(OperandKind::Register)) element.type = common;
+    const bool isRawBits = element.is(OperandKind::Immediate) && common != Type::None && element.type != Type::F64;
+    if (isRawBits && rule.role == Role::Source && (element.type != Type::F32 || bitsOf(rule.type) == 32)) continue;
     if (const Fault fault = matchScalar(element, rule); fault != Fault::None) return fault;
   }
   return allSinks ? Fault::Mismatch : Fault::None;
@@ -154,10 +180,12 @@ OperandChecker::Fault OperandChecker::matchVector(const Operand& operand, const 
 
 OperandChecker::Fault OperandChecker::matchPair(const Operand& operand, const OperandRule& rule) const {
   if (!rule.pair && !rule.needsPair) return Fault::Mismatch;
+  if (rule.count > 0 && module_.version < 71) return Fault::Mismatch;  // Textures got their predicate in PTX 7.1.
   const Operand& first = body_.elements(operand)[0];
   const Operand& second = body_.elements(operand)[1];
   const bool isPredicate = second.is(OperandKind::Register) && second.type == Type::Pred && !second.negated;
-  if (!isPredicate && !(second.is(OperandKind::Sink) && rule.sink && !first.is(OperandKind::Sink)))
+  if (!isPredicate &&
+      !(second.is(OperandKind::Sink) && !first.is(OperandKind::Sink) && spelling_->opcode != Opcode::Elect))
     return Fault::Mismatch;
   return rule.count > 0 ? matchVector(first, rule) : matchScalar(first, rule);
 }
@@ -167,13 +195,17 @@ OperandChecker::Fault OperandChecker::matchAddress(const Operand& operand, const
   if (operand.base == Base::Register)
     return isIntegerOrBits(operand.type) && operand.type != Type::B128 ? Fault::None : Fault::AddressType;
   if (operand.base == Base::None) return rule.space == Space::Local ? Fault::None : Fault::ImmediateAddress;
-  return spaceReaches(rule.space, variable(operand)->space) ? Fault::None : Fault::WrongSpace;
+  return spaceReaches(rule.shared ? Space::Shared : rule.space, variable(operand)->space) ? Fault::None
+                                                                                          : Fault::WrongSpace;
 }
 
 /// A texture, sampler, surface or tensor map: a variable or a 64-bit register.
 bool OperandChecker::isHandle(const Operand& operand) const {
   if (operand.base == Base::Register) return isIntegerOrBits(operand.type) && bitsOf(operand.type) >= 32;
-  return variable(operand) != nullptr;
+  const Variable* named = variable(operand);
+  if (named == nullptr) return false;
+  const bool isTensorMap = spelling_->opcode <= Opcode::CpReduceAsyncBulkTensor;
+  return isTensorMap || classOf(named->type) == TypeClass::Opaque || named->space == Space::Tex;
 }
 
 OperandChecker::Fault OperandChecker::matchTuple(const Operand& operand, const OperandRule& rule) const {
@@ -189,10 +221,14 @@ OperandChecker::Fault OperandChecker::matchTuple(const Operand& operand, const O
   if (!parts.back().is(OperandKind::Vector))
     return rule.count == 1 ? matchScalar(parts.back(), coordinates) : Fault::Mismatch;
   if (rule.braces && parts.back().value == 4) coordinates.count = 4;  // Texture coordinates may be padded.
-  if (spelling_->has(Mod::A1d) || spelling_->has(Mod::A2d) || spelling_->has(Mod::Acube)) {
-    coordinates.registerTypes |= registerTypesFor(Type::U32, false);  // The layer is an integer among floats.
+  if (parts.back().value != coordinates.count) return Fault::VectorSize;
+  bool isLayer = hasLayer(*spelling_);
+  const OperandRule layer{.registerTypes = registerTypesFor(Type::U32, false), .type = Type::U32};
+  for (const Operand& element : body_.elements(parts.back())) {
+    if (const Fault fault = matchScalar(element, isLayer ? layer : coordinates); fault != Fault::None) return fault;
+    isLayer = false;
   }
-  return matchVector(parts.back(), coordinates);
+  return Fault::None;
 }
 
 OperandChecker::Fault OperandChecker::match(const Operand& operand, const OperandRule& rule) const {
@@ -222,8 +258,17 @@ OperandChecker::Fault OperandChecker::match(const Operand& operand, const Operan
 }
 
 void OperandChecker::finish(Operand& operand, const OperandRule& rule) {
-  if (operand.is(OperandKind::Tuple)) return finish(elementsOf(operand).back(), rule);
+  if (operand.is(OperandKind::Tuple)) {
+    Operand& coordinates = elementsOf(operand).back();
+    const bool layerIsLiteral = hasLayer(*spelling_) && elementsOf(coordinates)[0].is(OperandKind::Immediate);
+    finish(coordinates, rule);
+    if (layerIsLiteral) elementsOf(coordinates)[0].type = Type::U32;
+    return;
+  }
   if (operand.is(OperandKind::Immediate)) return convertLiteral(operand, rule.type);
+  if (operand.is(OperandKind::Pair) && !rule.needsPair && elementsOf(operand)[1].is(OperandKind::Sink))
+    operand = elementsOf(operand)[0];
+  if (operand.is(OperandKind::Symbol)) return checkAddressTaken(operand);
   if (!operand.is(OperandKind::Vector)) return;
   for (Operand& element : elementsOf(operand)) {
     if (element.is(OperandKind::Immediate)) convertLiteral(element, rule.type);
@@ -256,7 +301,7 @@ void OperandChecker::explain(std::span<const Operand> operands) {
     name = reg.number == Register::kUnnumbered ? std::string(reg.name) : fmt::format("{}{}", reg.name, reg.number);
   }
   error(fmt::format(fmt::runtime(kFaultTexts[static_cast<size_t>(worst)]), nameOf(spelling_->opcode), furthest,
-                    culprit.value, values, name, nameOf(culprit.type)));
+                    describeBadValue(culprit.value, values), name, nameOf(culprit.type)));
 }
 
 void OperandChecker::checkParameterAccess(const Instr& instr) {
@@ -265,13 +310,22 @@ void OperandChecker::checkParameterAccess(const Instr& instr) {
   if (isStore && address.base == Base::Parameter) {
     error(fmt::format("Illegal to write to function input parameter '{}'", variable(address)->name));
   } else if (!isStore && address.base == Base::Result) {
-    error(fmt::format("Illegal to read from function return parameter '{}'", variable(address)->name));
+    error(fmt::format("Illegal to read function return parameter '{}'", variable(address)->name));
+  } else if (instr.guard.valid() && address.base == Base::BodyVariable) {
+    error(fmt::format("Illegal to predicate instruction '{}.param' with operand '{}'", nameOf(instr.opcode),
+                      variable(address)->name));
   }
 }
 
-void OperandChecker::check(Instr& instr, const ResolvedSpelling& spelling, uint32_t line) {
+void OperandChecker::checkAddressTaken(const Operand& source) {
+  if (source.base == Base::BodyVariable && variable(source)->space == Space::Param) {
+    error(fmt::format("Illegal to take address of parameter '{}'", variable(source)->name));
+  }
+}
+
+void OperandChecker::check(Instr& instr, const ResolvedSpelling& spelling) {
   spelling_ = &spelling;
-  line_ = line;
+  line_ = instr.line;
   if (spelling.signatures.empty()) {
     for (const std::string& text : spelling.errors) error(text);
     return;

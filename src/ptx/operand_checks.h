@@ -13,7 +13,7 @@ class OperandChecker {
       : module_(module), function_(function), body_(body), diagnostics_(diagnostics) {}
 
   /// The operands must be the last ones of the body's pool, since a call's are completed in place.
-  void check(Instr& instr, const ResolvedSpelling& spelling, uint32_t line);
+  void check(Instr& instr, const ResolvedSpelling& spelling);
 
  private:
   enum class Fault : uint8_t {
@@ -47,6 +47,7 @@ class OperandChecker {
   void finish(Operand& operand, const OperandRule& rule);
   void explain(std::span<const Operand> operands);
   void checkParameterAccess(const Instr& instr);
+  void checkAddressTaken(const Operand& source);
 
   void checkCall(Instr& instr);
   void checkArguments(const Operand& list, const std::vector<Variable>& formals, bool areResults);

@@ -45,6 +45,9 @@ Operand BodyParser::parseOperand() {
   if (in_.peek() == '[') return parseBrackets();
   if (in_.peek() == '(' && opcode_ == Opcode::Call) return parseList(OperandKind::Arguments, ')');
   const Operand first = parseTerm();
+  if (first.is(OperandKind::Special) && opcode_ == Opcode::Mov && !operands_.empty() &&
+      operands_[0].is(OperandKind::Vector))
+    return inRegister(first);
   if (!in_.accept('|')) return first;
   const Operand both[] = {first, parseScalar()};
   return makeList(OperandKind::Pair, both);
@@ -57,7 +60,7 @@ Operand BodyParser::parseList(OperandKind kind, char close) {
   in_.advance(1);
   if (kind != OperandKind::Arguments || in_.peek() != close) {
     do {
-      elements.push_back(parseScalar());
+      elements.push_back(kind == OperandKind::Vector ? inRegister(parseScalar()) : parseScalar());
     } while (in_.accept(','));
   }
   in_.expect(close);
@@ -140,7 +143,9 @@ Operand BodyParser::parseSpecial(SpecialName name, uint32_t line) {
     components[at] = operand;
   }
   components[3] = immediateOperand({});  // `.w` is always zero.
-  return component ? components[*component] : makeList(OperandKind::Vector, components);
+  if (component) return components[*component];
+  for (Operand& element : components) element = inRegister(element);
+  return makeList(OperandKind::Vector, components);
 }
 
 /// Adds an instruction that computes an operand's expression into a new register, so that no lowering sees one.
@@ -158,9 +163,14 @@ Operand BodyParser::compute(std::string_view opcode, Type type, std::initializer
   instr.spelling = &spelling;
   body_.operandPool.push_back(result);
   body_.operandPool.insert(body_.operandPool.end(), sources);
-  checker_.check(instr, spelling, instr.line);
+  checker_.check(instr, spelling);
   body_.instrs.push_back(instr);
   return result;
+}
+
+/// Reads a special register among a source vector's elements beforehand.
+Operand BodyParser::inRegister(const Operand& element) {
+  return element.is(OperandKind::Special) && !operands_.empty() ? compute("mov", element.type, {element}) : element;
 }
 
 Operand BodyParser::parseRegisterSuffix(const Meaning& meaning) {
@@ -190,18 +200,21 @@ Operand BodyParser::parseRegisterSuffix(const Meaning& meaning) {
 /// `a[i]` is the element's address: an Address for an access, and a Symbol for `mov` and `cvta`.
 Operand BodyParser::parseArrayElement(Operand array) {
   const Variable* variable = variableOf(array, module_, function_, body_);
-  if (variable == nullptr || !variable->isArray || inBrackets_) in_.syntaxError();
+  if (variable == nullptr || inIndex_) in_.syntaxError();
+  if (!variable->isArray) in_.error("Array indexing on non-array");
+  const bool wasInBrackets = inBrackets_;
   const uint64_t stride = uint64_t{bytesOf(variable->type)} * variable->vectorSize;
-  const bool isAccess = opcode_ != Opcode::Mov && opcode_ != Opcode::Cvta;
+  const bool isAccess = opcode_ != Opcode::Mov && opcode_ != Opcode::Cvta && !inBrackets_;
   in_.advance(1);
   if (atConstant(in_)) {
-    array.value = wrappingSum(0, static_cast<uint64_t>(parseIntegerConstant(in_)) * stride);
+    array.value = static_cast<int64_t>(parseIntegerConstant(in_) * stride);
   } else {
     if (!in_.atName()) in_.syntaxError();
-    inBrackets_ = true;
+    inBrackets_ = inIndex_ = true;
     const Operand index = parseNamed();
-    inBrackets_ = false;
-    if (in_.accept('+')) array.value = wrappingSum(0, static_cast<uint64_t>(parseIntegerConstant(in_)) * stride);
+    inBrackets_ = wasInBrackets;
+    inIndex_ = false;
+    if (in_.accept('+')) array.value = static_cast<int64_t>(parseIntegerConstant(in_) * stride);
     const std::initializer_list<Operand> terms = {index, immediateOperand({stride}),
                                                   compute("mov", Type::U64, {array})};
     array = bitsOf(index.type) == 64 ? compute("mad.lo", Type::U64, terms) : compute("mad.wide", Type::S32, terms);
@@ -223,7 +236,7 @@ Operand BodyParser::parseBrackets() {
     in_.syntaxError();
   } else if (first.is(OperandKind::Register) || first.is(OperandKind::Symbol)) {
     first.kind = OperandKind::Address;
-    if (in_.accept('+')) first.value = parseIntegerConstant(in_);
+    if (in_.accept('+')) first.value = wrappingSum(first.value, parseIntegerConstant(in_));
   } else if (first.is(OperandKind::Immediate) && !isFloat(first.type)) {
     first = {.kind = OperandKind::Address, .value = first.value};
   } else if (!first.is(OperandKind::Label)) {

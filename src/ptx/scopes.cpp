@@ -29,6 +29,11 @@ void Scopes::close() {
     const Binding& binding = bindings_.back();
     Name& name = names_[binding.name];
     (binding.isFamily ? name.family : name.binding) = binding.shadowed;
+    if (!binding.meaning.operand.is(OperandKind::Label)) continue;
+    // Only now is it known that no nearer label of this name follows a use.
+    for (uint32_t& open = name.openUse; open != kNone && open >= scopeStarts_.back().use; open = uses_[open].previous) {
+      uses_[open].label = binding.meaning.operand.label();
+    }
   }
   scopeStarts_.pop_back();
 }
@@ -138,20 +143,13 @@ uint32_t Scopes::useLabel(std::string_view name, uint32_t line) {
   const auto number = static_cast<uint32_t>(uses_.size());
   const uint32_t index = names_.intern(HashedName(name));
   Name& entry = names_[index];
-  if (entry.binding != kNone && bindings_[entry.binding].meaning.operand.is(OperandKind::Label)) {
+  if (isInnermost(entry.binding) && bindings_[entry.binding].meaning.operand.is(OperandKind::Label)) {
     uses_.push_back({index, line, kNone, bindings_[entry.binding].meaning.operand.label()});
   } else {
     uses_.push_back({index, line, entry.openUse, LabelId()});
     entry.openUse = number;
   }
   return number;
-}
-
-bool Scopes::defineLabel(std::string_view name, LabelId label) {
-  const bool isNew = bind(name, {.kind = OperandKind::Label, .index = label.index()});
-  uint32_t& open = names_[bindings_.back().name].openUse;
-  for (; open != kNone && open >= scopeStarts_.back().use; open = uses_[open].previous) uses_[open].label = label;
-  return isNew;
 }
 
 }  // namespace ptxng::ptx

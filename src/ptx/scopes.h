@@ -32,7 +32,6 @@ class Scopes {
   bool bind(std::string_view name, const Operand& operand);
   bool declare(Variable&& variable);
   bool declareFamily(const Variable& pattern, uint32_t count);
-  bool defineLabel(std::string_view name, LabelId label);
 
   /// Registers and members of families get their ids when they are first found.
   bool find(std::string_view name, Meaning& meaning);

@@ -17,7 +17,7 @@ struct RuleFlag {
 constexpr RuleFlag kRuleFlags[] = {
     {"sink", &OperandRule::sink},     {"pair", &OperandRule::pair},       {"needspair", &OperandRule::needsPair},
     {"symbol", &OperandRule::symbol}, {"special", &OperandRule::special}, {"minus", &OperandRule::minus},
-    {"braces", &OperandRule::braces},
+    {"braces", &OperandRule::braces}, {"shared", &OperandRule::shared},
 };
 
 /// In the order of SelectorRule.
@@ -87,7 +87,8 @@ void setCount(OperandRule& rule, std::string_view text, const ResolvedSpelling& 
     if (rule.type == Type::F16) {
       rule.type = Type::F16x2;
     } else if (bitsOf(rule.type) < 32 || rule.type == Type::Tf32) {
-      rule.type = Type::B32;
+      // Of all packed words only `.b32` registers hold floats, as they do `.bf16x2`.
+      rule.type = isFloat(rule.type) ? Type::Bf16x2 : Type::U32;
     }
   } else if (unit == "x") {
     count *= repeatCount(spelling);
@@ -150,6 +151,10 @@ OperandColumn readOperand(std::string_view text, const ResolvedSpelling& spellin
     }
   }
   rule.registerTypes = registerTypesFor(rule.type, wider);
+  const bool holdsIntegers = isInteger(rule.type) || rule.type == Type::U16x2 || rule.type == Type::S16x2;
+  if (type.size() == 1 && holdsIntegers && bitsOf(rule.type) == 32) {  // There ptxas takes `.f16x2` for `.b32`.
+    rule.registerTypes |= uint64_t{1} << static_cast<uint8_t>(Type::F16x2);
+  }
   rule.plain = (rule.role == Role::Result || rule.role == Role::Source || rule.role == Role::RegisterSource) &&
                rule.count == 0 && !rule.needsPair && rule.selector != SelectorRule::RequiredPart;
   return column;

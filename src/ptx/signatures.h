@@ -43,6 +43,7 @@ struct OperandRule {
   bool symbol = false;
   bool special = false;
   bool minus = false;
+  bool shared = false;        ///< A variable named here must be in shared memory, even if the address is generic.
   bool braces = false;        ///< A scalar may be written `{a}`.
   std::string_view values{};  ///< What an immediate may be, as in `4|8|16` or `24..256%8`; empty for anything.
 };
@@ -61,6 +62,12 @@ struct ResolvedSpelling : Spelling {
 
   bool has(Mod mod) const { return mods.has(mod); }
 };
+
+/// Whether the first coordinate is an index into an array of textures or surfaces.
+inline bool hasLayer(const ResolvedSpelling& spelling) {
+  return spelling.has(Mod::A1d) || spelling.has(Mod::A2d) || spelling.has(Mod::Acube) ||
+         spelling.has(Mod::ArrayMultisample);
+}
 
 /// A bit for each Type of register that can hold an operand of `type`.
 uint64_t registerTypesFor(Type type, bool widerAllowed);

@@ -14,6 +14,10 @@ namespace {
 constexpr size_t kMaxWords = 24;
 constexpr size_t kMaxOpcodeWords = 5;
 
+/// ptxas lets these be written twice.
+constexpr Mod kRepeatable[] = {Mod::Sat, Mod::Satfinite, Mod::Relu, Mod::Approx, Mod::PropagateNan,
+                               Mod::Cc,  Mod::Shiftamt,  Mod::Sync, Mod::Uni};
+
 struct WrittenWord {
   Word word;
   std::string_view text;
@@ -184,12 +188,24 @@ WrittenWords readWords(ResolvedSpelling& spelling) {
     const Word word = findWord(text);
     if (word.kind == WordKind::Unknown) {
       spelling.errors.push_back(fmt::format("Unknown modifier '.{}'", text));
+    } else if (word.kind == WordKind::Modifier && spelling.has(word.mod()) &&
+               std::ranges::count(kRepeatable, word.mod()) > 0) {
+      continue;
     } else {
       recordWord(spelling, word);
     }
     words.push_back({word, text});
   }
   return words;
+}
+
+/// Old PTX could leave the rounding of a floating-point `mad` out.
+void addImpliedRounding(ResolvedSpelling& spelling, WrittenWords& words, const Module& module) {
+  const bool isOld = spelling.types[0] == Type::F32 ? module.version < 32 || module.targetSm < 20
+                                                    : spelling.types[0] == Type::F64 && module.version < 14;
+  if (spelling.opcode != Opcode::Mad || !isOld || std::ranges::any_of(words, isRounding, &WrittenWord::word)) return;
+  words.push_back({findWord("rn"), "rn"});
+  recordWord(spelling, words.back().word);
 }
 
 std::vector<std::string> closedGates(const Form& form, const Fit& fit, const ResolvedSpelling& spelling,
@@ -221,8 +237,9 @@ const ResolvedSpelling& SpellingCache::resolve(const HashedName& text, const Mod
 }
 
 void SpellingCache::fill(ResolvedSpelling& spelling, const Module& module) {
-  const WrittenWords words = readWords(spelling);
+  WrittenWords words = readWords(spelling);
   if (!spelling.errors.empty()) return;
+  addImpliedRounding(spelling, words, module);
   std::vector<Form>& forms = forms_[static_cast<size_t>(spelling.opcode)];
   if (forms.empty()) forms = formsOf(spelling.opcode);
   for (const Form& form : forms) {

@@ -1,0 +1,1 @@
+ptxng_test(ptx ptx)
