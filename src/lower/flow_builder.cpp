@@ -159,7 +159,7 @@ class PhiPlacer {
         input.retarget(real);
       }
       // Reading a register that was never written may give anything.
-      if (input.isUndef() && !instr.isPhi()) input.retarget(isPredicate(input.file) ? ori::kFalse : ori::kZero);
+      if (input.isUndef() && !instr.isPhi()) input.retarget(zeroOf(input.file));
     }
   }
 
@@ -182,7 +182,7 @@ FlowBuilder::FlowBuilder(ori::Function& fn) : Builder(fn, blockCode_) {
   start(first);
 }
 
-Variable FlowBuilder::newVariable(ori::RegFile file) { return variables_.add({.file = file}); }
+Variable FlowBuilder::newVariable(ori::RegFile file) { return variables_.add(VariableState{.file = file}); }
 
 void FlowBuilder::bind(uint32_t& list, Operand value) {
   bindings_.push_back({current_, value, list});

@@ -52,7 +52,7 @@ bool absorbSuccessors(ori::Function& fn, BlockId id) {
     block.instrs.pop_back();
     for (Instr* phi : next.phis()) {
       phi->form = ori::Form::Machine;
-      if (phi->use(0).isUndef()) phi->use(0) = isPredicate(phi->def().file) ? ori::kFalse : ori::kZero;
+      if (phi->use(0).isUndef()) phi->use(0) = zeroOf(phi->def().file);
     }
     block.instrs.insert(block.instrs.end(), next.instrs.begin(), next.instrs.end());
     block.succs = next.succs;
@@ -65,6 +65,18 @@ bool absorbSuccessors(ori::Function& fn, BlockId id) {
 
 }  // namespace
 
+void foldConstantBranches(ori::Function& fn) {
+  bool changed = false;
+  for (size_t index = 0; index < fn.blocks.size(); ++index) {
+    const Block& block = fn.blocks[BlockId(index)];
+    const Instr& last = block.terminator();
+    if (last.opcode != Opcode::BRA || block.succs.size() != 2 || !last.guard().isImm()) continue;
+    dropSuccessor(fn, BlockId(index), last.guard().bits != 0 ? 1 : 0);
+    changed = true;
+  }
+  if (changed) sortBlocks(fn);
+}
+
 void simplifyBranches(ori::Function& fn) {
   bool changed = false;
   // Backwards, so that a chain of empty blocks is already short when an edge reaches it.
@@ -72,10 +84,7 @@ void simplifyBranches(ori::Function& fn) {
     const BlockId id(index);
     Block& block = fn.blocks[id];
     const Instr& last = block.terminator();
-    if (last.opcode == Opcode::BRA && block.succs.size() == 2 && last.guard().isImm()) {
-      dropSuccessor(fn, id, last.guard().bits != 0 ? 1 : 0);
-      changed = true;
-    }
+
     if (last.opcode != Opcode::BRA) continue;
     for (size_t edge = 0; edge < block.succs.size(); ++edge) changed |= skipEmptySuccessor(fn, id, edge);
   }

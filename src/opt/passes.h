@@ -14,7 +14,10 @@ void forwardCopies(ori::Function& fn);
 /// Forwards copies, folds constants and applies identities in one walk, then removes dead code.
 void simplify(ori::Function& fn);
 
-/// Folds constant branches, skips empty blocks, and joins blocks that always follow each other.
+/// Removes the edges that a constant condition rules out, and the blocks that only they reach.
+void foldConstantBranches(ori::Function& fn);
+
+/// Skips empty blocks, and joins blocks that always follow each other.
 void simplifyBranches(ori::Function& fn);
 
 /// Moves the constant part of an address into the offset of its access.

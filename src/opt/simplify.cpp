@@ -32,7 +32,7 @@ std::optional<Operand> onlySource(const Instr& phi) {
     if (!only.isUndef()) return std::nullopt;
     only = source;
   }
-  if (only.isUndef()) return isPredicate(phi.def().file) ? ori::kFalse : kZero;
+  if (only.isUndef()) return zeroOf(phi.def().file);
   return only.isImm() || !undefinedSomewhere ? std::optional(only) : std::nullopt;
 }
 
@@ -52,12 +52,19 @@ class Simplifier {
   explicit Simplifier(ori::Function& fn) : fn_(fn), forwarding_(fn), builder_(fn, unused_) {}
 
   void run() {
-    for (const ori::Block& block : fn_.blocks) {
-      for (Instr* instr : block.instrs) {
+    for (ori::Block& block : fn_.blocks) {
+      std::erase_if(block.instrs, [&](Instr* instr) {
         forwarding_.apply(*instr);
+        if (instr->guard().is(0) && instr->opcode != Opcode::BRA) {
+          keepOldValues(*instr);
+          return true;
+        }
         arrangeSources(*instr);
-        if (instr->defCount > 0 && !instr->isGuarded()) visit(*instr);
-      }
+        if (instr->defCount == 0 || instr->isGuarded()) return false;
+        if (instr->tiedCount > 0) fn_.reshape(*instr, instr->defCount, instr->useCount, 0);
+        visit(*instr);
+        return false;
+      });
     }
     forwarding_.applyToPhis();
   }
@@ -65,6 +72,13 @@ class Simplifier {
  private:
   void replace(const Instr& instr, const Vec& values) {
     for (size_t slot = 0; slot < instr.defCount; ++slot) forwarding_.forward(instr.def(slot), values[slot]);
+  }
+
+  void keepOldValues(const Instr& neverRun) {
+    for (size_t slot = 0; slot < neverRun.tiedCount; ++slot) {
+      const Operand old = neverRun.tied()[slot];
+      forwarding_.forward(neverRun.def(slot), old.isUndef() ? zeroOf(old.file) : old);
+    }
   }
 
   void visit(Instr& instr) {
@@ -301,10 +315,12 @@ void forwardCopies(ori::Function& fn) {
     }
   }
   forwarding.applyToPhis();
+  foldConstantBranches(fn);
 }
 
 void simplify(ori::Function& fn) {
   Simplifier(fn).run();
+  foldConstantBranches(fn);
   removeDeadCode(fn);
 }
 

@@ -40,9 +40,9 @@ struct Operand {
   bool invert : 1 = false;    ///< `!p` or `~x`.
   bool reuse : 1 = false;
 
-  static constexpr Operand ofValue(ValueId id, RegFile file) { return {id.index(), Kind::Value, file}; }
-  static constexpr Operand ofReg(uint32_t number, RegFile file) { return {number, Kind::Reg, file}; }
-  static constexpr Operand undefined(RegFile file) { return {0, Kind::Undef, file}; }
+  static constexpr Operand ofValue(ValueId id, RegFile file) { return Operand{id.index(), Kind::Value, file}; }
+  static constexpr Operand ofReg(uint32_t number, RegFile file) { return Operand{number, Kind::Reg, file}; }
+  static constexpr Operand undefined(RegFile file) { return Operand{0, Kind::Undef, file}; }
 
   constexpr bool isValue() const { return kind == Kind::Value; }
   constexpr bool isReg() const { return kind == Kind::Reg; }
@@ -54,7 +54,7 @@ struct Operand {
   constexpr ValueId value() const { return ValueId(bits); }
 
   /// The same value, register or constant as a plain one-slot operand.
-  constexpr Operand plain() const { return {bits, kind, file}; }
+  constexpr Operand plain() const { return Operand{bits, kind, file}; }
   /// Names what `other` names, keeping this slot's width and modifiers.
   constexpr void retarget(Operand other) {
     bits = other.bits;
@@ -70,11 +70,12 @@ struct Operand {
 };
 static_assert(sizeof(Operand) == 8);
 
-constexpr Operand imm(uint32_t bits) { return {bits, Operand::Kind::Imm, RegFile::Gpr}; }
-constexpr Operand boolean(bool value) { return {value ? 1U : 0U, Operand::Kind::Imm, RegFile::Pred}; }
+constexpr Operand imm(uint32_t bits) { return Operand{bits, Operand::Kind::Imm, RegFile::Gpr}; }
+constexpr Operand boolean(bool value) { return Operand{value ? 1U : 0U, Operand::Kind::Imm, RegFile::Pred}; }
 inline constexpr Operand kZero = imm(0);
 inline constexpr Operand kTrue = boolean(true);
 inline constexpr Operand kFalse = boolean(false);
+constexpr Operand zeroOf(RegFile file) { return isPredicate(file) ? kFalse : kZero; }
 
 constexpr Operand operator-(Operand operand) {
   operand.negate = !operand.negate;

@@ -181,9 +181,9 @@ class Body:
         return prefix + self.rng.choice(ACCESSES).format(space=space, address=f"{'w' if indexed else base}+<0|16|32>")
 
     def call(self) -> str:
-        return ("{ .param .b32 a; .param .align 8 .b8 b[16]; .param .b64 c; st.param.b32 [a], #r; "
-                "st.param.b64 [b], $d; st.param.b16 [b+8], $h; st.param.b16 [b+10], $h; st.param.b32 [b+12], $r; "
-                f"call (c), {self.rng.choice(self.callees)}, (a, b); ld.param.b64 $d, [c]; }}")
+        return ("{ .param .b32 A; .param .align 8 .b8 B[16]; .param .b64 C; st.param.b32 [A], #r; "
+                "st.param.b64 [B], $d; st.param.b16 [B+8], $h; st.param.b16 [B+10], $h; st.param.b32 [B+12], $r; "
+                f"call (C), {self.rng.choice(self.callees)}, (A, B); ld.param.b64 $d, [C]; }}")
 
     def simple(self) -> None:
         draw = self.rng.random()
