@@ -16,7 +16,8 @@ constexpr uint32_t kMaxSharers = 48;
 struct Needs {
   uint32_t result = kNowhere;
   uint32_t sources = kNowhere;
-  bool inCycle = false;
+  /// Lines that the layout does not show after it may run later, and need either.
+  bool unseen = false;
 };
 
 std::vector<uint32_t> estimateIssueTimes(const Listing& listing) {
@@ -41,10 +42,10 @@ std::vector<Needs> findNeeds(const Listing& listing) {
   uint32_t earliestTarget = kNowhere;
   for (uint32_t index = listing.size(); index-- > 0;) {
     const Line& line = listing.lines[index];
-    earliestTarget = std::min(earliestTarget, line.target);
+    earliestTarget = line.drains ? 0 : std::min(earliestTarget, line.target);
     if (line.timing.scoreboarded) {
       Needs& need = needs[index];
-      need.inCycle = earliestTarget <= index;
+      need.unseen = earliestTarget <= index;
       need.result = line.awaited ? index + 1 : kNowhere;
       for (const Access& write : listing.writes(line)) need.result = std::min(need.result, nextAccess[write.reg]);
       for (const Access& read : listing.reads(line)) {
@@ -111,13 +112,14 @@ void chooseScoreboards(Listing& listing) {
     Line& line = listing.lines[index];
     if (!line.timing.scoreboarded) continue;
     const Needs& need = needs[index];
-    const bool finishes = Listing::finishesLate(line);
+    const bool mayBeNeeded = need.result != kNowhere || need.unseen || line.strong;
+    const bool finishes = Listing::finishesLate(line) && mayBeNeeded;
     const uint32_t resultNeeded = need.result < listing.size() ? need.result : kNowhere;
     if (finishes) line.writeScoreboard = pool.take(index, line.timing.expectedLatency, resultNeeded, kNone);
     if (!listing.readsLate(line)) continue;
     // The write scoreboard covers the sources too. Without either, nothing may be able to overwrite them.
-    const bool tracked = finishes ? need.sources < need.result || (need.inCycle && need.result == kNowhere)
-                                  : need.sources != kNowhere || need.inCycle || !listing.indirectTargets.empty();
+    const bool tracked = finishes ? need.sources < need.result || (need.unseen && need.result == kNowhere)
+                                  : need.sources != kNowhere || need.unseen;
     if (tracked) line.readScoreboard = pool.take(index, kSourceReadCycles, need.sources, line.writeScoreboard);
   }
 }
