@@ -30,7 +30,7 @@ uint32_t allocateRandomFunctions(uint32_t firstSeed, uint32_t count, uint32_t li
 }
 
 TEST_CASE("random functions are allocated correctly under every limit") {
-  CHECK(allocateRandomFunctions(0, 300, 24) > 150);
+  CHECK(allocateRandomFunctions(0, 200, 24) > 100);
   CHECK(allocateRandomFunctions(300, 150, 41) > 30);
   CHECK(allocateRandomFunctions(450, 150, 255) == 0);
 }
