@@ -117,7 +117,8 @@ void compareContainers(const std::string& path, const std::vector<std::string>& 
   const std::string ptx = test::readFile(path);
   const CompileResult result = compile(ptx, {options.begin(), options.end()});
   INFO(result.log);
-  REQUIRE(result.succeeded);
+  CHECK(result.succeeded);
+  if (!result.succeeded) return;
   const Facts ours = factsOf(cubin::File(result.cubin));
   const Facts theirs = factsOf(cubin::File(test::referenceCubin(ptx, options)));
   INFO(fmt::format("only ours:\n{}\nonly ptxas's:\n{}", fmt::join(onlyIn(ours, theirs), "\n"),
@@ -157,7 +158,7 @@ TEST_CASE("Options bound registers and threads as they do in ptxas") {
 TEST_CASE("NVIDIA's tools read our cubins without complaint") {
   if (!test::haveNvidiaTool("nvdisasm") || !test::haveNvidiaTool("cuobjdump")) return;
   const std::string path = test::scratchPath("ours.cubin");
-  for (const std::string name : {"empty", "variables", "shared"}) {
+  for (const std::string name : {"variables", "shared", "signatures"}) {
     test::writeFile(
         path,
         compile(test::readFile(test::sourcePath("tests/driver/container/" + name + ".ptx")), {"-arch=sm_90"}).cubin);

@@ -13,6 +13,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -36,12 +37,15 @@ class CommandLine {
   CommandLine() {
     for (const driver::OptionInfo& info : driver::optionTable()) {
       if (belongsToLlvm(info)) continue;
-      const std::string& help = texts_.emplace_back(
-          info.shortName.empty() ? std::string(info.help) : fmt::format("(-{}) {}", info.shortName, info.help));
-      options_.emplace_back(llvm::StringRef(info.name), cl::desc(help), cl::value_desc(info.valueName),
-                            cl::cat(category_),
-                            info.kind == driver::ValueKind::None ? cl::ValueDisallowed : cl::ValueRequired,
-                            cl::callback([this, &info](const std::string& value) { builder_.add(&info, value); }));
+      const llvm::StringRef name = info.name;
+      const cl::desc help(helpOf(info));
+      if (info.kind == driver::ValueKind::None) {
+        flags_.emplace_back(name, help, cl::cat(category_),
+                            cl::callback([this, &info](const bool&) { builder_.add(&info, ""); }));
+      } else {
+        options_.emplace_back(name, help, cl::cat(category_), cl::value_desc(info.valueName),
+                              cl::callback([this, &info](const std::string& value) { builder_.add(&info, value); }));
+      }
     }
   }
 
@@ -64,6 +68,10 @@ class CommandLine {
 
   void printHelp() {
     cl::HideUnrelatedOptions(category_);
+    cl::getRegisteredOptions()["help-list"]->setHiddenFlag(cl::ReallyHidden);
+    for (const driver::OptionInfo& info : driver::optionTable()) {
+      if (belongsToLlvm(info)) cl::getRegisteredOptions()[info.name]->setDescription(helpOf(info));
+    }
     const cl::list<std::string> inputs(cl::Positional, cl::desc("<ptx file>"), cl::cat(category_));
     cl::PrintHelpMessage();
   }
@@ -72,9 +80,16 @@ class CommandLine {
   /// LLVM registers these two names itself.
   static bool belongsToLlvm(const driver::OptionInfo& info) { return info.name == "help" || info.name == "version"; }
 
+  llvm::StringRef helpOf(const driver::OptionInfo& info) {
+    return info.shortName.empty()
+               ? info.help
+               : std::string_view(texts_.emplace_back(fmt::format("(-{}) {}", info.shortName, info.help)));
+  }
+
   driver::InvocationBuilder builder_;
   cl::OptionCategory category_{"ptxas-ng"};
   std::deque<std::string> texts_;
+  std::deque<cl::opt<bool>> flags_;
   std::deque<cl::opt<std::string>> options_;
 };
 
