@@ -28,6 +28,9 @@ struct WarpState {
 
 bool isUniformFile(RegisterFile file) { return file == RegisterFile::UGpr || file == RegisterFile::UPred; }
 
+/// These have no other place for their result. The compiler gives them a register that nothing else uses.
+bool writesOnlyUniformly(Mnemonic mnemonic) { return mnemonic == Mnemonic::REDUX || mnemonic == Mnemonic::ELECT; }
+
 class ConvergenceAnalysis {
  public:
   using State = WarpState;
@@ -43,7 +46,7 @@ class ConvergenceAnalysis {
       if (!access.write) continue;
       if (!isUniformFile(access.file)) {
         state.varies[access.reg] = varies || (step.condition != kAlways && state.varies[access.reg]);
-      } else if (state.split && step.instruction.mnemonic != Mnemonic::REDUX) {
+      } else if (state.split && !writesOnlyUniformly(step.instruction.mnemonic)) {
         report_.add(
             Fault::DivergentUniformWrite, index,
             fmt::format("`{}` writes {} where the warp may be split", program_.text(index), registerName(access)));

@@ -73,7 +73,8 @@ constexpr auto kTimings = [] {
   set(control(kDrainCycles), {ERRBAR});
 
   set(scoreboarded(Port::Slow, 18, Queue::Slow, Queue::Slow), {BREV, F2F, F2I, FCHK, FLO, FRND, I2F, MUFU, POPC});
-  set(scoreboarded(Port::Slow, 30), {B2R, MATCH, REDUX, USETMAXREG});
+  set(scoreboarded(Port::Slow, 30), {B2R, MATCH, USETMAXREG});
+  set(scoreboarded(Port::Slow, 30, Queue::Reduction, Queue::Reduction), {REDUX});
   set(scoreboarded(Port::Slow, 25, Queue::None, Queue::Special), {S2R, S2UR});
   set(withStall(scoreboarded(Port::Slow, 20), 5), {BMOV});
   set(scoreboarded(Port::Slow, 30, Queue::Memory, Queue::Shared), {SYNCS});

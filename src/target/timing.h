@@ -60,7 +60,7 @@ enum class Port : uint8_t {
 enum class Pipe : uint8_t { None, Alu, Fma, Half, Double, Tensor, Slow, Memory, Uniform, Count };
 
 /// Scoreboarded instructions of one queue read their sources, or write their results, in program order.
-enum class Queue : uint8_t { None, Memory, Shared, Slow, Constant, Texture, Special, Tensor };
+enum class Queue : uint8_t { None, Memory, Shared, Slow, Constant, Texture, Special, Reduction, Tensor };
 
 struct Timing {
   Port port = Port::Unmeasured;
