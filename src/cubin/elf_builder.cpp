@@ -70,16 +70,12 @@ void ElfBuilder::writeSegments(ByteWriter& table, uint64_t tableOffset, uint32_t
   put(elf::PT_LOAD, tableFlags, tableOffset, tableSize, tableSize);
   for (const SegmentRange& segment : segments_) {
     const uint64_t start = sections_[segment.first].fileOffset;
-    uint64_t fileSize = 0;
-    uint64_t memorySize = 0;
-    bool inFile = true;
+    const NamedSection& last = sections_[segment.end - 1];
+    const uint64_t fileSize = last.fileOffset + fileSizeOf(last.content) - start;
+    uint64_t memorySize = fileSize;
     for (uint32_t index = segment.first; index < segment.end; ++index) {
-      const NamedSection& section = sections_[index];
-      // The file's part runs up to the first section that takes no room.
-      if (inFile) memorySize = fileSize = section.fileOffset - start + fileSizeOf(section.content);
-      if (section.content.type != elf::SHT_NOBITS) continue;
-      inFile = false;
-      memorySize = llvm::alignTo(memorySize, section.content.alignment) + section.content.size;
+      const OutputSection& section = sections_[index].content;
+      if (section.type == elf::SHT_NOBITS) memorySize = llvm::alignTo(memorySize, section.alignment) + section.size;
     }
     put(elf::PT_LOAD, segment.flags, start, fileSize, memorySize);
   }
