@@ -2,6 +2,7 @@
 //
 // MUFU treats subnormal sources and results as zero. Without `.ftz` they are scaled into its range and back.
 #include <cmath>
+#include <limits>
 
 #include "lower/floats.h"
 
@@ -51,7 +52,8 @@ Vec refineReciprocalRoot(const Floats& f, const Vec& a, const Vec& y) {
 Vec reciprocalRootOfDouble(Lowering& l, const Vec& a) {
   const Floats f(l, ptx::Type::F64);
   const Vec usual = refineReciprocalRoot(f, a, f.estimateReciprocalRoot(a));
-  return l.unlessRare(f.isNan(usual), usual, [&] {
+  const Operand failed = f.test({Mod::GEU}, magnitude(usual), f.constant(std::numeric_limits<double>::infinity()));
+  return l.unlessRare(failed, usual, [&] {
     const Vec scaled = f.mul(a, f.constant(0x1p54));
     const Vec estimate = f.estimateReciprocalRoot(scaled);
     const Vec ofSubnormal = f.mul(refineReciprocalRoot(f, scaled, estimate), f.constant(0x1p27));

@@ -104,7 +104,9 @@ Vec keepFormat(Lowering& l, Type type, const Vec& a) {
   if (isHalf(type))
     return l.op(Opcode::HADD2, {type == Type::Bf16 ? Mod::BF16_V2 : Mod::None},
                 {part(a.low(), Selector::H0_H0), -kZero});
-  return l.has(ptx::Mod::Ftz) && type == Type::F32 ? flushSubnormal(l, a) : a;
+  if (l.has(ptx::Mod::Ftz) && type == Type::F32) return flushSubnormal(l, a);
+  // Unless it optimises, ptxas adds -0, which changes the bits of a NaN.
+  return l.fn().options.optLevel == 0 ? Floats(l, type).apply(a) : a;
 }
 
 Vec floatToFloat(Lowering& l, Type to, Type from) {

@@ -154,7 +154,8 @@ Vec divideExactly(Lowering& l, const Vec& a, const Vec& b) {
 Vec rootOfSafe(const Floats& f, const Vec& a, Mod rounding) {
   const Vec estimate = f.estimateReciprocalRoot(a);
   const Vec roughRoot = f.mul(a, estimate);
-  const Vec roughHalf = f.mul(estimate, f.constant(0.5));
+  // Without the magnitude, a negative subnormal would end as an infinity.
+  const Vec roughHalf = f.mul(magnitude(estimate), f.constant(0.5));
   // Both are short by the factor 1 + e + 3 e^2 / 2 + ...
   Vec series = f.fma(-roughRoot, roughHalf, f.constant(0.5));
   if (f.wide()) series = f.fma(f.mul(series, f.constant(1.5)), series, series);
