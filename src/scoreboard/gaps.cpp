@@ -119,7 +119,7 @@ class BranchProbe {
     const uint32_t missing = carried_.empty() ? 0 : shortfall(branch.target);
     const uint32_t own = std::min(missing, kMaxBranchStall - takenGap(branch));
     branch.gap += own;
-    // What is carried comes from earlier lines, so there is one.
+    // The branch's own reads never need this much, so there is an earlier line.
     if (missing > own) listing_.lines[index - 1].gap += missing - own;
   }
 
@@ -136,11 +136,8 @@ class BranchProbe {
   void collectCarried(uint32_t index) {
     carried_.clear();
     lifetime_ = 0;
-    uint32_t age = takenGap(listing_.lines[index]);
-    while (index-- > 0 && listing_.lines[index].fallsThrough) {
+    for (uint32_t age = takenGap(listing_.lines[index]); age < kDrainCycles; age += listing_.lines[--index].gap) {
       const Line& line = listing_.lines[index];
-      age += line.gap;
-      if (age >= kDrainCycles) break;
       const auto carry = [&](const Access& access, bool write) {
         const uint32_t horizon = listing_.distances.horizon(write, access.file, access.port);
         if (horizon <= age || (write ? line.timing.scoreboarded : line.timing.readsLate(access.file))) return;
@@ -149,6 +146,7 @@ class BranchProbe {
       };
       for (const Access& read : listing_.reads(line)) carry(read, false);
       for (const Access& write : listing_.writes(line)) carry(write, true);
+      if (index == 0 || !listing_.lines[index - 1].fallsThrough) break;
     }
   }
 

@@ -138,10 +138,9 @@ constexpr Distances kModelled = [] {
 
 /// Starts from the worst case, and shortens a distance only as far as ptxas did.
 constexpr Distances kMeasured = [] {
-  constexpr uint8_t kWorstAfterRead = 7;
   Distances table;
   for (size_t row = 0; row < Distances::kRows; ++row) {
-    table.cycles[row].fill(followsRead(row) ? kWorstAfterRead : kModelled.horizons[row % kRowsPerHazard]);
+    table.cycles[row].fill(followsRead(row) ? kLongestAfterRead : kModelled.horizons[row % kRowsPerHazard]);
   }
   struct Seen {
     Port second;

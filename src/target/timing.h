@@ -15,6 +15,8 @@ inline constexpr uint32_t kMaxStall = 15;
 inline constexpr uint32_t kMaxStallWithoutYield = 11;
 /// A scoreboard rises this many cycles after its instruction issues. An earlier wait would fall through.
 inline constexpr uint32_t kScoreboardRise = 2;
+/// No write needs to be further than this from an earlier read at a fixed time.
+inline constexpr uint8_t kLongestAfterRead = 7;
 /// Stall 0 does not mean no delay: it drains the pipelines, which takes at least this long.
 inline constexpr uint32_t kDrainCycles = 32;
 

@@ -27,7 +27,8 @@ constexpr auto kShapes = std::to_array<std::string_view>({
     "$r = $g HADD2 $r, $r",
     "$w = $g DFMA $w, $w, $w",
     "$p = $g DSETP.LT.AND $w, $w, $p",
-    "$r = VOTE.ANY $p",
+    "$r, $p = VOTE.ANY $p",
+    "$w, $p = IMAD_WIDE.U32 $r, $r, $w",
     "$r = $g MUFU.RCP $r",
     "$w = $g F2F.F64.F32 $r",
     "$r = $g LDS $r",
@@ -75,23 +76,27 @@ std::string randomInstruction(std::mt19937& random) {
 ori::Function randomFunction(uint32_t seed) {
   constexpr uint32_t kBlocks = 8;
   std::mt19937 random(seed);
-  std::string text = "func random laidout\n";
+  std::string text = "func random laidout\ntable 0: 0\n";
   for (uint32_t block = 0; block < kBlocks; ++block) {
-    text += fmt::format("b{}:\n", block);
-    for (uint32_t count = random() % 6; count != 0; --count) text += randomInstruction(random);
     const uint32_t ending = random() % 8;
+    text += fmt::format("b{}:{}\n", block, ending == 6 ? fmt::format(" to=b{}", random() % kBlocks) : "");
+    for (uint32_t count = random() % 6; count != 0; --count) text += randomInstruction(random);
     if (ending < 4) text += fmt::format("  @P{} BRA ; offset={}\n", ending % 2, random() % kBlocks);
     if (ending == 3 || ending == 4) text += fmt::format("  BRA ; offset={}\n", random() % kBlocks);
     if (ending == 5) text += "  @P0 EXIT\n";
+    if (ending == 6) text += "  BRX {R2 R3}\n";
   }
-  return ori::parseFunction(text + "  EXIT\n", *target::findTarget("sm_90"), {});
+  return ori::parseFunction(text + fmt::format("b{}:\n  EXIT\n", kBlocks), *target::findTarget("sm_90"), {});
 }
 
 std::vector<check::Finding> timingFindings(ori::Function& fn) {
   emit::encodeInstructions(fn);
+  emit::finishCode(fn);
+  std::vector<cubin::IndirectBranch> tables;
+  for (const ori::IndirectBranch& branch : fn.code.indirectBranches) tables.push_back({branch.address, branch.targets});
   const std::vector<mercury::Word>& words = fn.code.words;
   const cubin::Bytes bytes = {reinterpret_cast<const uint8_t*>(words.data()), words.size() * sizeof(mercury::Word)};
-  std::vector<check::Finding> findings = check::checkCode(*fn.target, {fn.name, bytes, 16}, {.strict = true});
+  std::vector<check::Finding> findings = check::checkCode(*fn.target, {fn.name, bytes, 16, tables}, {.strict = true});
   std::erase_if(findings,
                 [](const check::Finding& finding) { return finding.fault == check::Fault::DivergentUniformWrite; });
   return findings;
