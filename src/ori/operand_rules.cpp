@@ -92,7 +92,7 @@ void exchangeWithSecond(Instr& instr, size_t other) {
 }  // namespace
 
 std::string_view sourceKinds(const Instr& instr) {
-  if (instr.opcode == Opcode::LEA && instr.mods.has(Mod::HI) && !instr.mods.has(Mod::SX32)) return "rfrkp";
+  if ((instr.opcode == Opcode::LEA || instr.opcode == Opcode::ULEA) && instr.mods.has(Mod::HI) && !instr.mods.has(Mod::SX32)) return "rfrkp";
   const bool atomic = instr.opcode == Opcode::ATOM || instr.opcode == Opcode::ATOMG;
   if (atomic && (instr.mods.has(Mod::CAS) || instr.mods.has(Mod::CAST))) return "arr";
   return traits(instr.opcode).sources;

@@ -1,1 +1,1 @@
-ptxng_library(phases lower opt sched regalloc scoreboard emit)
+ptxng_library(phases lower opt warp sched regalloc scoreboard emit)

@@ -1,0 +1,188 @@
+#include "warp/scopes.h"
+
+#include <algorithm>
+
+#include "analysis/loops.h"
+#include "ori/builder.h"
+#include "ori/cfg.h"
+
+namespace ptxng::warp {
+namespace {
+
+using ori::Block;
+using ori::Instr;
+using ori::Opcode;
+
+/// Deeper scopes are ignored, which keeps the walks along them short. Of one head's joins the last ones count.
+constexpr uint32_t kMaxScopeDepth = 64;
+constexpr uint32_t kMaxJoinsOfHead = 8;
+
+/// Leads the edges from `sources` to `header` through one new block.
+void funnelEdges(ori::Function& fn, BlockId header, std::span<const BlockId> sources, uint32_t position) {
+  const BlockId funnel = fn.blocks.add({.position = position, .cold = fn.blocks[header].cold});
+  Block& target = fn.blocks[header];
+  Block& added = fn.blocks[funnel];
+  const std::span<Instr* const> phis = target.phis();
+  for (const Instr* phi : phis) {
+    Instr* merged = fn.newInstr(Opcode::MOV, 1, sources.size());
+    merged->form = ori::Form::Phi;
+    merged->def() = fn.newValue(phi->def().file);
+    fn.recordDefs(*merged);
+    added.instrs.push_back(merged);
+  }
+  for (const BlockId source : sources) {
+    const size_t edge = target.predIndex(source);
+    for (size_t index = 0; index < phis.size(); ++index) added.instrs[index]->use(added.preds.size()) = phis[index]->use(edge);
+    removePredecessor(fn, header, source);
+    std::ranges::replace(fn.blocks[source].succs, header, funnel);
+    added.preds.push_back(source);
+  }
+  addEdge(fn, funnel, header);
+  for (size_t index = 0; index < phis.size(); ++index) {
+    fn.reshape(*phis[index], 1, target.preds.size(), 0);
+    phis[index]->use(target.preds.size() - 1) = added.instrs[index]->def();
+  }
+  added.instrs.push_back(fn.newInstr(Opcode::BRA, 0, 0));
+  added.terminator().line = target.terminator().line;
+}
+
+/// For each block of a cycle that has several entries, a block outside that dominates it.
+IdMap<BlockId, BlockId> findTangles(const ori::Function& fn, const analysis::Dominators& dominators) {
+  IdMap<BlockId, BlockId> above(fn.blocks.size());
+  std::vector<BlockId> pending;
+  for (size_t index = 1; index < fn.blocks.size(); ++index) {
+    const BlockId entry(index);
+    for (const BlockId pred : fn.blocks[entry].preds) {
+      if (pred >= entry && !dominators.dominates(entry, pred)) pending.push_back(pred);
+    }
+    while (!pending.empty()) {
+      const BlockId block = pending.back();
+      pending.pop_back();
+      if (block < entry || above[block].valid()) continue;
+      above[block] = dominators.parent(entry);
+      pending.insert(pending.end(), fn.blocks[block].preds.begin(), fn.blocks[block].preds.end());
+    }
+  }
+  return above;
+}
+
+}  // namespace
+
+void normalizeLoops(ori::Function& fn) {
+  const size_t count = fn.blocks.size();
+  const analysis::Dominators dominators(fn);
+  llvm::SmallVector<BlockId> entries;
+  llvm::SmallVector<BlockId> latches;
+  for (size_t index = 1; index < count; ++index) {
+    const BlockId header(index);
+    entries.clear();
+    latches.clear();
+    for (const BlockId pred : fn.blocks[header].preds) {
+      (pred >= header && dominators.dominates(header, pred) ? latches : entries).push_back(pred);
+    }
+    if (latches.empty()) continue;
+    if (latches.size() > 1) funnelEdges(fn, header, latches, fn.blocks[*std::ranges::max_element(latches)].position);
+    const Block& entry = fn.blocks[entries.front()];
+    if (entries.size() > 1) {
+      funnelEdges(fn, header, entries, std::max(fn.blocks[header].position, 1U) - 1);
+    } else if (entry.succs.size() > 1 || entry.terminator().opcode != Opcode::BRA) {
+      splitEdge(fn, entries.front(), header);
+    }
+  }
+  if (fn.blocks.size() != count) sortBlocks(fn);
+}
+
+IdMap<BlockId, BlockId> findCycleEnds(const ori::Function& fn) {
+  IdMap<BlockId, BlockId> ends(fn.blocks.size());
+  BlockId first;
+  BlockId last;
+  for (size_t index = fn.blocks.size(); index-- > 0;) {
+    const BlockId block(index);
+    if (first > block) last = block;
+    for (const BlockId succ : fn.blocks[block].succs) first = std::min(first, succ);
+    if (first <= block) ends[block] = last;
+  }
+  return ends;
+}
+
+bool onlyExits(const ori::Function& fn, BlockId block) {
+  constexpr int kMaxHops = 4;
+  for (int hop = 0; hop < kMaxHops; ++hop) {
+    const Block& current = fn.blocks[block];
+    if (current.instrs.size() != 1 || current.succs.size() > 1) return false;
+    if (current.succs.empty()) return true;
+    if (current.terminator().opcode != Opcode::BRA || current.succs.front() <= block) return false;
+    block = current.succs.front();
+  }
+  return false;
+}
+
+Scopes::Scopes(const ori::Function& fn) : nodes_(fn.blocks.size()) {
+  findHeads(fn);
+  lineUp();
+  if (irreducible_) dropScopesEnteredSideways(fn);
+}
+
+void Scopes::findHeads(const ori::Function& fn) {
+  const analysis::Dominators dominators(fn);
+  const analysis::Loops loops(fn, dominators);
+  irreducible_ = loops.hasIrreducibleCycle();
+  const IdMap<BlockId, BlockId> tangles = irreducible_ ? findTangles(fn, dominators) : IdMap<BlockId, BlockId>();
+  for (size_t index = 1; index < fn.blocks.size(); ++index) {
+    const BlockId block(index);
+    BlockId head = dominators.parent(block);
+    if (irreducible_ && tangles[head].valid() && !tangles[block].valid()) head = tangles[head];
+    while (loops.innermost(head).valid() && !loops.contains(loops.innermost(head), block)) {
+      head = dominators.parent(loops.innermost(head));
+    }
+    Node& node = nodes_[block];
+    node.head = head;
+    node.followsLoop = head != dominators.parent(block);
+    const bool merges = fn.blocks[block].preds.size() > 1 && !loops.isHeader(block);
+    node.isJoin = (merges || node.followsLoop) && !onlyExits(fn, block);
+  }
+}
+
+void Scopes::lineUp() {
+  // Each list of children runs from the last to the first.
+  IdMap<BlockId, BlockId> lastChild(nodes_.size());
+  IdMap<BlockId, BlockId> previousSibling(nodes_.size());
+  for (size_t index = 1; index < nodes_.size(); ++index) {
+    previousSibling[BlockId(index)] = std::exchange(lastChild[head(BlockId(index))], BlockId(index));
+  }
+
+  order_.reserve(nodes_.size());
+  std::vector<BlockId> pending = {BlockId(0)};
+  std::vector<BlockId> open = {BlockId()};
+  while (!pending.empty()) {
+    const BlockId block = pending.back();
+    pending.pop_back();
+    order_.push_back(block);
+    Node& node = nodes_[block];
+    node.place = static_cast<int32_t>(order_.size());
+    if (node.isJoin) open.pop_back();
+    node.around = open.back();
+    const size_t depthLimit = std::min<size_t>(open.size() + kMaxJoinsOfHead, kMaxScopeDepth);
+    for (BlockId child = lastChild[block]; child.valid(); child = previousSibling[child]) {
+      pending.push_back(child);
+      nodes_[child].isJoin = isJoin(child) && open.size() < depthLimit;
+      if (isJoin(child)) open.push_back(child);
+    }
+    node.aroundBranch = open.back();
+  }
+}
+
+void Scopes::dropScopesEnteredSideways(const ori::Function& fn) {
+  std::vector<BlockId> entered;
+  for (const BlockId to : order_) {
+    for (const BlockId from : fn.blocks[to].preds) {
+      for (BlockId scope = isJoin(to) ? to : around(to); scope.valid(); scope = around(scope)) {
+        if (start(scope) <= place(from) && place(from) < place(scope)) break;
+        entered.push_back(scope);
+      }
+    }
+  }
+  for (const BlockId scope : entered) nodes_[scope].isJoin = false;
+}
+
+}  // namespace ptxng::warp
