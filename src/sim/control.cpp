@@ -181,7 +181,10 @@ void trap(Step& step) { throw Stop{FaultKind::Trap, "the kernel trapped", firstL
 /// Memory is sequentially consistent here, so fences and cache operations have nothing left to do.
 void alreadyOrdered(Step&) {}
 
-constexpr std::array<Semantics, 23> kControlSemantics = {{
+/// Only a profiler sees the event: reading a counter is not modelled.
+void signalProfiler(Step&) {}
+
+constexpr std::array<Semantics, 24> kControlSemantics = {{
     {Mnemonic::BRA, branch, "DIV CONV U ANY"},
     {Mnemonic::BRX, branchRelative, ""},
     {Mnemonic::BRXU, branchRelative, ""},
@@ -201,6 +204,7 @@ constexpr std::array<Semantics, 23> kControlSemantics = {{
     {Mnemonic::DEPBAR, waitForScoreboard, "LE"},
     {Mnemonic::BPT, trap, "TRAP INT"},
     {Mnemonic::NOP, alreadyOrdered, ""},
+    {Mnemonic::PMTRIG, signalProfiler, ""},
     {Mnemonic::MEMBAR, alreadyOrdered, "ALL SC CTA SM GPU SYS VC", Unit::Global},
     {Mnemonic::ERRBAR, alreadyOrdered, ""},
     {Mnemonic::CGAERRBAR, alreadyOrdered, ""},

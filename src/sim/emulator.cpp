@@ -14,6 +14,7 @@ namespace {
 /// Blocks start in order and this many interleave, so one may wait for its neighbours.
 constexpr size_t kConcurrentBlocks = 16;
 constexpr uint32_t kFixedTurn = 256;
+constexpr uint32_t kLongTurn = 1 << 16;
 
 class Scheduler {
  public:
@@ -22,7 +23,7 @@ class Scheduler {
   void run() {
     const uint64_t total = device_.launch.grid.count();
     for (uint64_t started = 0; started < total || !blocks_.empty();) {
-      while (started < total && blocks_.size() < kConcurrentBlocks) {
+      while (started < total && blocks_.size() < (device_.options.longTurns ? 1 : kConcurrentBlocks)) {
         blocks_.push_back(std::make_unique<Block>(device_, started++));
       }
       const size_t choice = pick(blocks_.size(), blockTurn_);
@@ -72,6 +73,11 @@ class Scheduler {
     if (!live) reportDeadlock(block);
   }
 
+  uint32_t turnLength() {
+    if (device_.options.longTurns) return kLongTurn;
+    return device_.options.fixedSchedule ? kFixedTurn : 1 + device_.schedule.below(2U << device_.schedule.below(9));
+  }
+
   void runWarp(Warp& warp) {
     const bool fixed = device_.options.fixedSchedule;
     warp_ = &warp;
@@ -80,8 +86,7 @@ class Scheduler {
       std::ranges::rotate(warp.paths, warp.paths.begin() + (fixed ? 1 : device_.schedule.below(warp.paths.size())));
     }
     Path* path = &*std::ranges::find(warp.paths, Wait::None, &Path::wait);
-    for (uint32_t turn = fixed ? kFixedTurn : 1 + device_.schedule.below(2U << device_.schedule.below(9)); turn != 0;
-         --turn) {
+    for (uint32_t turn = turnLength(); turn != 0; --turn) {
       if (!issue(warp, *path)) return;
     }
   }

@@ -25,6 +25,8 @@ struct RunOptions {
   uint64_t seed = 1;
   /// One plain order instead of the seeded one, so that counts of two cubins compare.
   bool fixedSchedule = false;
+  /// Runs one block at a time, and each warp as far ahead of the others as it can get.
+  bool longTurns = false;
   MufuMode mufu = MufuMode::Nearest;
   /// The most warp instructions that a launch may issue.
   uint64_t stepBudget = 50'000'000;

@@ -112,7 +112,7 @@ constexpr std::array<Semantics, 7> kWarpSemantics = {{
     {Mnemonic::VOTE, vote, "ALL ANY EQ"},
     {Mnemonic::VOTEU, vote, "ALL ANY EQ"},
     {Mnemonic::MATCH, match, "ALL ANY U64", Unit::Other},
-    {Mnemonic::REDUX, reduceLanes, "AND OR XOR SUM MIN MAX S32", Unit::Other},
+    {Mnemonic::REDUX, reduceLanes, "AND OR XOR SUM MIN MAX S32", Unit::Reduction},
     {Mnemonic::ELECT, elect, ""},
     {Mnemonic::R2UR, moveToUniform, ""},
 }};

@@ -15,6 +15,7 @@ constexpr uint64_t kMadeUpBudget = 400'000;
 
 RunOptions plainRun(RunOptions options) {
   options.fixedSchedule = true;
+  options.longTurns = false;
   return options;
 }
 
@@ -70,6 +71,18 @@ Judgement judgeBothOrders(const Program& program, const Launch& launch, const Ru
   return unkind;
 }
 
+/// Two orders can agree by luck on a race, so a difference stands only if the reference survives some extreme ones too.
+Judgement confirm(Judgement result, const Program& against, const Launch& launch, RunOptions options) {
+  constexpr uint32_t kFurtherOrders = 4;
+  if (result.verdict != Verdict::Differs || !result.against) return result;
+  for (uint32_t order = 0; order < kFurtherOrders; ++order, ++options.seed) {
+    options.longTurns = order % 2 != 0;
+    if (std::optional<Doubt> doubt = findDoubt(against, launch, options, *result.against))
+      return inconclusive(std::move(result), std::move(*doubt));
+  }
+  return result;
+}
+
 /// Whether the code is at fault whatever its arguments are.
 bool blamesCode(const Outcome& outcome) {
   return outcome.fault && (outcome.fault->kind == FaultKind::Hazard || outcome.fault->kind == FaultKind::BadCode);
@@ -102,10 +115,7 @@ Judgement judgeLaunch(const Program& program, const Program* against, const Laun
   if (against == nullptr) return judgeBothOrders(program, launch, options, std::nullopt);
   RunOptions untraced = plainRun(options);
   untraced.trace = nullptr;
-  Judgement result = judgeBothOrders(program, launch, options, against->run(launch, untraced));
-  if (result.verdict != Verdict::Differs || !result.against) return result;
-  std::optional<Doubt> doubt = findDoubt(*against, launch, options, *result.against);
-  return doubt ? inconclusive(std::move(result), std::move(*doubt)) : std::move(result);
+  return confirm(judgeBothOrders(program, launch, options, against->run(launch, untraced)), *against, launch, options);
 }
 
 Judgement judgeMadeUpLaunch(const Program& program, const Program* against, const KernelSignature& kernel,
@@ -122,8 +132,8 @@ Judgement judgeMadeUpLaunch(const Program& program, const Program* against, cons
     if (!doubt && madeUp.outcome.regions.empty()) doubt = {"no effect", "the launch changed no memory"};
     if (!doubt) {
       run.stepBudget += kSlowdownAllowed * madeUp.outcome.instructions;
-      return judgeBothOrders(program, madeUp.launch, run,
-                             against != nullptr ? std::optional(std::move(madeUp.outcome)) : std::nullopt);
+      std::optional<Outcome> expected = against != nullptr ? std::optional(std::move(madeUp.outcome)) : std::nullopt;
+      return confirm(judgeBothOrders(program, madeUp.launch, run, std::move(expected)), reference, madeUp.launch, run);
     }
     if (firstFailure) continue;
     firstFailure = inconclusive({}, std::move(*doubt));

@@ -9,16 +9,20 @@ namespace {
 
 struct Recipe {
   EndlessMemory memory;
-  uint32_t threads;
+  Dim3 block;
   uint32_t integer;
 };
 
-constexpr std::array<Recipe, kMadeUpAttempts> kRecipes = {{{EndlessMemory::Floats, 128, 80},
-                                                           {EndlessMemory::SmallIntegers, 128, 80},
-                                                           {EndlessMemory::Floats, 256, 256},
-                                                           {EndlessMemory::SmallIntegers, 32, 4},
-                                                           {EndlessMemory::Floats, 64, 1},
-                                                           {EndlessMemory::SmallIntegers, 512, 16}}};
+constexpr std::array<Recipe, kMadeUpAttempts> kRecipes = {{
+    {EndlessMemory::Floats, {128}, 80},
+    {EndlessMemory::SmallIntegers, {128}, 80},
+    {EndlessMemory::Floats, {16, 16}, 32},
+    {EndlessMemory::Floats, {256}, 256},
+    {EndlessMemory::Floats, {32, 8}, 40},
+    {EndlessMemory::SmallIntegers, {32}, 4},
+    {EndlessMemory::Floats, {8, 8}, 8},
+    {EndlessMemory::SmallIntegers, {512}, 1},
+}};
 
 constexpr uint32_t kMadeUpSharedBytes = 96 << 10;
 constexpr uint32_t kPointerSpacingBits = 32;
@@ -62,7 +66,8 @@ MadeUpLaunch makeUpLaunch(const Program& program, const KernelSignature& kernel,
   options.trace = nullptr;
   MadeUpLaunch result = {{.kernel = kernel.name, .grid = {2}, .dynamicSharedBytes = kMadeUpSharedBytes}, recipe.memory};
   Launch& launch = result.launch;
-  launch.block = kernel.requiredBlock.value_or(Dim3{std::min(recipe.threads, kernel.maxThreads)});
+  launch.block =
+      kernel.requiredBlock.value_or(recipe.block.count() <= kernel.maxThreads ? recipe.block : Dim3{kernel.maxThreads});
   for (const uint32_t size : kernel.parameterBytes) launch.arguments.push_back({.bytes = std::vector<uint8_t>(size)});
   std::vector<ArgumentWord> words = splitIntoWords(launch);
   for (const ArgumentWord& word : words) word.set(word.pointer != 0 ? word.pointer : recipe.integer);
@@ -82,8 +87,8 @@ MadeUpLaunch makeUpLaunch(const Program& program, const KernelSignature& kernel,
   uint64_t spent = 0;
   for (const ArgumentWord& word : words) {
     if (result.outcome.fault || (spent += result.outcome.instructions) > kFloatTrialBudget) break;
-    if (word.size != 4) continue;
-    word.set(std::bit_cast<uint32_t>(0.75F));
+    if (word.size < 4 || (word.pointer != 0 && wasFollowed(result.outcome, word.pointer))) continue;
+    word.set(word.size == 4 ? std::bit_cast<uint32_t>(0.75F) : std::bit_cast<uint64_t>(0.75));
     RunOptions brief = options;
     brief.stepBudget = 2 * result.outcome.instructions;
     Outcome trial = program.run(launch, brief);
@@ -91,7 +96,7 @@ MadeUpLaunch makeUpLaunch(const Program& program, const KernelSignature& kernel,
         trial.regions.size() >= result.outcome.regions.size()) {
       result.outcome = std::move(trial);
     } else {
-      word.set(recipe.integer);
+      word.set(word.pointer != 0 ? word.pointer : recipe.integer);
     }
   }
   return result;

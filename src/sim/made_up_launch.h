@@ -5,7 +5,7 @@
 
 namespace ptxng::sim {
 
-inline constexpr uint32_t kMadeUpAttempts = 6;
+inline constexpr uint32_t kMadeUpAttempts = 8;
 
 struct MadeUpLaunch {
   Launch launch;

@@ -47,7 +47,7 @@ struct Stop {
 
 /// Where an instruction with a variable latency runs. Each unit reads its sources in order; all but `Global` and
 /// `Other` also deliver their results in order.
-enum class Unit : uint8_t { Fixed, Global, Shared, Constant, Transcendental, Special, Other };
+enum class Unit : uint8_t { Fixed, Global, Shared, Constant, Transcendental, Special, Reduction, Other };
 
 class Step;
 
