@@ -42,7 +42,7 @@ LaneCase deeplyNested() {
   for (uint32_t level = kDepth; level-- > 0;) body += fmt::format("{} J{}:", longStep(level), level);
   return thenShuffle("more nesting than barriers", body, [](uint32_t x) {
     uint32_t y = 0;
-    for (uint32_t level = std::min(x % 32, kDepth); level-- > 0;) y = afterLongStep(y, x, level);
+    for (uint32_t level = std::min(x % 32, +kDepth); level-- > 0;) y = afterLongStep(y, x, level);
     return y;
   });
 }
