@@ -43,7 +43,7 @@ constexpr Timing kShortMmaTiming = fixed(Port::MmaShort, Pipe::Tensor, 4);
 constexpr auto kTimings = [] {
   using enum Mnemonic;
   std::array<Timing, static_cast<size_t>(Count)> table{};
-  table.fill(fromUniformRegisters(withStall(scoreboarded(Port::Unmeasured, 50), 6)));
+  table.fill(fromUniformRegisters(scoreboarded(Port::Unmeasured, 50)));
   const auto set = [&table](const Timing& timing, std::initializer_list<Mnemonic> mnemonics) {
     for (const Mnemonic mnemonic : mnemonics) table[static_cast<size_t>(mnemonic)] = timing;
   };
@@ -67,7 +67,7 @@ constexpr auto kTimings = [] {
   set(fixed(Port::ToUniform, Pipe::None, 1), {R2UR});
 
   set(control(5), {BRA, BREAK, BRX, BRXU, BSYNC, CALL, EXIT, JMP, JMX, KILL, NANOSLEEP, RET, WARPSYNC, YIELD});
-  set(control(1), {BPT, BSSY, ENDCOLLECTIVE, NOP, UCGABAR_ARV, UCGABAR_WAIT, WARPGROUP});
+  set(control(1), {BPT, BSSY, ENDCOLLECTIVE, NOP, PMTRIG, UCGABAR_ARV, UCGABAR_WAIT, WARPGROUP});
   set(control(4), {DEPBAR});
   set(control(6), {CGAERRBAR});
   set(control(kDrainCycles), {ERRBAR});
