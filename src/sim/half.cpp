@@ -27,7 +27,7 @@ class HalfPairs {
           word = (word >> 16) * 0x10001;
           break;
         case Selector::H0_NH1:
-          word ^= 0x80000000;
+          word = std::rotl(word, 16) ^ 0x8000;  // The high lane is named first.
           break;
         default:
           unmodelled("this operand's selector");
