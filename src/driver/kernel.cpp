@@ -102,6 +102,7 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
 
   result.description = describe(kernel, layout, bounds, context.target);
   result.description.machine = machineCodeOf(fn);
+  for (const ptx::FunctionId callee : layout.callees()) result.callees.push_back(context.module.functions[callee].name);
   result.staticSharedBytes = layout.staticSharedBytes();
   result.spillStoreBytes = fn.resources.spillStoreBytes;
   result.spillLoadBytes = fn.resources.spillLoadBytes;

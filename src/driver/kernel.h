@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
+#include <vector>
 
 #include "cubin/description.h"
 #include "driver/options.h"
@@ -27,6 +29,7 @@ struct ModuleContext {
 
 struct CompiledKernel {
   cubin::KernelDescription description;
+  std::vector<std::string_view> callees;
   uint64_t staticSharedBytes = 0;
   uint32_t spillStoreBytes = 0;
   uint32_t spillLoadBytes = 0;

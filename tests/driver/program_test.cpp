@@ -114,7 +114,7 @@ TEST_CASE("-v and the warnings are ptxas's, apart from what the code decides") {
     std::sort(lines.begin(), lines.end());
     return lines;
   };
-  for (const std::string name : {"signatures", "dynamic_shared"}) {
+  for (const std::string name : {"signatures", "variables", "shared", "dynamic_shared"}) {
     const std::string ptx = test::readFile(test::sourcePath("tests/driver/container/" + name + ".ptx"));
     const Words options = {"-arch=sm_90", "-v", "-maxrregcount=32", "-O1", "-O3"};
     CHECK(essence(assemble(ptx, options).result.err) == essence(assembleWith("ptxas", ptx, options).result.err));
