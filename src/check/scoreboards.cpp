@@ -146,6 +146,10 @@ class ScoreboardAnalysis {
                                .condition = step.condition,
                                .step = index};
       track(pending);
+      // A generic atomic's predicate depends only on its address, and is there once that has been read.
+      if (step.instruction.mnemonic == Mnemonic::ATOM && access.file == target::RegisterFile::Pred) {
+        pending.cover(control.readScoreboard);
+      }
       // An older access in the same queue is over when this one is.
       std::erase_if(state, [&](const PendingAccess& old) {
         return old.reg == pending.reg && old.write == pending.write && old.byStore == pending.byStore &&

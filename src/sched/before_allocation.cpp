@@ -1,6 +1,6 @@
 // Scheduling under a register budget, in the spirit of Goodman and Hsu (Code Scheduling and Register Allocation in
 // Large Basic Blocks). Where they switch between two heuristics, this starts from an order that fits the budget and
-// allows only the moves that keep it fitting, so it never has to undo a schedule.
+// allows only the moves that keep it fitting, so no order ever overflows it.
 #include <llvm/ADT/SmallVector.h>
 
 #include <algorithm>
@@ -23,15 +23,38 @@ constexpr uint32_t kSsaWindow = 128;
 constexpr int32_t kUnavailableRegisters = target::kReservedRegisters + 1 + 2;
 /// An instruction that waits for nothing and feeds no load gains nothing from a longer move than this.
 constexpr uint32_t kShortMove = 12;
+/// A region that takes this much longer than its dependences demand has waited for loads one after another.
+constexpr uint32_t kLostCycles = 150;
+constexpr uint32_t kBlockCycles = 16;
+constexpr uint32_t kMaxExtraSteps = 4;
+
+/// How often each block may run: eight times for each back edge that spans it.
+std::vector<uint64_t> estimateFrequencies(const ori::Function& fn) {
+  std::vector<int32_t> depthChange(fn.blocks.size() + 1);
+  for (size_t index = 0; index < fn.blocks.size(); ++index) {
+    for (const BlockId successor : fn.blocks[BlockId(index)].succs) {
+      if (successor.index() > index) continue;
+      ++depthChange[successor.index()];
+      --depthChange[index + 1];
+    }
+  }
+  std::vector<uint64_t> weights;
+  int32_t depth = 0;
+  for (const ori::Block& block : fn.blocks) {
+    depth += depthChange[weights.size()];
+    weights.push_back(block.cold ? 0 : uint64_t{1} << (3 * std::min(depth, 4)));
+  }
+  return weights;
+}
 
 /// Holds the pressure before each unplaced node, as it would be if the rest kept their present order.
 class PressureLimits {
  public:
-  PressureLimits(const ori::Function& fn, const DependenceGraph& graph, const Pressure& budget)
-      : graph_(graph), budget_(budget), readsLeft_(fn.values.size()) {}
+  PressureLimits(const ori::Function& fn, const DependenceGraph& graph) : graph_(graph), readsLeft_(fn.values.size()) {}
 
   /// Moves `live` from the end of the graph's region to its start.
-  void start(LiveValues& live) {
+  void start(LiveValues& live, const Pressure& budget) {
+    budget_ = budget;
     const uint32_t size = graph_.size();
     for (std::vector<int32_t>& profile : profiles_) profile.resize(size);
     blockedUntil_.resize(size);
@@ -113,22 +136,68 @@ class PressureLimits {
 
 class SsaScheduler {
  public:
-  explicit SsaScheduler(ori::Function& fn) : fn_(fn), live_(fn), graph_(fn) {}
+  explicit SsaScheduler(ori::Function& fn) : fn_(fn), live_(fn), graph_(fn), limits_(fn, graph_) {}
 
   void run() {
     keepPhisCoalescible();
-    const Pressure budget = fitBudget();
-    PressureLimits limits(fn_, graph_, budget);
-    ListScheduler scheduler;
+    Pressure budget = fitBudget();
+    const std::vector<uint64_t> weights = estimateFrequencies(fn_);
+    std::vector<Starved> starved;
+    uint64_t total = 0;
     for (size_t index = 0; index < fn_.blocks.size(); ++index) {
-      forEachRegionBackward(BlockId(index), [&](std::span<ori::Instr*> region) {
-        limits.start(live_);
-        scheduler.run(graph_, region, kSsaWindow, limits);
-      });
+      const Estimate estimate = schedule(BlockId(index), budget);
+      total += weights[index] * (estimate.cycles + kBlockCycles);
+      if (estimate.starved) starved.push_back({BlockId(index), weights[index], estimate.cycles, {}});
+    }
+    for (uint32_t round = 0; round < kMaxExtraSteps && !starved.empty(); ++round) {
+      if (!tryNextStep(starved, budget, total)) break;
     }
   }
 
  private:
+  struct Estimate {
+    uint64_t cycles = 0;
+    /// More registers would let it overlap more loads.
+    bool starved = false;
+  };
+  struct Starved {
+    BlockId block;
+    uint64_t weight;
+    uint64_t cycles;
+    std::vector<ori::Instr*> order;
+  };
+
+  Estimate schedule(BlockId block, const Pressure& budget) {
+    Estimate estimate;
+    forEachRegionBackward(block, [&](std::span<ori::Instr*> region) {
+      limits_.start(live_, budget);
+      scheduler_.run(graph_, region, kSsaWindow, limits_);
+      estimate.cycles += scheduler_.length();
+      estimate.starved |= scheduler_.length() > graph_.height() + 2 * graph_.size() + kLostCycles;
+    });
+    return estimate;
+  }
+
+  /// Gives up one step of occupancy if each warp gains more time than that costs. `total` is the time of one warp.
+  bool tryNextStep(std::vector<Starved>& starved, Pressure& budget, uint64_t& total) {
+    const int32_t registers = budget[RegFile::Gpr];
+    budget[RegFile::Gpr] = stepAbove(registers + 1);
+    if (budget[RegFile::Gpr] == registers) return false;
+    uint64_t shorter = total;
+    for (Starved& entry : starved) {
+      entry.order = fn_.blocks[entry.block].instrs;
+      const uint64_t cycles = schedule(entry.block, budget).cycles;
+      shorter = shorter - entry.weight * std::exchange(entry.cycles, cycles) + entry.weight * cycles;
+    }
+    if (shorter * warpsWith(registers) < std::exchange(total, shorter) * warpsWith(budget[RegFile::Gpr])) return true;
+    for (Starved& entry : starved) fn_.blocks[entry.block].instrs = std::move(entry.order);
+    return false;
+  }
+
+  uint32_t warpsWith(int32_t registers) const {
+    return fn_.target->residentWarps(static_cast<uint32_t>(registers + kUnavailableRegisters));
+  }
+
   /// A block whose order was changed to need fewer registers.
   struct Tightened {
     BlockId block;
@@ -223,6 +292,8 @@ class SsaScheduler {
   ori::Function& fn_;
   LiveValues live_;
   DependenceGraph graph_;
+  PressureLimits limits_;
+  ListScheduler scheduler_;
 };
 
 }  // namespace

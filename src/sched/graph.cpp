@@ -170,6 +170,7 @@ void DependenceGraph::closeChain(MemoryChain& chain) {
 }
 
 void DependenceGraph::computeHeights() {
+  height_ = 0;
   for (uint32_t index = size(); index-- > 0;) {
     Node& node = nodes_[index];
     if (node.timing.scoreboarded && node.instr->defCount != 0) {
@@ -177,6 +178,7 @@ void DependenceGraph::computeHeights() {
       node.height = std::max<uint32_t>(node.height, node.timing.expectedLatency);
       node.leadsToLoad |= node.timing.port == Port::Memory;
     }
+    height_ = std::max(height_, node.height);
     for (const Edge& edge : incoming(node)) {
       Node& earlier = nodes_[edge.from];
       earlier.height = std::max(earlier.height, node.height + edge.latency);

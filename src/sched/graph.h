@@ -56,6 +56,8 @@ class DependenceGraph {
   void build(std::span<ori::Instr* const> region);
 
   uint32_t size() const { return static_cast<uint32_t>(nodes_.size()); }
+  /// The cycles along the longest path.
+  uint32_t height() const { return height_; }
   const Node& operator[](uint32_t index) const { return nodes_[index]; }
   std::span<const Edge> incoming(const Node& node) const { return {edges_.data() + node.firstIn, node.inCount}; }
   template <typename Visit>
@@ -109,6 +111,7 @@ class DependenceGraph {
   std::vector<Reader> readers_;
   IdMap<ori::ValueId, ori::ValueId> sharesWith_;
   std::array<MemoryChain, 3> chains_;
+  uint32_t height_ = 0;
   uint32_t region_ = 0;
   uint32_t current_ = 0;
   uint32_t lastVolatile_ = kNoNode;

@@ -38,6 +38,9 @@ class ListScheduler {
     }
   }
 
+  /// The cycles that the last region would take.
+  uint32_t length() const { return std::max(now_, states_.back().earliest); }
+
  private:
   struct State {
     uint32_t waitingFor = 0;
