@@ -2,21 +2,24 @@
 #include "lower/floats.h"
 
 #include <limits>
+#include <utility>
 
 #include "lower/compare.h"
 
 namespace ptxng::lower {
 namespace {
 
+bool isFiniteConstant(const Vec& x) { return x.high().isImm() && (x.high().bits & ~kSignBit) < 0x7ff00000; }
+
 /// The machine has no minimum of doubles, only a comparison that says which to take and whether both are NaN.
-Vec selectExtremeDouble(Lowering& l, Mod which, const Vec& a, const Vec& b) {
+Vec selectExtremeDouble(Lowering& l, Mod which, Vec a, Vec b) {
   constexpr uint32_t kQuietBit = 0x80000;
+  if (isFiniteConstant(a)) std::swap(a, b);
   const Operand takeFirst = l.newPredicate();
   const Operand bothNan = l.newPredicate();
   l.emit(Opcode::DSETP, {which, Mod::AND}, {takeFirst, bothNan}, {a, b, kTrue});
   const Vec chosen = l.select(takeFirst, a, b);
-  const auto isNumber = [](const Vec& x) { return x.high().isImm() && (x.high().bits & ~kSignBit) < 0x7ff00000; };
-  if (isNumber(a) || isNumber(b)) return chosen;
+  if (isFiniteConstant(b)) return chosen;
   return {chosen.low(), l.select(bothNan, l.bitOr(b.high(), imm(kQuietBit)), chosen.high())};
 }
 

@@ -35,6 +35,9 @@ void hoistInvariants(ori::Function& fn);
 /// Replaces short branches by guards and selections.
 void predicateBranches(ori::Function& fn);
 
+/// Replaces a selection between a value and an update of it by the update with a guard.
+void guardSelections(ori::Function& fn);
+
 /// Expands the Int64 forms into pairs of machine instructions.
 void expandInt64(ori::Function& fn);
 

@@ -292,8 +292,11 @@ class Selector {
       if (product == nullptr || !product->is(multiply) || !product->flags.contractible) continue;
       if (!defines(*product, &instr.use(slot)) || term.absolute || product->mods != instr.mods.without(Mod::SAT))
         continue;
-      const auto sameLane = [&](Operand factor) { return factor.selector == term.selector; };
-      if (term.selector != ori::Selector::None && !std::ranges::all_of(product->uses(), sameLane)) continue;
+      const auto lanesAlike = [&](Operand factor) {
+        return factor.selector != ori::Selector::None ||
+               (factor.isImm() && factor.bits >> 16 == (factor.bits & 0xffff));
+      };
+      if (term.selector != ori::Selector::None && !std::ranges::all_of(product->uses(), lanesAlike)) continue;
       const Vec a(product->uses().first(width));
       return builder_.rewrite(
           instr, fused, instr.mods,

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "opt/evaluate.h"
+#include "opt/floats.h"
 #include "opt/forwarding.h"
 #include "opt/passes.h"
 #include "opt/truth_table.h"
@@ -17,7 +18,6 @@ using ori::kLutB;
 using ori::kLutC;
 using ori::kZero;
 using ori::Mod;
-using ori::Number;
 using ori::Opcode;
 using ori::Operand;
 using ori::Vec;
@@ -41,10 +41,6 @@ void forwardIfCopy(const Instr& instr, Forwarding& forwarding) {
   if (source && !source->isReg() && (source->isImm() || source->file == instr.def().file)) {
     forwarding.forward(instr.def(), *source);
   }
-}
-
-bool isNegativeZero(const Operand* slots) {
-  return slots->negate && std::all_of(slots, slots + slots->width, [](Operand s) { return s.isImm() && s.bits == 0; });
 }
 
 class Simplifier {
@@ -97,7 +93,9 @@ class Simplifier {
       case Opcode::SHF:
         return simplifyShift(instr);
       case Opcode::PRMT:
-        return simplifyPermute(instr);
+        repackHalves(builder_, instr);
+        if (instr.opcode == Opcode::PRMT) simplifyPermute(instr);
+        return;
       case Opcode::SGXT:
         return simplifyField(instr);
       case Opcode::SEL:
@@ -105,7 +103,8 @@ class Simplifier {
       case Opcode::ISETP:
         return simplifyCompare(instr);
       default:
-        return absorbSignChanges(instr);
+        absorbSourceChanges(fn_, instr);
+        if (const Vec folded = foldConversion(instr); folded.size() > 0) replace(instr, folded);
     }
   }
 
@@ -266,36 +265,6 @@ class Simplifier {
     const bool ifTrue = compareConstants(instr.mods, choice->use(0).bits, b.bits);
     const bool ifFalse = compareConstants(instr.mods, choice->use(1).bits, b.bits);
     replace(instr, ifTrue == ifFalse ? ori::boolean(ifTrue) : ifTrue ? choice->use(2) : inverted(choice->use(2)));
-  }
-
-  /// The source of `x + -0`, with its modifiers, if `slots` is such a sum that `user` could do without.
-  const Operand* signChangeBehind(const Instr& user, const Operand* slots, Opcode adder) const {
-    const Instr* sum = fn_.defOf(*slots);
-    if (sum == nullptr || !sum->is(adder) || sum->isGuarded() || !defines(*sum, slots)) return nullptr;
-    if (!sum->mods.empty() && !(sum->mods == ori::Mods{Mod::FTZ} && user.mods.has(Mod::FTZ))) return nullptr;
-    const Operand* first = &sum->use(0);
-    const Operand* second = first + first->width;
-    const Operand* changed = isNegativeZero(second) ? first : isNegativeZero(first) ? second : nullptr;
-    return changed != nullptr && changed->isValue() && changed->selector == ori::Selector::None ? changed : nullptr;
-  }
-
-  void absorbSignChanges(const Instr& instr) {
-    Number number = traits(instr.opcode).number;
-    if (instr.opcode == Opcode::MUFU && instr.mods.size() == 1 && !instr.mods.has(Mod::RCP64H) &&
-        !instr.mods.has(Mod::RSQ64H)) {
-      number = Number::F32;
-    }
-    // FSEL passes bits through, so a NaN would come out differently.
-    if (number < Number::F32 || instr.opcode == Opcode::FSEL || instr.mods.has(Mod::BF16_V2)) return;
-    const Opcode adder = number == Number::F32 ? Opcode::FADD : number == Number::F64 ? Opcode::DADD : Opcode::HADD2;
-    forEachOperand(instr.uses(), [&](std::span<Operand> source) {
-      const Operand* changed = signChangeBehind(instr, source.data(), adder);
-      if (changed == nullptr || (changed->absolute && instr.opcode == Opcode::HADD2_F32)) return;
-      for (size_t slot = 0; slot < source.size(); ++slot) source[slot].retarget(changed[slot]);
-      if (source[0].absolute) return;
-      source[0].negate = source[0].negate != changed->negate;
-      source[0].absolute = changed->absolute;
-    });
   }
 
   ori::Function& fn_;

@@ -92,7 +92,9 @@ void exchangeWithSecond(Instr& instr, size_t other) {
 }  // namespace
 
 std::string_view sourceKinds(const Instr& instr) {
-  if ((instr.opcode == Opcode::LEA || instr.opcode == Opcode::ULEA) && instr.mods.has(Mod::HI) && !instr.mods.has(Mod::SX32)) return "rfrkp";
+  if ((instr.opcode == Opcode::LEA || instr.opcode == Opcode::ULEA) && instr.mods.has(Mod::HI) &&
+      !instr.mods.has(Mod::SX32))
+    return "rfrkp";
   const bool atomic = instr.opcode == Opcode::ATOM || instr.opcode == Opcode::ATOMG;
   if (atomic && (instr.mods.has(Mod::CAS) || instr.mods.has(Mod::CAST))) return "arr";
   return traits(instr.opcode).sources;
@@ -112,7 +114,7 @@ std::optional<size_t> findIllegalSource(const Instr& instr) {
     const Origin origin = originOf(&source, number);
     if (origin == Origin::Mixed) return slot;
     if (fitsRegisterField(origin) || (uniformUnit && origin == Origin::Uniform)) continue;
-    if (origin == Origin::Immediate && source.hasModifiers()) return slot;
+    if (origin == Origin::Immediate && (source.hasModifiers() || instr.opcode == Opcode::I2FP)) return slot;
     const bool fitsFlexible = origin == Origin::Immediate || takesUniformSource(instr, index);
     if (kind == 'f' && fitsFlexible && !std::exchange(flexibleTaken, true)) continue;
     const std::string_view takers = origin == Origin::Immediate ? "ipksc" : "up";
@@ -123,6 +125,9 @@ std::optional<size_t> findIllegalSource(const Instr& instr) {
 
 void arrangeSources(Instr& instr) {
   if (instr.form != Form::Machine) return;
+  // XORSIGN reads the signs that its magnitudes hide, and DSETP.MIN and MAX name a source by its place.
+  if (instr.mods.has(Mod::XORSIGN)) return;
+  if (instr.opcode == Opcode::DSETP && (instr.mods.has(Mod::MIN) || instr.mods.has(Mod::MAX))) return;
   const OpcodeTraits& opcode = traits(instr.opcode);
   forEachOperand(instr.uses(),
                  [&](std::span<Operand> source) { foldModifiersIntoConstant(source.data(), opcode.number); });

@@ -157,6 +157,8 @@ TEST_CASE("conversions between floats", "[convert]") {
   }
   // The manual leaves open whether a result that only the subnormal grid rounds up to 2^-126 is flushed.
   for (Row& row : rows) {
+    row.immediates =
+        row.ptx.starts_with("cvt.f") || (row.ptx.starts_with("cvt.rn.") && !mentions(row.ptx, "16 %")) ? 1 : 0;
     if (!mentions(row.ptx, ".ftz.f32.f64")) continue;
     row.accept = [](uint64_t got, uint64_t want, In x) {
       return anyNaN(Ty::F32)(got, want, x) || ((got ^ want) == 0x800000 && std::abs(f64(x[0])) < 0x1p-126);

@@ -43,6 +43,41 @@ TEST_CASE("half arithmetic", "[half]") {
   checkRows(rows, {.sameAsPtxas = true});
 }
 
+TEST_CASE("moves, signs and conversions of halves fold into their readers", "[half]") {
+  std::vector<Row> rows;
+  for (const std::string name : {"f16", "bf16"}) {
+    const HostFormat half = hostFormat(name);
+    const Ty pair = hostFormat(name + "x2").type;
+    const auto add = [&](const char* ptx, Ty result, std::vector<Ty> inputs, std::function<uint64_t(In)> host) {
+      rows.push_back({".reg .b16 a, b, c; .reg .b32 t; " + fmt::format(fmt::runtime(ptx), name), result,
+                      std::move(inputs), std::move(host), anyNaN(result)});
+      rows.back().immediates = kAllImmediates;
+    };
+    const auto product = [=](double a, double b) { return half.encode(a * b); };
+    add("mov.b32 {{a, b}}, %1; neg.{0} b, b; abs.{0} a, a; mul.{0} %0, a, b;", half.type, {pair},
+        [=](In x) { return product(std::abs(half.value(x[0])), -half.value(x[0] >> 16)); });
+    add("neg.{0}x2 t, %1; mov.b32 {{a, b}}, t; cvt.f32.{0} %0, b;", Ty::F32, {pair},
+        [=](In x) { return bitsOf(static_cast<float>(-half.value(x[0] >> 16))); });
+    add("mov.b32 {{a, b}}, %1; mov.b32 t, {{b, b}}; mul.{0}x2 %0, t, %2;", pair, {pair, pair}, [=](In x) {
+      const double factor = half.value(x[0] >> 16);
+      return product(factor, half.value(x[1] >> 16)) << 16 | product(factor, half.value(x[1]));
+    });
+    add("mov.b32 {{a, b}}, %1; mov.b32 t, {{b, a}}; mul.{0}x2 %0, t, %2;", pair, {pair, pair}, [=](In x) {
+      return product(half.value(x[0]), half.value(x[1] >> 16)) << 16 |
+             product(half.value(x[0] >> 16), half.value(x[1]));
+    });
+    add("cvt.rn.{0}.f32 a, %1; cvt.rn.{0}.f32 b, %2; mov.b32 %0, {{a, b}};", pair, {Ty::F32, Ty::F32},
+        [=](In x) { return half.encode(f32(x[1])) << 16 | half.encode(f32(x[0])); });
+    add("cvt.rn.{0}x2.f32 t, %1, %2; mov.b32 {{a, b}}, t; cvt.rn.{0}.f32 c, %3; mov.b32 %0, {{b, c}};", pair,
+        {Ty::F32, Ty::F32, Ty::F32}, [=](In x) { return half.encode(f32(x[2])) << 16 | half.encode(f32(x[0])); });
+    add("neg.{0} a, %1; min.xorsign.abs.{0} %0, a, a; max.xorsign.abs.{0} %0, %0, a;", half.type, {half.type},
+        [=](In x) { return x[0] ^ half.signBit(); });
+    add("neg.f32 t, %1; cvt.rm.{0}.f32 %0, t;", half.type, {Ty::F32},
+        [=](In x) { return half.encode(llvm::APFloat(-f32(x[0])), llvm::RoundingMode::TowardNegative); });
+  }
+  checkRows(rows);
+}
+
 TEST_CASE("half comparisons", "[half]") {
   std::vector<Row> rows;
   for (const std::string name : {"f16", "f16x2", "bf16", "bf16x2"}) {
