@@ -82,7 +82,7 @@ class Scheduler {
     const bool fixed = device_.options.fixedSchedule;
     warp_ = &warp;
     // Paths take turns in a ring; the seeded order starts anywhere in it.
-    if (warp.paths.size() > 1) {
+    if (warp.paths.size() > 1 && !warp.keepsPath) {
       std::ranges::rotate(warp.paths, warp.paths.begin() + (fixed ? 1 : device_.schedule.below(warp.paths.size())));
     }
     Path* path = &*std::ranges::find(warp.paths, Wait::None, &Path::wait);
@@ -114,6 +114,8 @@ class Scheduler {
     }
     if (op.semantics->unit != Unit::Fixed && !op.uniform) warp.scoreboards.issue(op, enabled);
     if (device_.options.trace) trace(warp, op, reached, enabled);
+    warp.keepsPath =
+        (warp.keepsPath || op.writesUniform) && !step.unsettled && path.next == address_ + mercury::kInstructionBytes;
     if (step.yielded) warp.yield(reached);
     if (step.unsettled) warp.settle();
     return !step.unsettled && !step.yielded;

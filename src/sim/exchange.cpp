@@ -11,7 +11,8 @@ namespace {
 LaneMask participants(const Step& step) { return step.lanes | step.path.partners; }
 
 /// What each participant offers.
-Lanes withPartners(const Step& step, Lanes values) {
+template <typename Values>
+Values withPartners(const Step& step, Values values) {
   forLanes(step.path.partners, [&](uint32_t lane) { values[lane] = step.path.offered[lane]; });
   return values;
 }
@@ -55,8 +56,7 @@ void vote(Step& step) {
 void match(Step& step) {
   WideLanes values{};
   if (step.has(Mod::U64)) {
-    if (step.path.partners != 0) unmodelled("a 64-bit match between different addresses");
-    values = step.rawWide(0);
+    values = withPartners(step, step.rawWide(0));
   } else {
     std::ranges::copy(withPartners(step, step.bits(0)), values.begin());
   }

@@ -101,6 +101,9 @@ Op::Op(const mercury::Isa& isa, mercury::Word word, uint32_t address, uint32_t r
     RegisterSet own;
     addRegisters(own, result, registerCount);
     writes |= own;
+    if (isPredicate(result) && semantics->unit == Unit::Global && instruction.mnemonic != Mnemonic::QSPC)
+      earlyResults |= own;
+    writesUniform |= own.any() && (result.kind == OperandKind::UGpr || result.kind == OperandKind::UPred);
     if (own.any()) liveResults |= 1U << index;
     if (isPredicate(result)) predicateResults.at(predicateResultCount++) = index;
   }

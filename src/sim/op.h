@@ -103,12 +103,14 @@ struct Op {
   Rounding rounding = Rounding::Nearest;
   uint8_t relations = 0;
   bool uniform = false;  ///< Runs once for the warp.
+  bool writesUniform = false;
   /// Positions in `instruction.operands`.
   std::array<uint8_t, mercury::Instruction::kMaxOperands> values{}, predicates{}, predicateResults{};
   uint8_t valueCount = 0, predicateCount = 0, predicateResultCount = 0;
   uint16_t liveResults = 0;  ///< A bit for each result that is not thrown away.
   RegisterSet reads, writes;
-  RegisterSet lateReads;  ///< The sources that a variable-latency instruction reads after its issue.
+  RegisterSet lateReads;     ///< The sources that a variable-latency instruction reads after its issue.
+  RegisterSet earlyResults;  ///< Those that arrive once the sources are read: the predicate of an atomic.
   RegisterSet touched;
   std::string_view special;  ///< The name of the special register that it reads.
 };

@@ -4,6 +4,8 @@
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/STLExtras.h>
 
+#include <algorithm>
+
 namespace ptxng::sim {
 namespace {
 
@@ -52,7 +54,7 @@ void Scoreboards::wait(uint32_t mask, uint32_t allowed) {
     if (awaited(control.readScoreboard) || done) read |= sourceOrder(unit);
     if (done || (entry.op->liveResults == 0 && control.writeScoreboard == control.kNoScoreboard)) entry.writing = false;
     if ((read & unitBit(unit)) != 0) entry.reading = false;
-    if (entry.writing) unwritten_ |= entry.op->writes;
+    unwritten_ |= entry.unwritten();
     if (entry.reading) unread_ |= entry.op->lateReads;
   }
   std::erase_if(pending_, [](const Pending& entry) { return !entry.reading && !entry.writing; });
@@ -71,8 +73,8 @@ void Scoreboards::checkEach(const Op& op, LaneMask lanes) const {
                              spelling(entry.op->instruction.mnemonic), entry.op->address, event),
                  firstLane(common)};
     };
-    if (entry.writing) refuse(op.reads & entry.op->writes, "read", "write");
-    if (entry.writing && (resultOrder(unit) & earlier) == 0) refuse(op.writes & entry.op->writes, "written", "write");
+    refuse(op.reads & entry.unwritten(), "read", "write");
+    if ((resultOrder(unit) & earlier) == 0) refuse(op.writes & entry.unwritten(), "written", "write");
     if (entry.reading && (sourceOrder(unit) & earlier) == 0) refuse(op.writes & entry.op->lateReads, "written", "read");
   }
 }

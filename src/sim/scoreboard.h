@@ -26,6 +26,10 @@ class Scoreboards {
     LaneMask lanes;
     bool reading;
     bool writing;
+
+    RegisterSet unwritten() const {
+      return !writing ? RegisterSet() : reading ? op->writes : op->writes ^ op->earlyResults;
+    }
   };
 
   void checkEach(const Op& op, LaneMask lanes) const;

@@ -48,7 +48,7 @@ class Step {
   /// Computes the first result for each lane that runs.
   template <typename Compute>
   void compute(Compute function) {
-    Lanes values;
+    Lanes values{};
     forLanes(lanes, [&](uint32_t lane) { values[lane] = static_cast<uint32_t>(function(lane)); });
     write(values);
   }

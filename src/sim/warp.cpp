@@ -14,6 +14,14 @@ namespace {
 /// Handlers may read a whole vector from the last register.
 constexpr uint32_t kSpareRegisters = 4;
 
+/// The lanes in the same region as `lane`. Code that saves a barrier has it serve an inner region meanwhile.
+LaneMask membersOf(const Lanes& views, uint32_t lane) {
+  LaneMask members = 1U << lane;
+  forLanes(views[lane],
+           [&](uint32_t other) { members |= static_cast<LaneMask>(views[other] == views[lane]) << other; });
+  return members;
+}
+
 }  // namespace
 
 Warp::Warp(Device& device, Block& block, uint32_t index)
@@ -50,9 +58,12 @@ LaneMask Warp::waitingLanes(Wait wait) const {
 }
 
 void Warp::leave(uint32_t barrier, LaneMask lanes) {
-  for (uint32_t lane = 0; lane < kLaneCount; ++lane) {
-    LaneMask& view = convergence.at(barrier)[lane];
-    view = hasLane(lanes, lane) ? 0 : view & ~lanes;
+  Lanes& views = convergence.at(barrier);
+  while (lanes != 0) {
+    const LaneMask region = views[firstLane(lanes)];
+    const LaneMask members = membersOf(views, firstLane(lanes));
+    forLanes(members, [&](uint32_t lane) { views[lane] = hasLane(lanes, lane) ? 0 : region & ~lanes; });
+    lanes &= ~members;
   }
 }
 
@@ -74,15 +85,19 @@ bool Warp::releaseRejoining(LaneMask excused) {
   for (const Path& path : paths) {
     if (path.wait != Wait::Rejoin) continue;
     const uint32_t barrier = path.barrier;
+    const Lanes& views = convergence.at(barrier);
     LaneMask expected = 0;
+    LaneMask members = 0;
+    forLanes(path.lanes, [&](uint32_t lane) {
+      expected |= views[lane];
+      if (!hasLane(members, lane)) members |= membersOf(views, lane);
+    });
     LaneMask present = 0;
-    forLanes(path.lanes, [&](uint32_t lane) { expected |= convergence.at(barrier)[lane]; });
     for (const Path& other : paths) {
-      if (other.wait == Wait::Rejoin && other.barrier == barrier && (other.lanes & expected) != 0)
+      if (other.wait == Wait::Rejoin && other.barrier == barrier && (other.lanes & members) != 0)
         present |= other.lanes;
     }
     if ((expected & alive & ~excused & ~present) != 0) continue;
-    present |= path.lanes;
     leave(barrier, present);
     resume(present);
     return true;
@@ -92,7 +107,7 @@ bool Warp::releaseRejoining(LaneMask excused) {
 
 /// Lanes that meet in a collective from different addresses each run their own copy of its instruction.
 void Warp::shareCollectiveValues(LaneMask group) {
-  Lanes offered{};
+  WideLanes offered{};
   for (Path& path : paths) {
     if ((path.lanes & group) == 0) continue;
     const Op& op = device.code.at(path.next);
@@ -100,7 +115,8 @@ void Warp::shareCollectiveValues(LaneMask group) {
     const bool votes = op.instruction.mnemonic == Mnemonic::VOTE || op.instruction.mnemonic == Mnemonic::VOTEU;
     if (!votes && (op.valueCount == 0 || op.value(0).kind != OperandKind::Gpr)) continue;
     const Lanes own = votes ? Step::spread(step.predicate(0)) : step.bits(0);
-    forLanes(path.lanes, [&](uint32_t lane) { offered[lane] = own[lane]; });
+    const Lanes& high = step.reg(op.has(Mod::U64) ? op.value(0).reg : mercury::kRZ, 1);
+    forLanes(path.lanes, [&](uint32_t lane) { offered[lane] = uint64_t{high[lane]} << 32 | own[lane]; });
   }
   for (Path& path : paths) {
     if ((path.lanes & group) == 0) continue;

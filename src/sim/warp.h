@@ -30,7 +30,7 @@ struct Path {
   LaneMask named = kAllLanes;
   /// Inside WARPSYNC.COLLECTIVE: the lanes that take part from other addresses, and the values that they offer.
   LaneMask partners = 0;
-  Lanes offered{};
+  WideLanes offered{};
 };
 
 /// What a warp brings to one of its block's barriers.
@@ -74,6 +74,9 @@ struct Warp {
   uint32_t barrierVotes = 0;  ///< Of the last barrier, for B2R.
   bool barrierVerdict = false;
   uint32_t yields = 0;
+  /// The running path has written a uniform register since its last jump or wait. No other path may run until its
+  /// next one: even a REDUX under divergence would be useless otherwise, and ptxas relies on it throughout.
+  bool keepsPath = false;
 
  private:
   bool releaseRejoining(LaneMask excused);

@@ -97,8 +97,8 @@ TEST_CASE("divergent paths share their uniform registers") {
   if (!haveNvidiaTool("ptxas")) return;
   // Each side keeps its constant in a register of its own, until the edits move both to one uniform register.
   Specimen paths(
-      R"(setp.lt.u32 p, tid, 16; @p bra low; st.global.u32 [own+128], 0x111; add.u32 b, tid, 0x333; st.global.u32 [own], b; ret;
-                    low: st.global.u32 [own+128], 0x222; add.u32 b, tid, 0x333; st.global.u32 [own], b;)",
+      R"(setp.lt.u32 p, tid, 16; @p bra low; st.global.u32 [own+128], 0x111; nanosleep.u32 1; add.u32 b, tid, 0x333; st.global.u32 [own], b; ret;
+                    low: st.global.u32 [own+128], 0x222; nanosleep.u32 1; add.u32 b, tid, 0x333; st.global.u32 [own], b;)",
       "-O0");
   static constexpr mercury::Operand kUniform = {.kind = mercury::OperandKind::UGpr, .reg = 20};
   for (const std::string_view constant : {"0x111", "0x222"}) {
