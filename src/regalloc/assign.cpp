@@ -4,12 +4,14 @@
 #include <bit>
 #include <optional>
 
+#include "regalloc/split.h"
+
 namespace ptxng::regalloc {
 namespace {
 
 using ori::RegFile;
 
-constexpr uint32_t kUnassigned = ~0U;
+constexpr uint32_t kUnassigned = FileAssignment::kUnassigned;
 constexpr uint32_t kPageSize = Occupancy::kPageSize;
 constexpr uint64_t kEvenRegisters = 0x5555555555555555;
 constexpr uint64_t kEveryFourthRegister = 0x1111111111111111;
@@ -20,6 +22,9 @@ constexpr uint32_t kSpareRegisters = 6;
 /// Webs that cover fewer positions are placed in program order after all others.
 constexpr uint32_t kShortLife = 48;
 
+/// Moves may add this share to the executed instructions, if they make room for more resident warps.
+constexpr uint64_t kMostMovesPercent = 3;
+
 /// A bundle, or a web outside any.
 struct Unit {
   WebId first;
@@ -28,42 +33,48 @@ struct Unit {
   uint32_t length;  ///< The positions that its longest member covers.
 };
 
-enum class Order : uint8_t { WideThenLong, WideThenEarly, Long, Early };
+enum class Order : uint8_t {
+  /// Long lives go first and lie close together, which leaves the short ones free to spread out.
+  LongFirst,
+  /// Bundles go first. Single webs fill the gaps in program order, in which SSA values need no spare register.
+  WideFirst,
+};
 
+/// Only the 34 highest bits are set.
 uint64_t sortKey(const Unit& unit, Order order) {
-  const uint64_t narrowness = uint64_t{255 - unit.width} << 40;
-  const uint64_t longThenEarly = unit.length < kShortLife ? (uint64_t{1} << 32) + unit.start : ~unit.length;
-  switch (order) {
-    case Order::WideThenLong:
-      return narrowness + longThenEarly;
-    case Order::WideThenEarly:
-      return narrowness + unit.start;
-    case Order::Long:
-      return unit.length < kShortLife ? narrowness + longThenEarly : longThenEarly;
-    case Order::Early:
-      break;
-  }
-  return unit.start;
+  const uint64_t narrowness = unit.width > 2 ? 0 : 3 - unit.width;
+  const uint64_t shortness = order == Order::LongFirst && unit.length < kShortLife ? 1 : 0;
+  return shortness << 63 | narrowness << 61 | uint64_t{unit.start} << 30;
 }
 
 /// First-fit packing of one file.
 class Packer {
  public:
-  Packer(const Webs& webs, RegFile file, std::vector<Unit>& units) : webs_(webs), file_(file), units_(units) {
-    if (file == RegFile::Gpr) linkTriples();
+  Packer(const ori::Function& fn, const analysis::Loops& loops, const Webs& webs, RegFile file,
+         std::span<const Unit> units)
+      : fn_(fn), loops_(loops), webs_(webs), file_(file), units_(units) {
+    if (file == RegFile::Gpr && fn.options.optLevel > 0) linkTriples();
   }
 
-  /// Below `roomy`, it spends registers on fewer false dependences and bank conflicts.
-  FileAssignment pack(Order order, uint32_t roomy) {
-    result_ = {std::vector<uint32_t>(webs_.size(), kUnassigned), Occupancy(webs_.positionCount()), 0};
-    std::vector<std::pair<uint64_t, uint32_t>> sorted(units_.size());
-    for (uint32_t index = 0; index < units_.size(); ++index) sorted[index] = {sortKey(units_[index], order), index};
+  /// Packs below `cap`, splitting single webs if `order` leaves them for last. Below `roomy`, it spends registers on
+  /// fewer bank conflicts and false dependences.
+  std::optional<FileAssignment> pack(Order order, uint32_t roomy, uint32_t cap) {
+    result_ = {.registers = std::vector(webs_.size(), kUnassigned), .occupancy = Occupancy(webs_.positionCount())};
+    std::vector<uint64_t> sorted(units_.size());
+    for (uint32_t index = 0; index < units_.size(); ++index) sorted[index] = sortKey(units_[index], order) | index;
     std::ranges::sort(sorted);
-    for (const auto& [key, index] : sorted) {
-      const Unit& unit = units_[index];
+    for (const uint64_t key : sorted) {
+      const Unit& unit = units_[key % (1U << 30)];
       const std::span<const WebId> members =
           unit.width > 1 ? webs_.members(webs_[unit.first].bundle) : std::span(&unit.first, 1);
-      place(members, choose(members, unit.length < kShortLife ? roomy : 0));
+      const bool isLast = order == Order::LongFirst ? unit.length < kShortLife : unit.width == 1;
+      const uint32_t reg = choose(members, isLast || unit.width == 1 ? roomy : 0, isLast && unit.length < kShortLife);
+      if (reg + unit.width <= cap) {
+        place(members, reg);
+        continue;
+      }
+      const bool maySplit = order == Order::WideFirst && unit.width == 1 && !isUniform(file_);
+      if (!maySplit || !splitWeb(fn_, loops_, webs_, unit.first, cap, result_)) return std::nullopt;
     }
     return std::move(result_);
   }
@@ -92,7 +103,7 @@ class Packer {
     for (uint32_t link = firstTriple_[web]; link != kUnassigned; link = tripleLinks_[link].next) {
       const uint32_t first = result_.registers[tripleLinks_[link].first.index()];
       const uint32_t second = result_.registers[tripleLinks_[link].second.index()];
-      if (first == kUnassigned || second == kUnassigned || (first ^ second) % 2 != 0) continue;
+      if (std::max(first, second) >= FileAssignment::kSplit || (first ^ second) % 2 != 0) continue;
       evenVotes += first % 2 != 0 ? 1 : -1;
     }
     if (evenVotes == 0) return ~uint64_t{0};
@@ -135,7 +146,7 @@ class Packer {
     return ~warm;
   }
 
-  uint32_t choose(std::span<const WebId> members, uint32_t roomy) const {
+  uint32_t choose(std::span<const WebId> members, uint32_t roomy, bool spread) const {
     const auto width = static_cast<uint32_t>(members.size());
     const uint64_t bank = roomy > 0 && width == 1 && file_ == RegFile::Gpr ? betterBank(members[0]) : ~uint64_t{0};
     std::optional<uint32_t> best;
@@ -147,7 +158,7 @@ class Packer {
       if (base + width > roomy) break;
       const uint32_t baseCount = roomy - width - base + 1;
       const uint64_t allowed = baseCount >= kPageSize ? free : free & ((uint64_t{1} << baseCount) - 1);
-      const uint64_t unused = cool(members, page);
+      const uint64_t unused = spread ? cool(members, page) : ~uint64_t{0};
       const std::array choices = {allowed, allowed & unused, allowed & bank, allowed & bank & unused};
       for (int score = 3; score > bestScore; --score) {
         if (choices[score] == 0) continue;
@@ -166,9 +177,11 @@ class Packer {
     result_.count = std::max(result_.count, reg);
   }
 
+  const ori::Function& fn_;
+  const analysis::Loops& loops_;
   const Webs& webs_;
   RegFile file_;
-  std::vector<Unit>& units_;
+  std::span<const Unit> units_;
   IdMap<WebId, uint32_t> firstTriple_;
   std::vector<TripleLink> tripleLinks_;
   FileAssignment result_;
@@ -199,25 +212,27 @@ uint32_t topOfOccupancyStep(const ori::Function& fn, uint32_t count) {
   return fn.target->registersForWarps(warps) - target::kReservedRegisters;
 }
 
-FileAssignment assignFile(const ori::Function& fn, const Webs& webs, RegFile file, std::vector<Unit>& units) {
-  Packer packer(webs, file, units);
-  if (file == kSlotFile) return packer.pack(Order::WideThenEarly, 0);
+FileAssignment assignFile(const ori::Function& fn, const analysis::Loops& loops, const Webs& webs, RegFile file,
+                          std::span<const Unit> units) {
+  Packer packer(fn, loops, webs, file, units);
+  if (file == kSlotFile) return packer.pack(Order::WideFirst, 0, FileAssignment::kSplit).value();
+  const uint32_t available = registersAvailable(fn, file);
+  const uint32_t least = webs.pressure(file) + (file == RegFile::Gpr ? 1 : 0);
+  if (least > available) return {.count = least};
+
   const bool optimise = fn.options.optLevel > 0;
-  uint32_t goal = registersAvailable(fn, file);
-  uint32_t roomy = goal;
-  uint32_t least = 0;
-  if (file == RegFile::Gpr && optimise) {
-    least = webs.pressure(file) + 1;
-    goal = std::min(goal, topOfOccupancyStep(fn, least));
-    roomy = std::min(goal, least + kSpareRegisters);
+  for (uint32_t cap = optimise ? least - 1 : available - 1; cap < available;) {
+    cap = file == RegFile::Gpr ? std::min(available, topOfOccupancyStep(fn, cap + 1)) : available;
+    const uint32_t roomy = !optimise ? 0 : file == RegFile::Gpr ? std::min(cap, least + kSpareRegisters) : cap;
+    std::optional<FileAssignment> best = packer.pack(Order::LongFirst, roomy, cap);
+    if (!best) best = packer.pack(Order::WideFirst, roomy, cap);
+    if (!best || best->moveCost > 0) {
+      std::optional<FileAssignment> tight = packer.pack(Order::WideFirst, 0, cap);
+      if (tight && (!best || tight->moveCost < best->moveCost)) best = std::move(tight);
+    }
+    if (best && (cap == available || 100 * best->moveCost <= kMostMovesPercent * webs.work())) return std::move(*best);
   }
-  FileAssignment best = packer.pack(Order::WideThenLong, optimise ? roomy : 0);
-  for (const Order order : {Order::WideThenEarly, Order::Long, Order::WideThenLong, Order::Early}) {
-    if (best.count <= goal || least > goal) break;
-    FileAssignment tighter = packer.pack(order, 0);
-    if (tighter.count < best.count) best = std::move(tighter);
-  }
-  return best;
+  return {.count = available + 1};
 }
 
 }  // namespace
@@ -229,12 +244,12 @@ uint32_t registersAvailable(const ori::Function& fn, RegFile file) {
   return std::min(fn.resources.registerLimit, fn.target->maxRegisters) - target::kReservedRegisters;
 }
 
-Assignment assignRegisters(const ori::Function& fn, const Webs& webs) {
+Assignment assignRegisters(const ori::Function& fn, const analysis::Loops& loops, const Webs& webs) {
   PerFile<std::vector<Unit>> units = collectUnits(webs);
   Assignment assignment;
   for (size_t index = 0; index < ori::kRegFileCount; ++index) {
     const auto file = static_cast<RegFile>(index);
-    if (!units[file].empty()) assignment[file] = assignFile(fn, webs, file, units[file]);
+    if (!units[file].empty()) assignment[file] = assignFile(fn, loops, webs, file, units[file]);
   }
   return assignment;
 }

@@ -8,11 +8,35 @@
 
 namespace ptxng::regalloc {
 
+/// From `start`, which lies between two instructions, a split web is in `reg`.
+struct Piece {
+  Position start;
+  uint32_t reg;
+};
+
+/// A split web changes registers before the instruction that reads at `position`. If `successor` is valid, it does so
+/// on the edge that leads there from the block that ends at `position`.
+struct Move {
+  Position position;
+  ori::BlockId successor;
+  ori::Operand to;
+  ori::Operand from;
+};
+
 /// The registers of one file's webs.
 struct FileAssignment {
+  static constexpr uint32_t kUnassigned = ~0U;
+  /// Added to an index into `splits`.
+  static constexpr uint32_t kSplit = 1U << 31;
+
   std::vector<uint32_t> registers;  ///< By the number of a web that leads others.
+  std::vector<std::vector<Piece>> splits;
+  std::vector<Move> moves;
+  uint64_t moveCost = 0;  ///< The moves, weighted by `Webs::frequency`.
   Occupancy occupancy;
-  uint32_t count = 0;  ///< One more than the highest register taken. It may be more than the file has.
+  uint32_t count = 0;  ///< One more than the highest register taken.
+
+  uint32_t registerAt(WebId leader, Position position) const;
 };
 
 using Assignment = PerFile<FileAssignment>;
@@ -26,7 +50,7 @@ constexpr uint64_t reservedRegisters(ori::RegFile file) {
 /// How many registers of `file` the function may name, reserved ones included.
 uint32_t registersAvailable(const ori::Function& fn, ori::RegFile file);
 
-/// Packs the webs of every file. A file's `count` exceeds what is available only if no order that it tries fits.
-Assignment assignRegisters(const ori::Function& fn, const Webs& webs);
+/// Packs the webs of every file. One that does not fit has only a `count`, which exceeds what is available.
+Assignment assignRegisters(const ori::Function& fn, const analysis::Loops& loops, const Webs& webs);
 
 }  // namespace ptxng::regalloc

@@ -45,6 +45,8 @@ class WebBuilder {
     const std::span<Instr* const> phis = block.phis();
     for (const Instr* phi : phis) addPhi(*phi);
     position_ += 2;
+    out_.frequencies_.add(block.cold ? 1 : 16U << 3 * std::min(loops_.depth(id), 6U));
+    out_.work_ += uint64_t{out_.frequencies_[id]} * (block.instrs.size() - phis.size());
     for (const Instr* instr : std::span(block.instrs).subspan(phis.size())) {
       addSources(*instr);
       addResults(*instr);

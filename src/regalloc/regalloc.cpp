@@ -18,7 +18,7 @@ using ori::RegFile;
 /// Assigns registers and writes them in, unless a file runs out. Returns by how many registers each one does.
 PerFile<uint32_t> tryToAllocate(ori::Function& fn, const analysis::Loops& loops) {
   const Webs webs(fn, loops);
-  const Assignment assignment = assignRegisters(fn, webs);
+  const Assignment assignment = assignRegisters(fn, loops, webs);
   PerFile<uint32_t> excess;
   for (const RegFile file : {RegFile::Gpr, RegFile::Pred, RegFile::UGpr, RegFile::UPred}) {
     excess[file] = assignment[file].count - std::min(assignment[file].count, registersAvailable(fn, file));

@@ -1,5 +1,6 @@
 #include "regalloc/rewrite.h"
 
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/MathExtras.h>
 
 #include <algorithm>
@@ -39,6 +40,7 @@ class Rewriter {
 
   void run() {
     placeSpillArea();
+    collectMoves();
     const size_t blockCount = fn_.blocks.size();
     for (size_t index = 0; index < blockCount; ++index) rewriteBlock(BlockId(index));
     for (Block& block : fn_.blocks) {
@@ -68,11 +70,20 @@ class Rewriter {
 
   uint32_t offsetOfSlot(uint32_t slot) const { return spillBase_ + slot * kSlotBytes; }
 
-  Operand registerOf(WebId id) const {
+  Operand registerOf(WebId id, Position position) const {
     const Web& web = webs_[id];
-    return Operand::ofReg(assignment_[web.file].registers[web.leader.index()], web.file);
+    return Operand::ofReg(assignment_[web.file].registerAt(web.leader, position), web.file);
   }
-  Operand located(Operand slot) const { return slot.isValue() ? registerOf(Webs::of(slot)) : slot.plain(); }
+  Operand located(Operand slot, Position position) const {
+    return slot.isValue() ? registerOf(Webs::of(slot), position) : slot.plain();
+  }
+
+  void collectMoves() {
+    for (const FileAssignment& file : assignment_.items)
+      moves_.insert(moves_.end(), file.moves.begin(), file.moves.end());
+    // Descending, so that they are taken from the back.
+    llvm::stable_sort(moves_, [](const Move& a, const Move& b) { return a.position > b.position; });
+  }
 
   void rewriteBlock(BlockId id) {
     const std::vector<Instr*>& instrs = fn_.blocks[id].instrs;
@@ -85,27 +96,31 @@ class Rewriter {
     for (Instr* instr : std::span(instrs).subspan(phis.size())) {
       position += 2;
       builder_.setLine(instr->line);
-      if (!demands_.empty() && demands_.front().position == position) meetDemands(position);
-      rewriteInstr(*instr);
+      emitCopiesBefore(position);
+      rewriteInstr(*instr, position);
     }
     bool sharesBranch = false;
     for (size_t edge = 0; edge < fn_.blocks[id].succs.size(); ++edge) resolveEdge(id, edge, sharesBranch);
+    while (!moves_.empty() && moves_.back().position == webs_.end(id)) moves_.pop_back();
     fn_.blocks[id].instrs.swap(out_);
   }
 
-  void meetDemands(Position position) {
+  void emitCopiesBefore(Position position) {
     for (; !demands_.empty() && demands_.front().position == position; demands_ = demands_.subspan(1)) {
       const Demand& demand = demands_.front();
-      addCopy(registerOf(demand.web), located(demand.source));
-      if (demand.slot != nullptr) demand.slot->retarget(registerOf(demand.web));
+      addCopy(registerOf(demand.web, position), located(demand.source, position - 1));
+      if (demand.slot != nullptr) demand.slot->retarget(registerOf(demand.web, position));
+    }
+    for (; !moves_.empty() && moves_.back().position == position; moves_.pop_back()) {
+      addCopy(moves_.back().to, moves_.back().from);
     }
     emitCopies(position - 1, position);
   }
 
-  void rewriteInstr(Instr& instr) {
+  void rewriteInstr(Instr& instr, Position position) {
     if (instr.tiedCount > 0) fn_.reshape(instr, instr.defCount, instr.useCount, 0);
     for (Operand& slot : std::span(instr.slots, instr.defCount + instr.useCount + 1)) {
-      if (slot.isValue()) slot.retarget(located(slot));
+      if (slot.isValue()) slot.retarget(located(slot, position));
     }
     if (instr.flags.spill && instr.opcode == Opcode::STL) {
       emitSpillAccess(Opcode::STL, ori::Vec(instr.uses()), instr.def().bits);
@@ -126,19 +141,22 @@ class Rewriter {
     (stores ? fn_.resources.spillStoreBytes : fn_.resources.spillLoadBytes) += data.size() * kSlotBytes;
   }
 
-  /// Emits the copies of the successor's phis: before the branch that `out_` ends in, or in a new block.
+  /// Emits the copies for the successor's phis and for split webs: before the branch that `out_` ends in, or in a new
+  /// block.
   void resolveEdge(BlockId from, size_t edge, bool& sharesBranch) {
     const BlockId to = fn_.blocks[from].succs[edge];
-    const std::span<Instr* const> phis = fn_.blocks[to].phis();
-    if (phis.empty()) return;
+    const Position before = webs_.end(from) - 1;
     const size_t source = fn_.blocks[to].predIndex(from);
-    for (const Instr* phi : phis) {
-      if (phi->def().isValue()) addCopy(located(phi->def()), located(phi->use(source)));
+    for (const Instr* phi : fn_.blocks[to].phis()) {
+      if (phi->def().isValue()) addCopy(located(phi->def(), webs_.start(to)), located(phi->use(source), before));
+    }
+    for (const Move& move : llvm::reverse(moves_)) {
+      if (move.position != webs_.end(from)) break;
+      if (move.successor == to) addCopy(move.to, move.from);
     }
     if (copies_.empty()) return;
 
     Instr* branch = out_.back();
-    const Position before = webs_.end(from) - 1;
     const std::optional<Operand> guard = sharesBranch ? std::nullopt : guardBeforeBranch(from, edge);
     if (guard) {
       sharesBranch = true;
@@ -280,6 +298,7 @@ class Rewriter {
   std::vector<Instr*> out_;
   ori::Builder builder_;
   std::span<const Demand> demands_;
+  std::vector<Move> moves_;
   std::vector<Copy> copies_;
   bool mayWriteUniforms_ = false;
   uint32_t spillBase_ = 0;

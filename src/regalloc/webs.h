@@ -3,6 +3,7 @@
 
 #include <llvm/ADT/SmallVector.h>
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <vector>
@@ -80,6 +81,12 @@ class Webs {
 
   Position start(ori::BlockId block) const { return starts_[block.index()]; }
   Position end(ori::BlockId block) const { return starts_[block.index() + 1]; }
+  ori::BlockId blockAt(Position position) const {
+    return ori::BlockId(std::ranges::upper_bound(starts_, position) - starts_.begin() - 1);
+  }
+  /// A guess at how often the block runs, and the sum of that over all instructions.
+  uint32_t frequency(ori::BlockId block) const { return frequencies_[block]; }
+  uint64_t work() const { return work_; }
   Position positionCount() const { return starts_.back(); }
   /// In order of position.
   std::span<const Demand> demands() const { return demands_; }
@@ -107,6 +114,8 @@ class Webs {
   IdMap<BundleId, Bundle> bundles_;
   std::vector<WebId> members_;
   std::vector<Position> starts_;
+  IdMap<ori::BlockId, uint32_t> frequencies_;
+  uint64_t work_ = 0;
   std::vector<Demand> demands_;
   std::vector<std::array<WebId, 3>> triples_;
   std::vector<Segment> scratch_;
