@@ -87,6 +87,7 @@ enum class Style : uint8_t {
   Typed,  ///< Signed unless the instruction names an unsigned type.
   F32,
   F64,
+  Half,  ///< One half, of the type that is named last.
   Halves,
   Set,         ///< `{3,1}`
   Channels,    ///< A texture's mask, which is not printed if it has all four.

@@ -31,7 +31,9 @@ std::string floatText(uint64_t bits, int exponentBits, int fractionBits) {
 
 std::string immediateText(const Instruction& instruction, Style style, int64_t value) {
   const auto half = [&](int64_t bits) {
-    return instruction.mods.has(Mod::BF16_V2) ? floatText(bits & 0xffff, 8, 7) : floatText(bits & 0xffff, 5, 10);
+    bool isBf16 = instruction.mods.has(Mod::BF16_V2);
+    for (const Mod mod : instruction.mods) isBf16 = mod == Mod::BF16 || (isBf16 && mod != Mod::F16);
+    return isBf16 ? floatText(bits & 0xffff, 8, 7) : floatText(bits & 0xffff, 5, 10);
   };
   switch (style) {
     case Style::Signed:
@@ -43,6 +45,8 @@ std::string immediateText(const Instruction& instruction, Style style, int64_t v
       return floatText(value, 8, 23);
     case Style::F64:
       return floatText(value, 11, 20);
+    case Style::Half:
+      return half(value);
     case Style::Halves:
       return half(value >> 16) + ", " + half(value);
     case Style::Channels:

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "mercury/isa.h"
 
 namespace ptxng::mercury {
@@ -31,6 +33,8 @@ std::vector<std::string> traits(const Isa& isa, const Instruction& instruction) 
     if (use.invert && use.kind != OperandKind::Pred && use.kind != OperandKind::UPred) add("not");
     if (use.selector != Selector::None) add(spelling(use.selector));
   }
+  const auto isReserved = [](const Operand& def) { return def.kind == OperandKind::UGpr && def.reg < 4; };
+  if (std::ranges::any_of(instruction.defs(), isReserved)) lines.emplace_back("a result in UR0 to UR3");
   return lines;
 }
 

@@ -8,8 +8,9 @@
 
 namespace ptxng::mercury {
 
-/// Lines that name a decoded instruction's combination of modifiers, its form, and each flag on its sources. One that
-/// NVIDIA's code never shows may be a word that nvdisasm prints and the chip refuses.
+/// Lines that name a decoded instruction's combination of modifiers, its form, each flag on its sources, and any
+/// reserved register that it writes. One that NVIDIA's code never shows may be a word that nvdisasm prints and the chip
+/// refuses.
 std::vector<std::string> traits(const Isa& isa, const Instruction& instruction);
 
 }  // namespace ptxng::mercury

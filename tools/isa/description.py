@@ -12,7 +12,7 @@ KINDS = {"R": "Gpr", "UR": "UGpr", "P": "Pred", "UP": "UPred", "Barrier": "Barri
          "PR": "PredFile", "UPR": "PredFile", "SR": "Special", "I": "Imm", "Const": "Const", "Mem": "Mem",
          "Rel": "Target", "Abs": "Target"}
 NUMBER_BITS = {"R": 8, "UR": 6, "P": 3, "UP": 3, "Barrier": 4, "SB": 3, "SR": 8, "Const": 8, "Mem": 8}
-IMMEDIATE_STYLES = ("signed", "typed", "f32", "f64", "halves", "set", "channels", "predicates")
+IMMEDIATE_STYLES = ("signed", "typed", "f32", "f64", "half", "halves", "set", "channels", "predicates")
 OTHER_STYLES = ("sign", "bracket", "policy", "gdesc", "wide", "narrow", "distance")
 SWITCHES = ("hide", "tight", "reversed", "bytes", "rival")
 DEFAULTS = ("true", "false", "zero")
@@ -191,6 +191,8 @@ def apply_attribute(operand: Operand, token: str, groups: list[Group]) -> None:
     name, _, value = token.partition("=")
     if name in IMMEDIATE_STYLES:
         operand.style = name if operand.kind in ("I", "Mem") else operand.style
+        if operand.style == "half":
+            operand.fields["value"] = operand.fields["value"][:16]
     elif name in OTHER_STYLES:
         operand.style = name
     elif name in SWITCHES:
