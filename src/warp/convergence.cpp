@@ -21,11 +21,6 @@ constexpr size_t kPlainBarrierWorth = 2;
 constexpr size_t kBrokenBarrierWorth = 10;
 constexpr size_t kLongTail = 1000;
 
-bool isSameForBlock(const ori::Function& fn, Operand specialRegister) {
-  const std::string_view name = mercury::specialRegisterName(fn.target->isa(), static_cast<uint8_t>(specialRegister.bits));
-  return name.starts_with("SR_CTAID") || name == "SR_CgaCtaId" || name.starts_with("SR_SWIN");
-}
-
 bool mayPairUp(const Instr& a, const Instr& b) { return a.opcode == b.opcode && (a.mods == b.mods || a.opcode == Opcode::BAR); }
 
 bool isActiveMask(const Instr& instr) {
@@ -33,6 +28,11 @@ bool isActiveMask(const Instr& instr) {
 }
 
 }  // namespace
+
+bool isSameForBlock(const ori::Function& fn, Operand specialRegister) {
+  const std::string_view name = mercury::specialRegisterName(fn.target->isa(), static_cast<uint8_t>(specialRegister.bits));
+  return name.starts_with("SR_CTAID") || name == "SR_CgaCtaId" || name.starts_with("SR_SWIN");
+}
 
 bool countsBystanders(const Instr& instr) {
   return instr.opcode != Opcode::SHFL && instr.opcode != Opcode::WARPSYNC && instr.opcode != Opcode::BAR;

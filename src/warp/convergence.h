@@ -8,8 +8,8 @@
 
 namespace ptxng::warp {
 
-/// The convergence barriers that scopes may use. One more is left for the detours of collective operations.
-inline constexpr uint32_t kScopeBarrierCount = 15;
+/// The convergence barriers that scopes may use. The next, the last that ptxas uses, is for the detours of collectives.
+inline constexpr uint32_t kScopeBarrierCount = 11;
 
 /// How the lanes of a masked or aligned operation come to run it together.
 enum class Meeting : uint8_t {
@@ -19,6 +19,7 @@ enum class Meeting : uint8_t {
   Collective,  ///< They may come to other instructions of its kind.
 };
 
+bool isSameForBlock(const ori::Function& fn, ori::Operand specialRegister);
 /// Whether all lanes that run it contribute to the result, so that a lane outside the mask must not be there.
 bool countsBystanders(const ori::Instr& instr);
 /// For a Masked or aligned instruction.

@@ -66,6 +66,7 @@ class MeetingArranger {
     }
     if (meeting != Meeting::Present) {
       waitFor(mask, countsBystanders(instr) && !convergence_.isUniform(mask));
+      builder_.last().flags.aligned = instr.opcode == Opcode::WARPSYNC;
       if (instr.opcode == Opcode::WARPSYNC) return;
     }
     emitUnmasked(instr, converged && meeting == Meeting::Present);

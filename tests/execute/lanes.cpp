@@ -44,10 +44,10 @@ uint32_t Thread::ballot(const std::function<bool(uint32_t)>& test) const {
   return lanes;
 }
 
-void checkLaneCases(const std::vector<LaneCase>& cases) {
+void checkLaneCases(const std::vector<LaneCase>& cases, bool oursOnly) {
   std::string ptx;
   for (size_t index = 0; index < cases.size(); ++index) ptx += fmt::format(kLaneKernel, index, cases[index].body);
-  const Compiled module(ptx);
+  const Compiled module(ptx, {.oursOnly = oursOnly});
   for (size_t index = 0; index < cases.size(); ++index) {
     const LaneCase& test = cases[index];
     for (uint64_t seed = 0; seed < kLaneSeeds; ++seed) {

@@ -32,6 +32,6 @@ struct LaneCase {
 };
 
 /// Compiles all cases into one module, and runs each under several orders of warps and paths.
-void checkLaneCases(const std::vector<LaneCase>& cases);
+void checkLaneCases(const std::vector<LaneCase>& cases, bool oursOnly = false);
 
 }  // namespace ptxng::test

@@ -1,0 +1,133 @@
+// Lanes that update one address queue up in the memory system. One lane can do it for them all.
+#include <algorithm>
+
+#include "ori/builder.h"
+#include "warp/convergence.h"
+#include "warp/passes.h"
+
+namespace ptxng::warp {
+namespace {
+
+using ori::imm;
+using ori::Instr;
+using ori::kTrue;
+using ori::kZero;
+using ori::Mod;
+using ori::Opcode;
+using ori::Operand;
+using ori::Sign;
+using ori::Vec;
+
+constexpr std::array kAtomicOpcodes = {Opcode::ATOMG, Opcode::RED, Opcode::ATOMS};
+
+/// An atomic's operation, and REDUX's name for it.
+constexpr auto kReducible = std::to_array<std::pair<Mod, Mod>>(
+    {{Mod::ADD, Mod::SUM}, {Mod::MIN, Mod::MIN}, {Mod::MAX, Mod::MAX}, {Mod::AND, Mod::None}, {Mod::OR, Mod::OR}, {Mod::XOR, Mod::XOR}});
+
+class AtomicCombiner {
+ public:
+  explicit AtomicCombiner(ori::Function& fn) : fn_(fn), builder_(fn, code_), facts_(fn.values.size()) {}
+
+  void run() {
+    for (const ori::Block& block : fn_.blocks) {
+      for (const Instr* instr : block.instrs) note(*instr);
+    }
+    for (ori::Block& block : fn_.blocks) {
+      if (std::ranges::none_of(block.instrs, isIntegerAtomic)) continue;
+      for (Instr* instr : block.instrs) {
+        builder_.setLine(instr->line);
+        if (!isIntegerAtomic(instr) || !combine(*instr)) code_.push_back(instr);
+      }
+      block.instrs.swap(code_);
+      code_.clear();
+    }
+  }
+
+ private:
+  struct Facts {
+    bool fixed = false;  ///< For the whole block of threads, and for all time.
+    bool used = false;
+  };
+
+  static bool isIntegerAtomic(const Instr* instr) {
+    return llvm::is_contained(kAtomicOpcodes, instr->opcode) && !instr->mods.has(Mod::RN) && !instr->isGuarded() && !instr->flags.awaited;
+  }
+
+  bool areFixed(std::span<const Operand> slots) const {
+    return std::ranges::all_of(slots, [&](Operand slot) { return slot.isImm() || (slot.isValue() && facts_[slot.value()].fixed); });
+  }
+
+  void note(const Instr& instr) {
+    for (const Operand input : instr.inputs()) {
+      if (input.isValue()) facts_[input.value()].used = true;
+    }
+    if (instr.isPhi() || !traits(instr.opcode).effects.pure() || !areFixed(instr.inputs())) return;
+    if (instr.opcode == Opcode::S2R && !isSameForBlock(fn_, instr.use(0))) return;
+    for (const Operand def : instr.defs()) {
+      if (def.isValue()) facts_[def.value()].fixed = true;
+    }
+  }
+
+  bool combine(Instr& atomic) {
+    const auto* row = std::ranges::find_if(kReducible, [&](const auto& entry) { return atomic.mods.has(entry.first); });
+    if (row == kReducible.end()) return false;
+    const size_t addressSlots = atomic.use(0).width;
+    const std::span<Operand> data = atomic.uses().subspan(addressSlots, atomic.use(addressSlots).width);
+    const bool returns = std::ranges::any_of(atomic.defs(), [&](Operand def) { return def.isValue() && facts_[def.value()].used; });
+    const bool counts = row->first == Mod::ADD && areFixed(data);
+    if (counts && !returns && atomic.opcode == Opcode::ATOMS && data[0].is(1)) {
+      // Shared memory counts the lanes of each address by itself.
+      builder_.emit(Opcode::ATOMS, {Mod::POPC, Mod::INC, Mod::N32}, {kZero}, {atomic.use(0)}).offset = atomic.offset;
+      return true;
+    }
+    if (!areFixed(atomic.uses().first(addressSlots)) || (!counts && (returns || data.size() > 1))) return false;
+
+    const Operand active = fn_.newValue();
+    builder_.emit(Opcode::VOTE, {Mod::ANY}, {active, kTrue}, {kTrue});
+    const Vec step(data);
+    const Vec total = counts ? multiplyAdd(step, builder_.op(Opcode::POPC, {}, {active}), {kZero, kZero})
+                             : builder_.op(Opcode::REDUX, {row->second, atomic.mods.has(Mod::S32) ? Mod::S32 : Mod::None}, {step});
+    for (size_t slot = 0; slot < data.size(); ++slot) data[slot].retarget(total[slot]);
+    const Operand above = builder_.bitAnd(active, builder_.readSpecial("SR_GTMASK"));
+    atomic.guard() = builder_.compare(Mod::EQ, Sign::Unsigned, above, kZero);
+    fn_.reshape(atomic, atomic.defCount, atomic.useCount, atomic.defCount);
+    for (size_t slot = 0; slot < atomic.defCount; ++slot) atomic.tied()[slot] = Operand::undefined(atomic.def(slot).file);
+    code_.push_back(&atomic);
+    if (returns) shareResult(atomic, active, step);
+    return true;
+  }
+
+  /// Each lane gets what it would have seen, had the lanes gone in ascending order.
+  void shareResult(Instr& atomic, Operand active, const Vec& step) {
+    const Vec results(atomic.defs().first(step.size()));
+    const Operand leader = builder_.op(Opcode::FLO, {Mod::U32}, {active});
+    Vec first;
+    for (Operand& def : atomic.defs().first(step.size())) {
+      def.retarget(fn_.newValue());
+      first.push(builder_.op(Opcode::SHFL, {Mod::IDX}, {def.plain(), leader, imm(0x1f)}));
+    }
+    fn_.recordDefs(atomic);
+    const Operand rank = builder_.op(Opcode::POPC, {}, {builder_.bitAnd(active, builder_.readSpecial("SR_LTMASK"))});
+    const Vec own = multiplyAdd(step, rank, first);
+    for (size_t slot = 0; slot < step.size(); ++slot) builder_.emit(Opcode::MOV, {}, {results[slot]}, {own[slot]});
+  }
+
+  Vec multiplyAdd(const Vec& step, Operand count, const Vec& start) {
+    if (step.size() == 1) return builder_.multiply(step.low(), count, start.low());
+    const Vec sum = builder_.multiplyWide(Sign::Unsigned, step.low(), count, start);
+    return {sum.low(), builder_.multiply(step.high(), count, sum.high())};
+  }
+
+  ori::Function& fn_;
+  std::vector<Instr*> code_;
+  ori::Builder builder_;
+  IdMap<ori::ValueId, Facts> facts_;
+};
+
+}  // namespace
+
+void combineAtomics(ori::Function& fn) {
+  if (std::ranges::any_of(kAtomicOpcodes, [&](Opcode opcode) { return fn.mayContain(opcode); })) AtomicCombiner(fn).run();
+}
+
+}  // namespace ptxng::warp
