@@ -18,11 +18,15 @@ using ori::Operand;
 using ori::Sign;
 using ori::Vec;
 
-constexpr std::array kAtomicOpcodes = {Opcode::ATOMG, Opcode::RED, Opcode::ATOMS};
+constexpr std::array kAtomicOpcodes = {Opcode::ATOMG, Opcode::RED, Opcode::ATOMS, Opcode::ATOM};
 
 /// An atomic's operation, and REDUX's name for it.
-constexpr auto kReducible = std::to_array<std::pair<Mod, Mod>>(
-    {{Mod::ADD, Mod::SUM}, {Mod::MIN, Mod::MIN}, {Mod::MAX, Mod::MAX}, {Mod::AND, Mod::None}, {Mod::OR, Mod::OR}, {Mod::XOR, Mod::XOR}});
+constexpr auto kReducible = std::to_array<std::pair<Mod, Mod>>({{Mod::ADD, Mod::SUM},
+                                                                {Mod::MIN, Mod::MIN},
+                                                                {Mod::MAX, Mod::MAX},
+                                                                {Mod::AND, Mod::None},
+                                                                {Mod::OR, Mod::OR},
+                                                                {Mod::XOR, Mod::XOR}});
 
 class AtomicCombiner {
  public:
@@ -33,10 +37,11 @@ class AtomicCombiner {
       for (const Instr* instr : block.instrs) note(*instr);
     }
     for (ori::Block& block : fn_.blocks) {
-      if (std::ranges::none_of(block.instrs, isIntegerAtomic)) continue;
+      if (std::ranges::none_of(block.instrs, isPlainAtomic)) continue;
       for (Instr* instr : block.instrs) {
         builder_.setLine(instr->line);
-        if (!isIntegerAtomic(instr) || !combine(*instr)) code_.push_back(instr);
+        if (isPlainAtomic(instr)) dropUnreadResult(*instr);
+        if (!isPlainAtomic(instr) || !combine(*instr)) code_.push_back(instr);
       }
       block.instrs.swap(code_);
       code_.clear();
@@ -49,12 +54,13 @@ class AtomicCombiner {
     bool used = false;
   };
 
-  static bool isIntegerAtomic(const Instr* instr) {
-    return llvm::is_contained(kAtomicOpcodes, instr->opcode) && !instr->mods.has(Mod::RN) && !instr->isGuarded() && !instr->flags.awaited;
+  static bool isPlainAtomic(const Instr* instr) {
+    return llvm::is_contained(kAtomicOpcodes, instr->opcode) && !instr->isGuarded() && !instr->flags.awaited;
   }
 
   bool areFixed(std::span<const Operand> slots) const {
-    return std::ranges::all_of(slots, [&](Operand slot) { return slot.isImm() || (slot.isValue() && facts_[slot.value()].fixed); });
+    return std::ranges::all_of(
+        slots, [&](Operand slot) { return slot.isImm() || (slot.isValue() && facts_[slot.value()].fixed); });
   }
 
   void note(const Instr& instr) {
@@ -68,12 +74,23 @@ class AtomicCombiner {
     }
   }
 
+  /// Nothing then has to wait for it.
+  void dropUnreadResult(Instr& atomic) {
+    if (atomic.defCount == 0) return;
+    const std::span<Operand> result = atomic.defs().first(atomic.def().width);
+    if (std::ranges::any_of(result, [&](Operand def) { return def.isValue() && facts_[def.value()].used; })) return;
+    for (Operand& def : result) def.retarget(kZero);
+    if (atomic.opcode != Opcode::ATOMG || atomic.mods.has(Mod::CAS) || atomic.mods.has(Mod::EXCH)) return;
+    fn_.setOpcode(atomic, Opcode::RED);
+    fn_.reshape(atomic, 0, atomic.useCount, 0);
+  }
+
   bool combine(Instr& atomic) {
     const auto* row = std::ranges::find_if(kReducible, [&](const auto& entry) { return atomic.mods.has(entry.first); });
-    if (row == kReducible.end()) return false;
+    if (row == kReducible.end() || atomic.mods.has(Mod::RN) || atomic.opcode == Opcode::ATOM) return false;
     const size_t addressSlots = atomic.use(0).width;
     const std::span<Operand> data = atomic.uses().subspan(addressSlots, atomic.use(addressSlots).width);
-    const bool returns = std::ranges::any_of(atomic.defs(), [&](Operand def) { return def.isValue() && facts_[def.value()].used; });
+    const bool returns = atomic.defCount > 0 && atomic.def().isValue();
     const bool counts = row->first == Mod::ADD && areFixed(data);
     if (counts && !returns && atomic.opcode == Opcode::ATOMS && data[0].is(1)) {
       // Shared memory counts the lanes of each address by itself.
@@ -85,13 +102,15 @@ class AtomicCombiner {
     const Operand active = fn_.newValue();
     builder_.emit(Opcode::VOTE, {Mod::ANY}, {active, kTrue}, {kTrue});
     const Vec step(data);
-    const Vec total = counts ? multiplyAdd(step, builder_.op(Opcode::POPC, {}, {active}), {kZero, kZero})
-                             : builder_.op(Opcode::REDUX, {row->second, atomic.mods.has(Mod::S32) ? Mod::S32 : Mod::None}, {step});
+    const Vec total =
+        counts ? multiplyAdd(step, builder_.op(Opcode::POPC, {}, {active}), {kZero, kZero})
+               : builder_.op(Opcode::REDUX, {row->second, atomic.mods.has(Mod::S32) ? Mod::S32 : Mod::None}, {step});
     for (size_t slot = 0; slot < data.size(); ++slot) data[slot].retarget(total[slot]);
     const Operand above = builder_.bitAnd(active, builder_.readSpecial("SR_GTMASK"));
     atomic.guard() = builder_.compare(Mod::EQ, Sign::Unsigned, above, kZero);
     fn_.reshape(atomic, atomic.defCount, atomic.useCount, atomic.defCount);
-    for (size_t slot = 0; slot < atomic.defCount; ++slot) atomic.tied()[slot] = Operand::undefined(atomic.def(slot).file);
+    for (size_t slot = 0; slot < atomic.defCount; ++slot)
+      atomic.tied()[slot] = Operand::undefined(atomic.def(slot).file);
     code_.push_back(&atomic);
     if (returns) shareResult(atomic, active, step);
     return true;
@@ -127,7 +146,8 @@ class AtomicCombiner {
 }  // namespace
 
 void combineAtomics(ori::Function& fn) {
-  if (std::ranges::any_of(kAtomicOpcodes, [&](Opcode opcode) { return fn.mayContain(opcode); })) AtomicCombiner(fn).run();
+  if (std::ranges::any_of(kAtomicOpcodes, [&](Opcode opcode) { return fn.mayContain(opcode); }))
+    AtomicCombiner(fn).run();
 }
 
 }  // namespace ptxng::warp

@@ -8,7 +8,8 @@ namespace ptxng::warp {
 /// Adds a YIELD wherever a lane may spin on memory that another lane of its warp has yet to write.
 void addYields(ori::Function& fn);
 
-/// Lets one lane do the integer atomics of all that share its address.
+/// Drops the results of atomics that nothing reads, and lets one lane do the integer atomics of all that share its
+/// address.
 void combineAtomics(ori::Function& fn);
 
 /// Places BSSY, BSYNC and BREAK, makes the lanes of each masked or aligned operation meet, and records the converged

@@ -223,7 +223,8 @@ void checkAtomics(const AtomicPlace& place, bool returns) {
   std::vector<AtomicRow> rows;
   std::vector<AtomicRow> fatalToPtxas;
   for (const AtomicRow& row : atomicRows()) {
-    if ((place.inShared && row.count > 1) || (!returns && (row.operation == "cas" || row.operation == "exch"))) continue;
+    if ((place.inShared && row.count > 1) || (!returns && (row.operation == "cas" || row.operation == "exch")))
+      continue;
     (row.count == 8 ? fatalToPtxas : rows).push_back(row);
   }
   checkAtomicRows(rows, place, returns, false);
@@ -231,34 +232,44 @@ void checkAtomics(const AtomicPlace& place, bool returns) {
 }
 
 /// The odd threads run `code`, which leaves its total at `[g]`.
-LaneCase totalOfOddThreads(const std::string& code, uint32_t start, const std::function<uint32_t(uint32_t, uint32_t)>& fold) {
-  const std::string body = fmt::format("st.global.u32 [g], {}; bar.sync 0; and.b32 a, x, 1; setp.eq.u32 p, a, 0; @p bra J; {} J: bar.sync 0; ld.global.u32 y, [g];", start, code);
+LaneCase totalOfOddThreads(const std::string& code, uint32_t start,
+                           const std::function<uint32_t(uint32_t, uint32_t)>& fold) {
+  const std::string body = fmt::format(
+      "st.global.u32 [g], {}; bar.sync 0; and.b32 a, x, 1; setp.eq.u32 p, a, 0; @p bra J; {} J: bar.sync 0; "
+      "ld.global.u32 y, [g];",
+      start, code);
   return {code, body, [=](const Thread& thread) {
-    uint32_t total = start;
-    for (const uint32_t x : thread.inputs) total = x % 2 != 0 ? fold(total, x) : total;
-    return total;
-  }};
+            uint32_t total = start;
+            for (const uint32_t x : thread.inputs) total = x % 2 != 0 ? fold(total, x) : total;
+            return total;
+          }};
 }
 
 TEST_CASE("atomics of a warp on one address", "[atomic]") {
   const auto lessSigned = [](uint32_t a, uint32_t b) { return static_cast<int32_t>(a) < static_cast<int32_t>(b); };
   // Each thread marks the slot that its ticket names, and then reads one.
   const auto tickets = [](const std::string& draw) {
-    const std::string body = "mov.u32 b, words; mad.lo.u32 c, t, 4, b; st.shared.u32 [c], 0; bar.sync 0;"
-        "and.b32 a, x, 1; setp.eq.u32 p, a, 0; @p bra J;" + draw +
-        "mad.lo.u32 a, a, 4, b; red.shared.add.u32 [a], 1; J: bar.sync 0; ld.shared.u32 y, [c];";
-    return LaneCase{draw, body, [](const Thread& thread) {
-      return thread.id < std::ranges::count_if(thread.inputs, [](uint32_t x) { return x % 2 != 0; }) ? 1 : 0;
-    }};
+    const std::string body =
+        "mov.u32 b, words; mad.lo.u32 c, t, 4, b; st.shared.u32 [c], 0; bar.sync 0;"
+        "and.b32 a, x, 1; setp.eq.u32 p, a, 0; @p bra J;" +
+        draw + "mad.lo.u32 a, a, 4, b; red.shared.add.u32 [a], 1; J: bar.sync 0; ld.shared.u32 y, [c];";
+    return LaneCase{
+        draw, body, [](const Thread& thread) {
+          return thread.id < std::ranges::count_if(thread.inputs, [](uint32_t x) { return x % 2 != 0; }) ? 1 : 0;
+        }};
   };
   checkLaneCases({
       totalOfOddThreads("red.global.add.u32 [g], x;", 5, std::plus<>()),
       totalOfOddThreads("atom.global.add.u32 a, [g], 3;", 5, [](uint32_t total, uint32_t) { return total + 3; }),
-      totalOfOddThreads("red.global.min.s32 [g], x;", 5, [=](uint32_t a, uint32_t b) { return std::min(a, b, lessSigned); }),
+      totalOfOddThreads("red.global.min.s32 [g], x;", 5,
+                        [=](uint32_t a, uint32_t b) { return std::min(a, b, lessSigned); }),
       totalOfOddThreads("red.global.max.u32 [g], x;", 5, [](uint32_t a, uint32_t b) { return std::max(a, b); }),
       totalOfOddThreads("red.global.and.b32 [g], x;", 7, std::bit_and<>()),
       totalOfOddThreads("red.global.xor.b32 [g], x;", 5, std::bit_xor<>()),
-      totalOfOddThreads("and.b32 b, x, 0xfff; red.global.or.b32 [g], b;", 0, [](uint32_t a, uint32_t b) { return a | (b & 0xfff); }),
+      totalOfOddThreads("and.b32 b, x, 0xfff; red.global.or.b32 [g], b;", 0,
+                        [](uint32_t a, uint32_t b) { return a | (b & 0xfff); }),
+      totalOfOddThreads("atom.global.exch.b32 a, [g], 9;", 5, [](uint32_t, uint32_t) { return 9; }),
+      totalOfOddThreads("atom.cas.b64 w, [g], 5, 8;", 5, [](uint32_t, uint32_t) { return 8; }),
       tickets("atom.global.add.u32 a, [g], 2; shr.u32 a, a, 1;"),
       tickets("atom.global.add.u64 w, [g], 0x180000000; div.u64 w, w, 0x180000000; cvt.u32.u64 a, w;"),
   });
