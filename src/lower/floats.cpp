@@ -42,6 +42,7 @@ Mod roundingOf(const Lowering& l) {
 }
 
 void lowerFloatArithmetic(Lowering& l) {
+  if (l.type(1) != ptx::Type::None) l.unsupported();
   if (isHalf(l.type())) return lowerHalfArithmetic(l);
   const Floats f = floatsOf(l);
   const ptx::Opcode opcode = l.instr().opcode;

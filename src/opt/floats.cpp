@@ -125,6 +125,7 @@ std::optional<uint64_t> convertConstant(const Operand* source, Mod from, Mod to)
 }
 
 std::optional<uint64_t> foldedBits(const Instr& instr) {
+  constexpr uint32_t kOne = 0x3f800000;
   const Mods& mods = instr.mods;
   switch (instr.opcode) {
     case Opcode::FADD:
@@ -133,6 +134,9 @@ std::optional<uint64_t> foldedBits(const Instr& instr) {
       const Mod format = instr.opcode == Opcode::FADD ? Mod::F32 : Mod::F64;
       return changed != nullptr ? convertConstant(changed, format, format) : std::nullopt;
     }
+    case Opcode::FMUL:
+      if (!mods.empty() || (!instr.use(0).is(kOne) && !instr.use(1).is(kOne))) return std::nullopt;
+      return convertConstant(&instr.use(instr.use(0).is(kOne) ? 1 : 0), Mod::F32, Mod::F32);
     case Opcode::HADD2_F32:
       return mods.empty() ? convertConstant(&instr.use(1), Mod::F16, Mod::F32) : std::nullopt;
     case Opcode::F2F:
@@ -162,6 +166,8 @@ void absorbSourceChanges(const ori::Function& fn, const Instr& instr) {
   if (number < Number::F32 || instr.mods.has(Mod::XORSIGN)) return;
   const Opcode adder = number == Number::F32 ? Opcode::FADD : number == Number::F64 ? Opcode::DADD : Opcode::HADD2;
   forEachOperand(instr.uses(), [&](std::span<Operand> source) {
+    // -RZ leaves the instruction's one constant free.
+    if (number == Number::F32 && source[0].is(0x80000000)) source[0] = -ori::kZero;
     if (!source[0].isValue() || isPredicate(source[0].file)) return;
     if (number == Number::Half) selectHalf(fn, source[0]);
     absorbSignChange(fn, instr, source, adder);

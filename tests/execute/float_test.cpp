@@ -122,6 +122,9 @@ TEST_CASE("approximate functions give ptxas's bits", "[float]") {
     const auto quotient = [](double a, double b) { return std::abs(b) > 0x1p126 ? a * std::copysign(0, b) : a / b; };
     rows.push_back(approximateRow("div" + approx, quotient, 0x1p-22));
     rows.back().immediates = 2;
+    rows.push_back(rows.back());
+    rows.back().ptx = "div" + approx + ".f32 %0, 1.0, %2;";
+    rows.back().host = [divide = rows.back().host](In x) { return divide({bitsOf(1.0F), x[1]}); };
   }
   rows.push_back(approximateRow("tanh.approx", [](double a, double) { return std::tanh(a); }, 0x1p-10));
 
