@@ -18,12 +18,12 @@ void scheduleAfterAllocation(ori::Function& fn) {
   DependenceGraph graph(fn);
   ListScheduler scheduler;
   NoLimits limits;
+  RegionFinder finder;
   for (ori::Block& block : fn.blocks) {
-    forEachRegion(block, [&](size_t start, size_t size) {
-      const auto region = std::span(block.instrs).subspan(start, size);
+    for (const Region& region : finder.split(block)) {
       graph.build(region);
-      scheduler.run(graph, region, kAllocatedWindow, limits);
-    });
+      scheduler.run(graph, region.instrs, kAllocatedWindow, limits);
+    }
   }
 }
 

@@ -1,7 +1,7 @@
 // Scheduling under a register budget, in the spirit of Goodman and Hsu (Code Scheduling and Register Allocation in
 // Large Basic Blocks). Where they switch between two heuristics, this starts from an order that fits the budget and
 // allows only the moves that keep it fitting, so no order ever overflows it.
-#include <llvm/ADT/SmallVector.h>
+#include <llvm/ADT/STLExtras.h>
 
 #include <algorithm>
 #include <limits>
@@ -220,18 +220,15 @@ class SsaScheduler {
   template <typename Visit>
   void forEachRegionBackward(BlockId id, Visit visit) {
     ori::Block& block = fn_.blocks[id];
-    llvm::SmallVector<std::pair<size_t, size_t>, 8> regions;
-    forEachRegion(block, [&](size_t start, size_t size) { regions.emplace_back(start, size); });
+    const std::span<const Region> regions = finder_.split(block);
     if (regions.empty()) return;
     live_.startAtEnd(id);
-    size_t position = block.instrs.size();
-    while (!regions.empty()) {
-      const auto [start, size] = regions.pop_back_val();
-      while (position > start + size) live_.stepBackOver(*block.instrs[--position]);
-      const auto region = std::span(block.instrs).subspan(start, size);
+    ori::Instr** position = block.instrs.data() + block.instrs.size();
+    for (const Region& region : llvm::reverse(regions)) {
+      while (position != region.instrs.data() + region.instrs.size()) live_.stepBackOver(**--position);
       graph_.build(region);
-      visit(region);
-      position = start;
+      visit(region.instrs);
+      position = region.instrs.data();
     }
   }
 
@@ -294,6 +291,7 @@ class SsaScheduler {
   DependenceGraph graph_;
   PressureLimits limits_;
   ListScheduler scheduler_;
+  RegionFinder finder_;
 };
 
 }  // namespace

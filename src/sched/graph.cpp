@@ -15,6 +15,7 @@ using target::Port;
 
 /// The most accesses of one space that a new one is compared with.
 constexpr size_t kChainLimit = 64;
+constexpr size_t kSmallestRegion = 3;
 constexpr uint32_t kLateReadCycles = 10;
 
 int64_t accessBytes(const ori::Instr& instr, const ori::Effects& effects) {
@@ -25,6 +26,24 @@ int64_t accessBytes(const ori::Instr& instr, const ori::Effects& effects) {
 
 }  // namespace
 
+std::span<const Region> RegionFinder::split(ori::Block& block) {
+  const size_t size = block.instrs.size();
+  size_t start = block.phis().size();
+  regions_.clear();
+  if (size - start < kSmallestRegion) return {};
+  effects_.resize(std::max(effects_.size(), size));
+  for (size_t index = start; index < size; ++index) {
+    const ori::Effects effects = effects_[index] = ori::effectsOf(*block.instrs[index]);
+    // A clock is read in order to time the instructions around it.
+    const bool timely = effects.isVolatile && !effects.mayFault && !effects.convergent;
+    if (!effects.control && !timely && index + 1 != size) continue;
+    const size_t count = index + 1 - start;
+    if (count >= kSmallestRegion) regions_.push_back({{&block.instrs[start], count}, {&effects_[start], count}});
+    start = index + 1;
+  }
+  return regions_;
+}
+
 DependenceGraph::DependenceGraph(const ori::Function& fn)
     : model_(fn.target->timing()),
       storage_(target::kFlatRegisterCount + (fn.stage < ori::Stage::Allocated ? fn.values.size() : 0)),
@@ -32,9 +51,9 @@ DependenceGraph::DependenceGraph(const ori::Function& fn)
 
 void DependenceGraph::preferSharing(ori::ValueId later, ori::ValueId earlier) { sharesWith_[later] = earlier; }
 
-void DependenceGraph::build(std::span<ori::Instr* const> region) {
+[[gnu::flatten]] void DependenceGraph::build(const Region& region) {
   ++region_;
-  nodes_.assign(region.size(), {});
+  nodes_.assign(region.instrs.size(), {});
   edges_.assign(1, {});
   readers_.assign(1, {});
   lastVolatile_ = lastConvergent_ = kNoNode;
@@ -45,10 +64,10 @@ void DependenceGraph::build(std::span<ori::Instr* const> region) {
   }
   for (current_ = 0; current_ < size(); ++current_) {
     Node& node = nodes_[current_];
-    node.instr = region[current_];
+    node.instr = region.instrs[current_];
     node.timing = timingOf(model_, *node.instr);
     node.firstIn = static_cast<uint32_t>(edges_.size());
-    const ori::Effects effects = ori::effectsOf(*node.instr);
+    const ori::Effects& effects = region.effects[current_];
     if (!effects.pure()) addEffectEdges(*node.instr, effects);
     addDataEdges(node);
     node.inCount = static_cast<uint32_t>(edges_.size()) - node.firstIn;
@@ -139,7 +158,7 @@ DependenceGraph::MemoryAccess DependenceGraph::describeAccess(const ori::Instr& 
     const Operand& slot = instr.use(word);
     const uint64_t version = slot.isReg() ? (storageOf(slot).writer + 1) % (1U << 24) : 0;
     const uint64_t kind = static_cast<uint64_t>(slot.kind) << 3 | static_cast<uint64_t>(slot.file);
-    access.base[word] = spaces << 61 | kind << 56 | version << 32 | slot.bits;
+    (word == 0 ? access.base.first : access.base.second) = spaces << 61 | kind << 56 | version << 32 | slot.bits;
   }
   return access;
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "ori/function.h"
@@ -11,21 +12,22 @@
 
 namespace ptxng::sched {
 
-/// Calls `visit` with each region of the block that has something to reorder. A region is a run of instructions after
-/// the phis that ends in one that must stay last: one that nothing may cross, or the block's last.
-template <typename Visit>
-void forEachRegion(ori::Block& block, Visit visit) {
-  const size_t size = block.instrs.size();
-  size_t start = block.phis().size();
-  for (size_t index = start; index < size; ++index) {
-    const ori::Effects effects = ori::effectsOf(*block.instrs[index]);
-    // A clock is read in order to time the instructions around it.
-    const bool timely = effects.isVolatile && !effects.mayFault && !effects.convergent;
-    if (!effects.control && !timely && index + 1 != size) continue;
-    if (index - start >= 2) visit(start, index + 1 - start);
-    start = index + 1;
-  }
-}
+/// A run of a block's instructions after the phis. It ends in one that must stay last: one that nothing may cross,
+/// or the block's last.
+struct Region {
+  std::span<ori::Instr*> instrs;
+  std::span<const ori::Effects> effects;
+};
+
+class RegionFinder {
+ public:
+  /// The regions that have something to reorder, in order. They are valid until the next call.
+  std::span<const Region> split(ori::Block& block);
+
+ private:
+  std::vector<ori::Effects> effects_;
+  std::vector<Region> regions_;
+};
 
 struct Edge {
   uint32_t from;
@@ -53,7 +55,7 @@ class DependenceGraph {
 
   /// Asks that `later` be defined after the reads of `earlier` that precede it now, so that they can share a register.
   void preferSharing(ori::ValueId later, ori::ValueId earlier);
-  void build(std::span<ori::Instr* const> region);
+  void build(const Region& region);
 
   uint32_t size() const { return static_cast<uint32_t>(nodes_.size()); }
   /// The cycles along the longest path.
@@ -83,7 +85,7 @@ class DependenceGraph {
     uint32_t node;
     bool spill;
     /// Equal bases hold equal addresses.
-    std::array<uint64_t, 2> base;
+    std::pair<uint64_t, uint64_t> base;
     int64_t begin;
     int64_t end;
   };

@@ -24,7 +24,7 @@ mercury::Control controlFor(const Line& line, uint32_t stall) {
 
 }  // namespace
 
-Listing::Listing(ori::Function& fn) : distances(fn.target->timing().distances) {
+[[gnu::flatten]] Listing::Listing(ori::Function& fn) : distances(fn.target->timing().distances) {
   std::vector<uint32_t> starts;
   starts.reserve(fn.blocks.size());
   size_t count = 0;
