@@ -44,7 +44,8 @@ using Assignment = PerFile<FileAssignment>;
 /// The registers among the first 64 that no web may have.
 constexpr uint64_t reservedRegisters(ori::RegFile file) {
   if (file == ori::RegFile::Gpr) return uint64_t{1} << target::kStackPointer;
-  return file == ori::RegFile::UGpr ? uint64_t{3} << ori::kDescriptorRegister : 0;
+  // ptxas never names the uniform registers below the descriptor, so the driver may have a use for them.
+  return file == ori::RegFile::UGpr ? (uint64_t{1} << (ori::kDescriptorRegister + 2)) - 1 : 0;
 }
 
 /// How many registers of `file` the function may name, reserved ones included.

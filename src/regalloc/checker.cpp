@@ -223,7 +223,8 @@ class Interpreter {
     const uint32_t count = isPredicate(file)       ? target::kPredicateCount
                            : file == RegFile::UGpr ? fn_.target->uniformRegisters
                                                    : fn_.resources.registerCount - target::kReservedRegisters;
-    require(run.back().bits < count, "a register is out of range", &instr);
+    const uint32_t lowest = file == RegFile::UGpr ? ori::kDescriptorRegister : 0;
+    require(run[0].bits >= lowest && run.back().bits < count, "a register is out of range", &instr);
   }
 
   Symbols& at(Operand reg) { return contents_[kFirstLocation[static_cast<size_t>(reg.file)] + reg.bits]; }

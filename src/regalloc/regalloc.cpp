@@ -63,6 +63,7 @@ void allocateRegisters(ori::Function& fn) {
   gatherUniformRuns(fn, dominators);
   const PerFile<uint32_t> excess = tryToAllocate(fn, analysis::Loops(fn, dominators));
   if (fn.stage != ori::Stage::Allocated) allocateWithSpills(fn, excess);
+  if (fn.options.optLevel > 0) dropRedundantCopies(fn);
 }
 
 }  // namespace ptxng::regalloc
