@@ -40,6 +40,8 @@ class AtomicCombiner {
       if (std::ranges::none_of(block.instrs, isPlainAtomic)) continue;
       for (Instr* instr : block.instrs) {
         builder_.setLine(instr->line);
+        // Lanes may come or go there.
+        if (effectsOf(*instr).convergent || effectsOf(*instr).control || instr->flags.aligned) active_ = {};
         if (isPlainAtomic(instr)) dropUnreadResult(*instr);
         if (!isPlainAtomic(instr) || !combine(*instr)) code_.push_back(instr);
       }
@@ -99,34 +101,39 @@ class AtomicCombiner {
     }
     if (!areFixed(atomic.uses().first(addressSlots)) || (!counts && (returns || data.size() > 1))) return false;
 
-    const Operand active = fn_.newValue();
-    builder_.emit(Opcode::VOTE, {Mod::ANY}, {active, kTrue}, {kTrue});
+    if (active_.isUndef()) chooseLeader();
     const Vec step(data);
     const Vec total =
-        counts ? multiplyAdd(step, builder_.op(Opcode::POPC, {}, {active}), {kZero, kZero})
+        counts ? multiplyAdd(step, builder_.op(Opcode::POPC, {}, {active_}), {kZero, kZero})
                : builder_.op(Opcode::REDUX, {row->second, atomic.mods.has(Mod::S32) ? Mod::S32 : Mod::None}, {step});
     for (size_t slot = 0; slot < data.size(); ++slot) data[slot].retarget(total[slot]);
-    const Operand above = builder_.bitAnd(active, builder_.readSpecial("SR_GTMASK"));
-    atomic.guard() = builder_.compare(Mod::EQ, Sign::Unsigned, above, kZero);
+    atomic.guard() = isLeader_;
     fn_.reshape(atomic, atomic.defCount, atomic.useCount, atomic.defCount);
     for (size_t slot = 0; slot < atomic.defCount; ++slot)
       atomic.tied()[slot] = Operand::undefined(atomic.def(slot).file);
     code_.push_back(&atomic);
-    if (returns) shareResult(atomic, active, step);
+    if (returns) shareResult(atomic, step);
     return true;
   }
 
+  void chooseLeader() {
+    active_ = fn_.newValue();
+    builder_.emit(Opcode::VOTE, {Mod::ANY}, {active_, kTrue}, {kTrue});
+    const Operand above = builder_.bitAnd(active_, builder_.readSpecial("SR_GTMASK"));
+    isLeader_ = builder_.compare(Mod::EQ, Sign::Unsigned, above, kZero);
+  }
+
   /// Each lane gets what it would have seen, had the lanes gone in ascending order.
-  void shareResult(Instr& atomic, Operand active, const Vec& step) {
+  void shareResult(Instr& atomic, const Vec& step) {
     const Vec results(atomic.defs().first(step.size()));
-    const Operand leader = builder_.op(Opcode::FLO, {Mod::U32}, {active});
+    const Operand leader = builder_.op(Opcode::FLO, {Mod::U32}, {active_});
     Vec first;
     for (Operand& def : atomic.defs().first(step.size())) {
       def.retarget(fn_.newValue());
       first.push(builder_.op(Opcode::SHFL, {Mod::IDX}, {def.plain(), leader, imm(0x1f)}));
     }
     fn_.recordDefs(atomic);
-    const Operand rank = builder_.op(Opcode::POPC, {}, {builder_.bitAnd(active, builder_.readSpecial("SR_LTMASK"))});
+    const Operand rank = builder_.op(Opcode::POPC, {}, {builder_.bitAnd(active_, builder_.readSpecial("SR_LTMASK"))});
     const Vec own = multiplyAdd(step, rank, first);
     for (size_t slot = 0; slot < step.size(); ++slot) builder_.emit(Opcode::MOV, {}, {results[slot]}, {own[slot]});
   }
@@ -141,6 +148,8 @@ class AtomicCombiner {
   std::vector<Instr*> code_;
   ori::Builder builder_;
   IdMap<ori::ValueId, Facts> facts_;
+  Operand active_;
+  Operand isLeader_;
 };
 
 }  // namespace

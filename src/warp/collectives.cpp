@@ -26,7 +26,9 @@ uint32_t sourceSlotCount(const Instr& instr) {
 
 bool usesBodyPredicate(const Instr& instr) { return instr.defCount == 2; }
 
-bool writesOnlyUniformRegisters(const Instr& instr) { return instr.opcode == Opcode::REDUX || instr.opcode == Opcode::ELECT; }
+bool writesOnlyUniformRegisters(const Instr& instr) {
+  return instr.opcode == Opcode::REDUX || instr.opcode == Opcode::ELECT;
+}
 
 class CollectiveExpander {
  public:
@@ -50,7 +52,9 @@ class CollectiveExpander {
   }
 
  private:
-  static bool needsExpansion(const Instr* instr) { return instr->form == ori::Form::Masked || writesOnlyUniformRegisters(*instr); }
+  static bool needsExpansion(const Instr* instr) {
+    return instr->form == ori::Form::Masked || writesOnlyUniformRegisters(*instr);
+  }
 
   void findFreeRegisters() {
     uint32_t needed = 0;
@@ -77,6 +81,8 @@ class CollectiveExpander {
     code_.push_back(&instr);
     if (!writesOnlyUniformRegisters(instr) || isUniform(instr.def().file)) return;
     copy(std::exchange(instr.def(), kUniformScratch), kUniformScratch);
+    // Other parts of the warp use that register too, so nothing that yields may come between the two.
+    instr.flags.anchored = builder_.last().flags.anchored = true;
   }
 
   void expand(Instr& instr) {
@@ -86,7 +92,8 @@ class CollectiveExpander {
     if (!isBarrier) copy(mask, maskOf(instr));
     const bool gainsPredicate = instr.opcode == Opcode::SHFL && shufflesSetPredicate_ && !usesBodyPredicate(instr);
     fn_.reshape(instr, gainsPredicate ? 2 : instr.defCount, instr.useCount - 1, 0);
-    if (usesBodyPredicate(instr)) builder_.emit(Opcode::SEL, {}, {savedPredicate}, {ori::kZero, ori::imm(1), inverted(kBodyPredicate)});
+    if (usesBodyPredicate(instr))
+      builder_.emit(Opcode::SEL, {}, {savedPredicate}, {ori::kZero, ori::imm(1), inverted(kBodyPredicate)});
     moveSourcesIn(instr);
     const Vec results(instr.defs());
     if (instr.defCount > 0) instr.def(0) = extra(0);
@@ -94,7 +101,10 @@ class CollectiveExpander {
 
     const size_t opening = code_.size();
     ++pairing_;
-    builder_.emit(Opcode::WARPSYNC, {Mod::COLLECTIVE, isBarrier ? Mod::ALL : Mod::None}, {}, {isBarrier ? Vec() : Vec(mask)}).offset = pairing_;
+    builder_
+        .emit(Opcode::WARPSYNC, {Mod::COLLECTIVE, isBarrier ? Mod::ALL : Mod::None}, {},
+              {isBarrier ? Vec() : Vec(mask)})
+        .offset = pairing_;
     emitBody(instr);
     builder_.emit(Opcode::ENDCOLLECTIVE, {}, {}, {}).offset = pairing_;
     for (size_t index = opening; index < code_.size(); ++index) code_[index]->flags.anchored = true;
@@ -102,7 +112,8 @@ class CollectiveExpander {
     if (results.size() > 0) copy(results[0], extra(0));
     if (results.size() < 2 || results[1] == kBodyPredicate) return;
     copy(results[1], kBodyPredicate);
-    builder_.emit(Opcode::ISETP, {Mod::NE, Mod::U32, Mod::AND}, {kBodyPredicate}, {savedPredicate, ori::kZero, ori::kTrue});
+    builder_.emit(Opcode::ISETP, {Mod::NE, Mod::U32, Mod::AND}, {kBodyPredicate},
+                  {savedPredicate, ori::kZero, ori::kTrue});
   }
 
   /// A pair starts at an even register.
@@ -142,10 +153,13 @@ class CollectiveExpander {
 
 }  // namespace
 
-uint32_t collectiveRegisterCount(const Instr& instr) { return sourceSlotCount(instr) + (usesBodyPredicate(instr) ? 2 : 1); }
+uint32_t collectiveRegisterCount(const Instr& instr) {
+  return sourceSlotCount(instr) + (usesBodyPredicate(instr) ? 2 : 1);
+}
 
 void expandCollectives(ori::Function& fn) {
-  constexpr std::array kOpcodes = {Opcode::SHFL, Opcode::VOTE, Opcode::MATCH, Opcode::REDUX, Opcode::ELECT, Opcode::WARPSYNC, Opcode::BAR};
+  constexpr std::array kOpcodes = {Opcode::SHFL,  Opcode::VOTE,     Opcode::MATCH, Opcode::REDUX,
+                                   Opcode::ELECT, Opcode::WARPSYNC, Opcode::BAR};
   if (std::ranges::any_of(kOpcodes, [&](Opcode opcode) { return fn.mayContain(opcode); })) CollectiveExpander(fn).run();
 }
 

@@ -38,7 +38,7 @@ class MeetingArranger {
   void run() {
     const size_t blockCount = fn_.blocks.size();
     for (Block& block : fn_.blocks) {
-      if (std::ranges::none_of(block.instrs, needsMeeting)) continue;
+      if (std::ranges::none_of(block.instrs, needsArranging)) continue;
       for (Instr* instr : block.instrs) arrange(*instr, block.converged);
       block.instrs.swap(code_);
       code_.clear();
@@ -52,9 +52,10 @@ class MeetingArranger {
 
  private:
   static bool needsMeeting(const Instr* instr) { return isMasked(instr) || instr->flags.aligned; }
+  static bool needsArranging(const Instr* instr) { return needsMeeting(instr) || instr->opcode == Opcode::REDUX; }
 
   void arrange(Instr& instr, bool converged) {
-    if (!needsMeeting(&instr)) return code_.push_back(&instr);
+    if (!needsMeeting(&instr)) return emitUnmasked(instr, converged);
     if (instr.isGuarded()) throw CompileError(instr.line, "Internal error: a warp operation was given a guard");
     builder_.setLine(instr.line);
     const Meeting meeting = convergence_.meetingOf(instr);
@@ -95,7 +96,8 @@ class MeetingArranger {
     truncate(1, 0xfff);
     Operand& number = instr.use(0);
     Operand& threads = instr.use(1);
-    fn_.resources.barrierCount = std::max(fn_.resources.barrierCount, number.isImm() ? number.bits + 1 : kBlockBarrierCount);
+    fn_.resources.barrierCount =
+        std::max(fn_.resources.barrierCount, number.isImm() ? number.bits + 1 : kBlockBarrierCount);
     if (!inRegisters && (number.isImm() || threads.isImm())) return;
     // There is one register field for the two.
     const Operand upper = threads.isImm() ? imm(threads.bits << 16) : builder_.shiftLeft(threads, imm(16));
@@ -106,6 +108,11 @@ class MeetingArranger {
 
   void emitUnmasked(Instr& instr, bool mayWriteUniform) {
     code_.push_back(&instr);
+    if (instr.opcode == Opcode::REDUX && mayWriteUniform && instr.def().isValue()) {
+      const Operand total = std::exchange(instr.def(), fn_.newValue(ori::RegFile::UGpr));
+      fn_.recordDefs(instr);
+      builder_.emit(Opcode::MOV, {}, {total}, {instr.def()});
+    }
     if (!isMasked(&instr)) return;
     instr.form = ori::Form::Machine;
     // From here on the flag marks the operations that the cubin lists for debuggers.
@@ -118,10 +125,6 @@ class MeetingArranger {
     } else if (instr.opcode == Opcode::BAR && instr.defCount > 0) {
       builder_.emit(Opcode::B2R, {Mod::RESULT}, {instr.def(0), instr.def(1)}, {});
       fn_.reshape(instr, 0, instr.useCount, 0);
-    } else if (instr.opcode == Opcode::REDUX && mayWriteUniform && instr.def().isValue()) {
-      const Operand total = std::exchange(instr.def(), fn_.newValue(ori::RegFile::UGpr));
-      fn_.recordDefs(instr);
-      builder_.emit(Opcode::MOV, {}, {total}, {instr.def()});
     }
   }
 
@@ -141,7 +144,8 @@ class MeetingArranger {
       for (auto probe = end; probe != instrs.end() && probe - end <= kMaxDetourGap; ++probe) {
         if (isMasked(*probe) && maskOf(**probe) == maskOf(**next)) {
           end = probe + 1;
-        } else if (const ori::Effects effects = effectsOf(**probe); effects.convergent || effects.control || effects.isVolatile) {
+        } else if (const ori::Effects effects = effectsOf(**probe);
+                   effects.convergent || effects.control || effects.isVolatile) {
           break;
         }
       }
@@ -204,9 +208,11 @@ class MeetingArranger {
     const Operand active = fn_.newValue();
     builder_.emit(Opcode::VOTE, {Mod::ANY}, {active, kTrue}, {kTrue});
     if (mask.isImm()) return builder_.compare(Mod::NE, ori::Sign::Unsigned, active, mask);
-    const bool exactly = std::ranges::any_of(run, [](const Instr* instr) { return isMasked(instr) && countsBystanders(*instr); });
-    const Operand wrong = exactly ? builder_.compare(Mod::NE, ori::Sign::Unsigned, active, mask)
-                                  : builder_.compare(Mod::NE, ori::Sign::Unsigned, builder_.logic(kLutA & ~kLutB, mask, active), kZero);
+    const bool exactly =
+        std::ranges::any_of(run, [](const Instr* instr) { return isMasked(instr) && countsBystanders(*instr); });
+    const Operand wrong =
+        exactly ? builder_.compare(Mod::NE, ori::Sign::Unsigned, active, mask)
+                : builder_.compare(Mod::NE, ori::Sign::Unsigned, builder_.logic(kLutA & ~kLutB, mask, active), kZero);
     const Operand anyWrong = builder_.newPredicate();
     builder_.emit(Opcode::VOTE, {Mod::ANY}, {kZero, anyWrong}, {wrong});
     return anyWrong;

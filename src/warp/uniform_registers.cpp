@@ -34,16 +34,16 @@ constexpr auto kUniformTwins = std::to_array<std::pair<Opcode, Opcode>>({
 
 /// Those that ptxas gives a uniform source, and how many of their sources may be one.
 constexpr auto kUniformReaders = std::to_array<std::pair<Opcode, size_t>>({
-    {Opcode::IADD3, 2}, {Opcode::IMAD, 3},  {Opcode::IMAD_WIDE, 3}, {Opcode::LEA, 2},   {Opcode::LOP3, 2},
-    {Opcode::SHF, 2},   {Opcode::SEL, 2},   {Opcode::ISETP, 2},     {Opcode::VIMNMX, 2}, {Opcode::VIADD, 2},
-    {Opcode::MOV, 1},   {Opcode::I2FP, 1},  {Opcode::FADD, 2},      {Opcode::FMUL, 2},  {Opcode::FFMA, 3},
-    {Opcode::FSETP, 2}, {Opcode::DADD, 2},  {Opcode::DMUL, 2},      {Opcode::DFMA, 3},  {Opcode::DSETP, 2},
+    {Opcode::IADD3, 2}, {Opcode::IMAD, 3}, {Opcode::IMAD_WIDE, 3}, {Opcode::LEA, 2},    {Opcode::LOP3, 2},
+    {Opcode::SHF, 2},   {Opcode::SEL, 2},  {Opcode::ISETP, 2},     {Opcode::VIMNMX, 2}, {Opcode::VIADD, 2},
+    {Opcode::MOV, 1},   {Opcode::I2FP, 1}, {Opcode::FADD, 2},      {Opcode::FMUL, 2},   {Opcode::FFMA, 3},
+    {Opcode::FSETP, 2}, {Opcode::DADD, 2}, {Opcode::DMUL, 2},      {Opcode::DFMA, 3},   {Opcode::DSETP, 2},
 });
 
 std::optional<Opcode> uniformTwin(const Instr& instr) {
   const auto* row = std::ranges::find(kUniformTwins, instr.opcode, &std::pair<Opcode, Opcode>::first);
   if (row == kUniformTwins.end() || instr.form != ori::Form::Machine || instr.isGuarded()) return std::nullopt;
-  if (instr.opcode == Opcode::LDC && !instr.use(1).is(0)) return std::nullopt;
+  if (instr.opcode == Opcode::LDC && (!instr.use(1).is(0) || instr.mods.has(Mod::S16))) return std::nullopt;
   if (instr.opcode == Opcode::IMAD && (instr.mods.has(Mod::HI) || instr.mods.has(Mod::X))) return std::nullopt;
   if (instr.opcode == Opcode::LOP3 && instr.defCount > 1) return std::nullopt;
   return row->second;
@@ -110,7 +110,8 @@ class UniformChooser {
           if (!isChosen(input)) continue;
           Candidate& source = values_[input.value()];
           readers_.push_back({instr, std::exchange(source.firstReader, static_cast<uint32_t>(readers_.size()))});
-          source.end = std::max(source.end, cycleEnd.valid() && source.start < blockStart ? blockEnds[cycleEnd] : index);
+          source.end =
+              std::max(source.end, cycleEnd.valid() && source.start < blockStart ? blockEnds[cycleEnd] : index);
           involved = true;
         }
         if ((block.converged && propose(*instr, index)) || involved) involved_.push_back(instr);
@@ -176,7 +177,8 @@ class UniformChooser {
       } else if (readsChosen(instr) && !machineTakes(instr)) {
         // One at a time, since each makes room for the others. Withdrawing it brings us back here.
         const std::span<const Operand> inputs = instr.inputs();
-        withdraw(*fn_.defOf(*std::find_if(inputs.rbegin(), inputs.rend(), [&](Operand input) { return isChosen(input); })));
+        withdraw(
+            *fn_.defOf(*std::find_if(inputs.rbegin(), inputs.rend(), [&](Operand input) { return isChosen(input); })));
       }
     }
   }
@@ -190,7 +192,9 @@ class UniformChooser {
       const Operand input = instr.inputs()[slot];
       if (!isChosen(input)) continue;
       if (!converted && (slot >= instr.useCount || isPredicate(input.file))) return false;
-      if (input.width > 2 || (input.width == 2 && !(isChosen(instr.use(slot + 1)) && pairUp(input, instr.use(slot + 1))))) return false;
+      if (input.width > 2 ||
+          (input.width == 2 && !(isChosen(instr.use(slot + 1)) && pairUp(input, instr.use(slot + 1)))))
+        return false;
     }
 
     std::array<Operand, kMostSlots> slots;
@@ -203,7 +207,8 @@ class UniformChooser {
     if (findIllegalSource(trial)) return false;
     size_t source = 0;
     bool allowed = true;
-    forEachOperand(trial.uses(), [&](std::span<Operand> operand) { allowed &= source++ < limit || !isUniform(operand[0].file); });
+    forEachOperand(trial.uses(),
+                   [&](std::span<Operand> operand) { allowed &= source++ < limit || !isUniform(operand[0].file); });
     return converted || allowed;
   }
 

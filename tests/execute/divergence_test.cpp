@@ -100,17 +100,13 @@ TEST_CASE("lanes rejoin after each shape of control flow", "[warp][divergence]")
                     for (uint32_t a = x / 2 % 4; a > 0; --a) y = afterLongStep(afterLongStep(y, x, 1), x, 2);
                     return afterLongStep(y, x, 3);
                   }),
+      deeplyNested(),
       slowlySpreading(),
       {"a return that is slow to exit",
        ifBit(0, "STAY") + longStep(1) +
            "st.global.u32 [g], y; ret; STAY: setp.eq.u32 q, t, t; vote.sync.ballot.b32 y, q, -1;",
        [](const Thread& t) { return t.x() % 2 != 0 ? t.ballot([](uint32_t x) { return x % 2 != 0; }) : 0; }},
   });
-}
-
-TEST_CASE("nesting may be deeper than there are barriers", "[warp][divergence]") {
-  // ptxas spills barriers with BMOV, which the emulator cannot follow.
-  checkLaneCases({deeplyNested()}, true);
 }
 
 TEST_CASE("lanes that wait for each other make progress", "[warp][divergence]") {
@@ -123,7 +119,7 @@ TEST_CASE("lanes that wait for each other make progress", "[warp][divergence]") 
       {"a flag that is set after the join",
        "setp.eq.u32 p, lane, 5; @p bra SET; L: ld.volatile.global.u32 a, [g]; setp.eq.u32 p, a, 0; @p bra L;"
        "SET: st.volatile.global.u32 [g], 7; not.b32 y, x;",
-[](const Thread& t) { return ~t.x(); }, 32},
+       [](const Thread& t) { return ~t.x(); }, 32},
       {"taking turns",
        "L: ld.acquire.gpu.global.u32 a, [g]; setp.ne.u32 p, a, t; @p bra L; add.u32 y, a, 1; st.release.gpu.global.u32 "
        "[g], y;",
