@@ -1,4 +1,4 @@
-// Loads, stores, prefetches and address conversions.
+// Loads, stores and address conversions.
 #include "lower/lowering.h"
 #include "lower/ordering.h"
 #include "lower/packing.h"
@@ -147,15 +147,6 @@ void lowerIsspacep(Lowering& l) {
       return l.result(l.predicateLogic(kLutA & kLutB, notAbove, notBelow));
     }
   }
-}
-
-void lowerPrefetch(Lowering& l) {
-  // A prefetch is only advice: we pass it on for global memory.
-  if (l.instr().opcode == ptx::Opcode::Prefetchu || l.has(ptx::Mod::Tensormap)) return;
-  const Address address = l.address(l.operand(0), l.instr().space());
-  if (address.space != ptx::Space::Global && address.space != ptx::Space::Generic) return;
-  const Mod level = l.has(ptx::Mod::L1) ? Mod::PF1 : l.has(ptx::Mod::L2EvictLast) ? Mod::PML2 : Mod::PF2;
-  l.emit(Opcode::CCTL, {Mod::E, level}, {}, {address.base}).offset = address.offset;
 }
 
 }  // namespace ptxng::lower

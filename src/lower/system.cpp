@@ -39,6 +39,10 @@ constexpr auto kSpecialRows = std::to_array<SpecialRow>({
     {Special::Globaltimer, SpecialSource::Counter64, "SR_GLOBALTIMERLO"},
     {Special::GlobaltimerLo, SpecialSource::Counter32, "SR_GLOBALTIMERLO"},
     {Special::GlobaltimerHi, SpecialSource::Counter32, "SR_GLOBALTIMERHI"},
+    {Special::Pm, SpecialSource::Counter32, "SR_PM"},
+    {Special::Pm64, SpecialSource::Counter64, "SR_PM"},
+    {Special::CurrentGraphExec, SpecialSource::Bank64, {}, &Layout::currentGraph},
+    {Special::ReservedSmemOffsetEnd, SpecialSource::Bank32, {}, &Layout::reservedSharedEnd},
     {Special::Envreg, SpecialSource::Bank32, {}, &Layout::environmentRegisters},
     {Special::DynamicSmemSize, SpecialSource::Bank32, {}, &Layout::dynamicSharedSize},
 });
@@ -52,11 +56,27 @@ Operand secondByteOf(Lowering& l, std::string_view name, uint32_t mask) {
 Vec readSpecialRegister(Lowering& l, const ptx::Operand& special) {
   if (special.special() == Special::Warpid) return secondByteOf(l, "SR_VIRTID", 0x7f);
   if (special.special() == Special::Nwarpid) return secondByteOf(l, "SR_VIRTCFG", 0xff);
+  const auto bankWord = [&](uint32_t Layout::* field) {
+    return l.loadConstant(target::kParameterBank, l.fn().target->constants.*field).low();
+  };
+  if (special.special() == Special::TotalSmemSize) {
+    const Operand granted = l.readSpecial("SR_SMEMSZ");
+    return l.subtract(granted, bankWord(&Layout::reservedSharedSize));
+  }
+  if (special.special() == Special::AggrSmemSize) {
+    const Operand granted = l.readSpecial("SR_SMEMSZ");
+    return l.minimum(Sign::Unsigned, granted, bankWord(&Layout::aggregateSharedSize));
+  }
+  if (special.special() == Special::ReservedSmemOffsetCap) return imm(l.fn().target->reservedSharedBytes);
+  if (special.special() == Special::ReservedSmemOffsetBegin) return kZero;
+  if (special.special() == Special::ReservedSmemOffset)
+    return special.value == 0 ? kZero : bankWord(&Layout::reservedSharedOffset1);
   const auto* row = std::ranges::find(kSpecialRows, special.special(), &SpecialRow::special);
   if (row == kSpecialRows.end()) l.unsupported(fmt::format("The special register '{}'", nameOf(special.special())));
 
   const auto index = static_cast<uint32_t>(special.value);
-  if (index == 3 && row->special != Special::Envreg) return kZero;
+  const bool numbered = row->special == Special::Pm || row->special == Special::Pm64;
+  if (index == 3 && !numbered && row->special != Special::Envreg) return kZero;
   switch (row->source) {
     case SpecialSource::Register:
       return l.readSpecial(row->name);
@@ -66,8 +86,9 @@ Vec readSpecialRegister(Lowering& l, const ptx::Operand& special) {
     case SpecialSource::Counter64: {
       const bool wide = row->source == SpecialSource::Counter64;
       const Vec time = l.newValues(wide ? 2 : 1);
-      l.emit(wide ? Opcode::CS2R_64 : Opcode::CS2R_32, {}, {time}, {l.specialRegister(row->name)}).flags.anchored =
-          true;
+      const Operand counter =
+          l.specialRegister(numbered ? fmt::format("{}{}", row->name, index) : std::string(row->name));
+      l.emit(wide ? Opcode::CS2R_64 : Opcode::CS2R_32, {}, {time}, {counter}).flags.anchored = true;
       return time;
     }
     default:

@@ -208,7 +208,7 @@ constexpr std::array<Semantics, 24> kControlSemantics = {{
     {Mnemonic::MEMBAR, alreadyOrdered, "ALL SC CTA SM GPU SYS VC", Unit::Global},
     {Mnemonic::ERRBAR, alreadyOrdered, ""},
     {Mnemonic::CGAERRBAR, alreadyOrdered, ""},
-    {Mnemonic::CCTL, alreadyOrdered, "IVALL E PF1 PF2", Unit::Global},
+    {Mnemonic::CCTL, alreadyOrdered, "IVALL E PF1 PF2 PML2 DML2 RML2", Unit::Global},
 }};
 
 }  // namespace

@@ -19,6 +19,11 @@ struct ConstantBankLayout {
   uint32_t environmentRegisters;
   uint32_t constantWindow;
   uint32_t multiprocessorCount;
+  uint32_t reservedSharedEnd;
+  uint32_t reservedSharedOffset1;
+  uint32_t reservedSharedSize;
+  uint32_t aggregateSharedSize;
+  uint32_t currentGraph;
   uint32_t parameterWindow;
   uint32_t globalDescriptor;
   uint32_t parameters;

@@ -111,6 +111,20 @@ TEST_CASE("memory: cache operators, orderings and fences keep the value", "[memo
   checkWords("", body, expected);
 }
 
+TEST_CASE("memory: cache policies have the machine's format, and advice keeps the value", "[memory]") {
+  checkWords("", R"(
+      createpolicy.fractional.L2::evict_last.b64 %d0; mov.b64 {%r0, %r1}, %d0; st.global.L2::cache_hint.u32 [%out], %r1, %d0;
+      createpolicy.fractional.L2::evict_normal.L2::evict_first.b64 %d1, 0.25; mov.b64 {%r0, %r1}, %d1; st.global.u32 [%out+4], %r1;
+      mov.u32 %r2, %ntid.x; cvt.rn.f32.u32 %r3, %r2;
+      createpolicy.fractional.L2::evict_first.b64 %d1, %r3; mov.b64 {%r0, %r1}, %d1; st.global.u32 [%out+8], %r1;
+      mul.wide.u32 %d2, %r2, 0x6000; mul.lo.u32 %r3, %r2, 0xc0000;
+      createpolicy.range.L2::evict_last.b64 %d1, [%d2], 0x5000, %r3; mov.b64 {%r0, %r1}, %d1; st.global.u32 [%out+12], %r1;
+      applypriority.global.L2::evict_normal [%out], 128;
+      ld.global.L2::cache_hint.u32 %r0, [%out+4], %d0; st.global.u32 [%out+16], %r0;
+      mov.u32 %r0, %reserved_smem_offset_cap; st.global.u32 [%out+20], %r0;)",
+             {0x14f00000, 0x17300000, 0x12f00000, 0x1c103060, 0x17300000, 0x400});
+}
+
 TEST_CASE("calls: structs, narrow and register parameters, guards, and parameters whose address is taken", "[call]") {
   checkWords(R"(
     .func (.param .align 4 .b8 r[8]) swap(.param .align 4 .b8 a[8]) {
