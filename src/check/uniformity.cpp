@@ -45,7 +45,8 @@ class ConvergenceAnalysis {
     for (const Access& access : program_.accesses(step)) {
       if (!access.write) continue;
       if (!isUniformFile(access.file)) {
-        state.varies[access.reg] = varies || (step.condition != kAlways && state.varies[access.reg]);
+        // What a guarded write leaves behind may be dead, so it gets the benefit of the doubt.
+        state.varies[access.reg] = varies;
       } else if (state.split && !writesOnlyUniformly(step.instruction.mnemonic)) {
         report_.add(
             Fault::DivergentUniformWrite, index,

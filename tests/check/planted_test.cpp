@@ -109,7 +109,7 @@ TEST_CASE("ptxas's own code has no findings") {
   for (const char* level : {"-O0", "-O1", "-O3"}) {
     for (const Finding& finding : checkCubin(cubin::File(referenceAt(level)))) FAIL_CHECK(describe(finding));
   }
-  CHECK(victims().front().kernels().size() > 0);
+  CHECK(cubin::File(referenceAt("-O3")).kernels().size() == 2);
 }
 
 TEST_CASE("a removed wait is caught") {
