@@ -13,8 +13,7 @@ using ori::RegFile;
 
 constexpr uint32_t kUnassigned = FileAssignment::kUnassigned;
 constexpr uint32_t kPageSize = Occupancy::kPageSize;
-constexpr uint64_t kEvenRegisters = 0x5555555555555555;
-constexpr uint64_t kEveryFourthRegister = 0x1111111111111111;
+constexpr uint64_t kEvenRegisters = alignedBases(2);
 /// A register is best left alone for this many positions after its last reader.
 constexpr Position kCoolingDistance = 16;
 /// How many registers beyond the pressure are worth spending on that, if they cost no resident warp.
@@ -56,7 +55,7 @@ class Packer {
     if (file == RegFile::Gpr && fn.options.optLevel > 0) linkTriples();
   }
 
-  /// Packs below `cap`, splitting single webs if `order` leaves them for last. Below `roomy`, it spends registers on
+  /// Packs below `cap`, and in the order WideFirst splits what does not fit. Below `roomy`, it spends registers on
   /// fewer bank conflicts and false dependences.
   std::optional<FileAssignment> pack(Order order, uint32_t roomy, uint32_t cap) {
     result_ = {.registers = std::vector(webs_.size(), kUnassigned), .occupancy = Occupancy(webs_.positionCount())};
@@ -73,8 +72,8 @@ class Packer {
         place(members, reg);
         continue;
       }
-      const bool maySplit = order == Order::WideFirst && unit.width == 1 && !isUniform(file_);
-      if (!maySplit || !splitWeb(fn_, loops_, webs_, unit.first, cap, result_)) return std::nullopt;
+      const bool maySplit = order == Order::WideFirst && unit.width <= kWidestSplit && !isUniform(file_);
+      if (!maySplit || !splitWebs(fn_, loops_, webs_, members, cap, result_)) return std::nullopt;
     }
     return std::move(result_);
   }
@@ -122,7 +121,7 @@ class Packer {
   /// The registers of `page` at which `members` can start.
   uint64_t fits(std::span<const WebId> members, uint32_t page) const {
     const uint32_t alignment = alignmentOfRun(members.size());
-    uint64_t bases = alignment == 1 ? ~uint64_t{0} : alignment == 2 ? kEvenRegisters : kEveryFourthRegister;
+    uint64_t bases = alignedBases(members.size());
     for (uint32_t slot = 0; slot < members.size() && bases != 0; ++slot) {
       const uint32_t shift = slot % kPageSize;
       bases &= ~(takenDuring(members[slot], page + slot / kPageSize) >> shift);

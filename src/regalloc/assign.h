@@ -41,6 +41,9 @@ struct FileAssignment {
 
 using Assignment = PerFile<FileAssignment>;
 
+/// The registers of any 64 at which a run may start.
+constexpr uint64_t alignedBases(size_t width) { return ~uint64_t{0} / ((1U << alignmentOfRun(width)) - 1); }
+
 /// The registers among the first 64 that no web may have.
 constexpr uint64_t reservedRegisters(ori::RegFile file) {
   if (file == ori::RegFile::Gpr) return uint64_t{1} << target::kStackPointer;

@@ -14,9 +14,14 @@ using ori::Operand;
 
 class Splitter {
  public:
-  Splitter(const ori::Function& fn, const analysis::Loops& loops, const Webs& webs, WebId web, uint32_t cap,
-           FileAssignment& assignment)
-      : fn_(fn), loops_(loops), webs_(webs), id_(web), web_(webs[web]), cap_(cap), assignment_(assignment) {}
+  Splitter(const ori::Function& fn, const analysis::Loops& loops, const Webs& webs, std::span<const WebId> members,
+           uint32_t cap, FileAssignment& assignment)
+      : fn_(fn), loops_(loops), webs_(webs), members_(members), file_(webs[members[0]].file), cap_(cap), assignment_(assignment) {
+    for (const WebId member : members) {
+      first_ = std::min(first_, webs[member].segments.front().start);
+      last_ = std::max(last_, webs[member].segments.back().end);
+    }
+  }
 
   bool run() {
     std::vector<Piece> pieces;
@@ -26,19 +31,22 @@ class Splitter {
       pieces.push_back({start, stretch.reg});
       if (stretch.end == webs_.positionCount()) break;
       const Position conflict = stretch.end;
-      if (conflict <= web_.segments.front().start) return false;
+      if (conflict <= first_) return false;
       std::tie(start, stretch) = chooseChange(start, conflict);
       if (stretch.end <= conflict) return false;
     }
-    occupy(pieces);
-    assignment_.registers[id_.index()] = FileAssignment::kSplit + assignment_.splits.size();
-    assignment_.splits.push_back(std::move(pieces));
-    addEdgeMoves();
+    for (const WebId member : members_) {
+      occupy(member, pieces);
+      assignment_.registers[member.index()] = FileAssignment::kSplit + assignment_.splits.size();
+      assignment_.splits.push_back(pieces);
+      addEdgeMoves(member);
+      for (Piece& piece : pieces) ++piece.reg;
+    }
     return true;
   }
 
  private:
-  /// `reg` is free wherever the web is live before `end`, which lies between two instructions.
+  /// The registers from `reg` are free wherever the members are live before `end`, which lies between two instructions.
   struct Stretch {
     uint32_t reg;
     Position end;
@@ -46,38 +54,48 @@ class Splitter {
 
   Stretch longestFrom(Position start) const {
     Stretch best = {0, 0};
-    for (uint32_t base = 0; base < cap_; base += Occupancy::kPageSize) {
-      uint64_t free = llvm::maskTrailingOnes<uint64_t>(std::min(cap_ - base, Occupancy::kPageSize));
-      if (base == 0) free &= ~reservedRegisters(web_.file);
+    const uint32_t baseCount = cap_ - members_.size() + 1;
+    for (uint32_t base = 0; base < baseCount; base += Occupancy::kPageSize) {
+      uint64_t free = alignedBases(members_.size()) & llvm::maskTrailingOnes<uint64_t>(std::min(baseCount - base, Occupancy::kPageSize));
+      for (size_t slot = 0; base == 0 && slot < members_.size(); ++slot) free &= ~(reservedRegisters(file_) >> slot);
       const Position end = narrow(base / Occupancy::kPageSize, start, free);
-      if (end > best.end) best = {base + std::countr_zero(free), end};
+      if (end > best.end && free != 0) best = {base + std::countr_zero(free), end};
     }
     return best;
   }
 
-  /// Removes from `free` what is taken from `start` on, and returns where that would leave nothing.
-  Position narrow(uint32_t page, Position start, uint64_t& free) const {
-    for (const Segment& segment : web_.segments) {
-      Position position = std::max(start, segment.start);
-      for (const Position stride : {1024, 32, 1}) {
-        while (position < segment.end) {
-          const Position next = std::min(segment.end, position + stride);
-          const uint64_t left = free & ~assignment_.occupancy.taken(page, position, next);
-          if (left == 0) break;
-          free = left;
-          position = next;
-        }
+  uint64_t blockedBases(uint32_t page, Position start, Position end) const {
+    uint64_t blocked = 0;
+    for (size_t slot = 0; slot < members_.size(); ++slot) {
+      const auto& segments = webs_[members_[slot]].segments;
+      const Segment* segment = std::ranges::upper_bound(segments, start, {}, &Segment::end);
+      for (; segment != segments.end() && segment->start < end; ++segment) {
+        blocked |= assignment_.occupancy.taken(page, std::max(start, segment->start), std::min(end, segment->end)) >> slot;
       }
-      if (position < segment.end) return position & ~1U;
     }
-    return webs_.positionCount();
+    return blocked;
+  }
+
+  /// Removes from `free` what is blocked from `start` on, and returns where that would leave nothing.
+  Position narrow(uint32_t page, Position start, uint64_t& free) const {
+    Position position = std::max(start, first_);
+    for (const Position stride : {1024, 32, 1}) {
+      while (position < last_) {
+        const Position next = std::min(last_, position + stride);
+        const uint64_t left = free & ~blockedBases(page, position, next);
+        if (left == 0) break;
+        free = left;
+        position = next;
+      }
+    }
+    return position < last_ ? position & ~1U : webs_.positionCount();
   }
 
   /// Changes at the head of the outermost loop around `conflict` from which another register gets past it.
   std::pair<Position, Stretch> chooseChange(Position previous, Position conflict) const {
     std::pair best(conflict, longestFrom(conflict));
     for (BlockId header = loops_.innermost(webs_.blockAt(conflict));
-         header.valid() && webs_.start(header) > std::max(previous, web_.segments.front().start);
+         header.valid() && webs_.start(header) > std::max(previous, first_);
          header = loops_.enclosing(header)) {
       const Stretch stretch = longestFrom(webs_.start(header));
       if (stretch.end <= conflict) break;
@@ -86,9 +104,9 @@ class Splitter {
     return best;
   }
 
-  void occupy(std::span<const Piece> pieces) {
+  void occupy(WebId web, std::span<const Piece> pieces) {
     size_t index = 0;
-    for (const Segment& segment : web_.segments) {
+    for (const Segment& segment : webs_[web].segments) {
       while (index + 1 < pieces.size() && pieces[index + 1].start <= segment.start) ++index;
       Position position = segment.start;
       for (; index + 1 < pieces.size() && pieces[index + 1].start < segment.end; ++index) {
@@ -110,25 +128,25 @@ class Splitter {
   }
 
   void addMove(Position position, BlockId successor, uint32_t to, uint32_t from) {
-    assignment_.moves.push_back({position, successor, Operand::ofReg(to, web_.file), Operand::ofReg(from, web_.file)});
+    assignment_.moves.push_back({position, successor, Operand::ofReg(to, file_), Operand::ofReg(from, file_)});
   }
 
-  void addEdgeMoves() {
-    for (const Segment& segment : web_.segments) {
+  void addEdgeMoves(WebId web) {
+    for (const Segment& segment : webs_[web].segments) {
       for (size_t index = webs_.blockAt(segment.start).index(); webs_.start(BlockId(index)) < segment.end; ++index) {
-        if (webs_.start(BlockId(index)) >= segment.start) addMovesInto(BlockId(index));
+        if (webs_.start(BlockId(index)) >= segment.start) addMovesInto(BlockId(index), web);
       }
     }
   }
 
-  void addMovesInto(BlockId block) {
+  void addMovesInto(BlockId block, WebId web) {
     // A phi's copies are made along with those of all other phis.
     const bool isPhi = std::ranges::any_of(fn_.blocks[block].phis(), [&](const ori::Instr* phi) {
-      return phi->def().isValue() && webs_[Webs::of(phi->def())].leader == id_;
+      return phi->def().isValue() && webs_[Webs::of(phi->def())].leader == web;
     });
-    const uint32_t to = assignment_.registerAt(id_, webs_.start(block));
+    const uint32_t to = assignment_.registerAt(web, webs_.start(block));
     for (const BlockId pred : fn_.blocks[block].preds) {
-      const uint32_t from = assignment_.registerAt(id_, webs_.end(pred) - 1);
+      const uint32_t from = assignment_.registerAt(web, webs_.end(pred) - 1);
       if (from == to) continue;
       assignment_.moveCost += std::min(webs_.frequency(pred), webs_.frequency(block));
       if (!isPhi) addMove(webs_.end(pred), block, to, from);
@@ -138,10 +156,12 @@ class Splitter {
   const ori::Function& fn_;
   const analysis::Loops& loops_;
   const Webs& webs_;
-  WebId id_;
-  const Web& web_;
+  std::span<const WebId> members_;
+  ori::RegFile file_;
   uint32_t cap_;
   FileAssignment& assignment_;
+  Position first_ = ~0U;
+  Position last_ = 0;
 };
 
 }  // namespace
@@ -152,9 +172,9 @@ uint32_t FileAssignment::registerAt(WebId leader, Position position) const {
   return std::prev(std::ranges::upper_bound(splits[reg - kSplit], position, {}, &Piece::start))->reg;
 }
 
-bool splitWeb(const ori::Function& fn, const analysis::Loops& loops, const Webs& webs, WebId web, uint32_t cap,
+bool splitWebs(const ori::Function& fn, const analysis::Loops& loops, const Webs& webs, std::span<const WebId> members, uint32_t cap,
               FileAssignment& assignment) {
-  return Splitter(fn, loops, webs, web, cap, assignment).run();
+  return Splitter(fn, loops, webs, members, cap, assignment).run();
 }
 
 }  // namespace ptxng::regalloc

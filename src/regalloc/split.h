@@ -4,9 +4,12 @@
 
 namespace ptxng::regalloc {
 
-/// Places a web for which no single register below `cap` is free throughout: in one register after another, each for as
-/// long as it is free, changing before a loop rather than in it. Fails, with no effect, where none at all is free.
-bool splitWeb(const ori::Function& fn, const analysis::Loops& loops, const Webs& webs, WebId web, uint32_t cap,
-              FileAssignment& assignment);
+/// Wider bundles never move.
+inline constexpr size_t kWidestSplit = 4;
+
+/// Places a web or a bundle that fits nowhere below `cap` for its whole life: in one place after another, each for as
+/// long as it is free, changing before a loop rather than in it. Fails, with no effect, where no place at all is free.
+bool splitWebs(const ori::Function& fn, const analysis::Loops& loops, const Webs& webs, std::span<const WebId> members,
+               uint32_t cap, FileAssignment& assignment);
 
 }  // namespace ptxng::regalloc
