@@ -225,9 +225,9 @@ FileAssignment assignFile(const ori::Function& fn, const analysis::Loops& loops,
     const uint32_t roomy = !optimise ? 0 : file == RegFile::Gpr ? std::min(cap, least + kSpareRegisters) : cap;
     std::optional<FileAssignment> best = packer.pack(Order::LongFirst, roomy, cap);
     if (!best) best = packer.pack(Order::WideFirst, roomy, cap);
-    if (!best || best->moveCost > 0) {
+    if (best && best->moveCost > 0) {
       std::optional<FileAssignment> tight = packer.pack(Order::WideFirst, 0, cap);
-      if (tight && (!best || tight->moveCost < best->moveCost)) best = std::move(tight);
+      if (tight && tight->moveCost < best->moveCost) best = std::move(tight);
     }
     if (best && (cap == available || 100 * best->moveCost <= kMostMovesPercent * webs.work())) return std::move(*best);
   }
