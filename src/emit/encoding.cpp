@@ -111,7 +111,11 @@ mercury::Instruction toMachine(const Instr& instr) {
     machine.addDef(asRegister(def.front(), uniformUnit));
     machine.defs().back().invert = false;
   });
-  addSources(instr, uniformUnit, machine);
+  if (instr.opcode == Opcode::CVTA) {
+    machine.addUse({.kind = OperandKind::Imm});
+  } else {
+    addSources(instr, uniformUnit, machine);
+  }
   return machine;
 }
 
@@ -171,6 +175,11 @@ void finishCode(ori::Function& fn) {
   ori::MachineCode& code = fn.code;
   forEachPlacedInstr(fn, [&](const ori::Block& block, const Instr& instr, uint32_t address) {
     if (instr.opcode == Opcode::EXIT) code.exits.push_back(address);
+    if (instr.opcode == Opcode::CVTA) {
+      const ori::Symbol symbol = {static_cast<ori::Symbol::Kind>(instr.use(1).bits), instr.use(2).bits};
+      const auto addend = static_cast<int64_t>(uint64_t{instr.use(4).bits} << 32 | instr.use(3).bits);
+      code.relocations.push_back({address, instr.use(0).bits, symbol, addend});
+    }
     if (instr.flags.spill) code.spills.push_back(address);
     if (instr.opcode == Opcode::BRX) listIndirectBranch(fn, block, instr, address, addresses);
     const bool setsStack =

@@ -121,6 +121,12 @@ class Builder {
   Vec shiftRight64(Sign sign, const Vec& a, Operand count);
 
   Vec loadConstant(uint32_t bank, uint32_t offset, size_t slots = 1);
+  /// The 32 bits that a relocation of this cubin::RelocationType puts into a MOV. It is a CVTA until it is encoded.
+  Operand relocated(uint32_t type, Symbol symbol, int64_t addend = 0) {
+    const Vec wide = imm64(addend);
+    return op(Opcode::CVTA, {},
+              {imm(type), imm(static_cast<uint32_t>(symbol.kind)), imm(symbol.index), wide.low(), wide.high()});
+  }
   /// `name` as nvdisasm prints it, such as `SR_TID.X`.
   Operand specialRegister(std::string_view name) const;
   Operand readSpecial(std::string_view name) { return op(Opcode::S2R, {}, {specialRegister(name)}); }

@@ -11,6 +11,7 @@
 
 #include "mercury/instruction.h"
 #include "ori/instr.h"
+#include "ori/symbol.h"
 #include "target/target.h"
 
 namespace ptxng::ori {
@@ -50,6 +51,7 @@ enum class Stage : uint8_t {
 struct CodeOptions {
   uint8_t optLevel = 3;
   bool fuseMultiplyAdd = true;
+  bool relocatable = false;
 };
 
 struct Resources {
@@ -57,6 +59,8 @@ struct Resources {
   uint32_t registerCount = 0;    ///< What it declares.
   uint32_t frameBytes = 0;       ///< Local variables from [R1] up, then spill slots.
   uint32_t frameAlignment = 8;
+  uint32_t argumentBytes = 0;  ///< The lowest part of the frame, for the arguments and results of its calls.
+  bool hasAlloca = false;      ///< R1 moves, so the frame is found through `kFramePointer`.
   uint32_t spillStoreBytes = 0;
   uint32_t spillLoadBytes = 0;
   uint32_t barrierCount = 0;  ///< The highest block-wide barrier that it names, plus one.
@@ -75,7 +79,10 @@ struct MachineCode {
   std::vector<uint32_t> lines;       ///< The PTX line of each word.
   std::vector<uint32_t> jumpTables;  ///< The contents of constant bank 2.
   std::vector<IndirectBranch> indirectBranches;
+  std::vector<Relocation> relocations;
   uint32_t frameSetupEnd = 0;
+  uint32_t returnAddressOffset = 0;    ///< Where in its frame a device function keeps R20, if it has to.
+  std::vector<uint32_t> serviceCalls;  ///< The calls of functions that the driver supplies.
   std::vector<uint32_t> exits;
   std::vector<uint32_t> spills;
   std::vector<uint32_t> warpOperations;
@@ -98,6 +105,7 @@ class Function {
   const target::Target* target;
   CodeOptions options;
   Stage stage = Stage::Ssa;
+  bool isKernel = true;  ///< Otherwise it is called, perhaps by only some lanes of a warp, and follows the ABI.
   /// Between phases every block is reachable, and each precedes its successors except along the back edges of loops.
   IdMap<BlockId, Block> blocks;
   IdMap<ValueId, ValueInfo> values;

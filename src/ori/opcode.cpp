@@ -20,6 +20,8 @@ constexpr Effects kWarp = {.convergent = true};
 constexpr Effects kTimely = {.isVolatile = true};
 constexpr Effects kFence = {.orders = true};
 constexpr Effects kControl = {.control = true};
+constexpr Effects kCall = {
+    .reads = kAnyMemory, .writes = kAnyMemory, .orders = true, .convergent = true, .isVolatile = true, .control = true};
 constexpr Effects kWarpFence = {.orders = true, .convergent = true};
 constexpr Effects kWarpControl = {.orders = true, .convergent = true, .control = true};
 constexpr Effects loadsFrom(Spaces spaces) { return {.reads = spaces, .mayFault = true}; }

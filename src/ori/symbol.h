@@ -1,0 +1,27 @@
+// Addresses that only the linker knows.
+#pragma once
+
+#include <cstdint>
+
+namespace ptxng::ori {
+
+struct Symbol {
+  enum class Kind : uint8_t {
+    Variable,    ///< `index` is the layout's number for it.
+    Function,    ///< `index` is a ptx::FunctionId.
+    Self,        ///< The function that the code belongs to.
+    JumpTables,  ///< That function's part of bank 2.
+  };
+  Kind kind = Kind::Self;
+  uint32_t index = 0;
+};
+
+/// A field of the instruction at `address` that gets `symbol + addend`.
+struct Relocation {
+  uint32_t address = 0;
+  uint32_t type = 0;  ///< A cubin::RelocationType.
+  Symbol symbol;
+  int64_t addend = 0;
+};
+
+}  // namespace ptxng::ori
