@@ -189,7 +189,10 @@ class SsaScheduler {
       const uint64_t cycles = schedule(entry.block, budget).cycles;
       shorter = shorter - entry.weight * std::exchange(entry.cycles, cycles) + entry.weight * cycles;
     }
-    if (shorter * warpsWith(registers) < std::exchange(total, shorter) * warpsWith(budget[RegFile::Gpr])) return true;
+    // The loss of warps is certain and the gain an estimate, so the gain must be a quarter larger.
+    const bool pays = 5 * shorter * warpsWith(registers) < 4 * total * warpsWith(budget[RegFile::Gpr]);
+    total = shorter;
+    if (pays) return true;
     for (Starved& entry : starved) fn_.blocks[entry.block].instrs = std::move(entry.order);
     return false;
   }
