@@ -34,7 +34,8 @@ void lowerShuffle(Lowering& l) {
   const ValueAndPredicate results(l);
   const Operand source = l.read32(1);
   const Operand lane = l.read32(2);
-  emitMasked(l, Opcode::SHFL, {mode}, {results.value, results.predicate.isValue() ? Vec(results.predicate) : Vec()}, source, lane, l.read32(3));
+  emitMasked(l, Opcode::SHFL, {mode}, {results.value, results.predicate.isValue() ? Vec(results.predicate) : Vec()},
+             source, lane, l.read32(3));
   results.write(l);
 }
 

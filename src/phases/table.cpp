@@ -7,10 +7,10 @@
 
 #include "emit/passes.h"
 #include "opt/passes.h"
+#include "regalloc/regalloc.h"
 #include "sched/sched.h"
 #include "scoreboard/scoreboard.h"
 #include "warp/passes.h"
-#include "regalloc/regalloc.h"
 
 namespace ptxng::phases {
 namespace {
@@ -35,7 +35,7 @@ constexpr bool inOrder(std::initializer_list<std::string_view> names) {
 static_assert(inOrder({"MidExpansion", "LateEnforceArgumentRestrictions", "ScheduleInstructions", "AllocateRegisters"}),
               "the scheduler and the allocator see only operands that the machine takes");
 static_assert(inOrder({"ForwardProgress", "OriDoPredication", "OriPropagateVaryingSecond", "ConvertToUniformReg"}),
-"reconvergence is planned on the final flow graph, and uniform registers rely on it");
+              "reconvergence is planned on the final flow graph, and uniform registers rely on it");
 static_assert(inOrder({"PostExpansion", "PostSchedule", "PlaceBlocksInSourceOrder", "AdvancedScoreboardsAndOpexes"}),
               "stalls are exact only if no instruction is added or moved after them");
 

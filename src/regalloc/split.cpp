@@ -16,7 +16,13 @@ class Splitter {
  public:
   Splitter(const ori::Function& fn, const analysis::Loops& loops, const Webs& webs, std::span<const WebId> members,
            uint32_t cap, FileAssignment& assignment)
-      : fn_(fn), loops_(loops), webs_(webs), members_(members), file_(webs[members[0]].file), cap_(cap), assignment_(assignment) {
+      : fn_(fn),
+        loops_(loops),
+        webs_(webs),
+        members_(members),
+        file_(webs[members[0]].file),
+        cap_(cap),
+        assignment_(assignment) {
     for (const WebId member : members) {
       first_ = std::min(first_, webs[member].segments.front().start);
       last_ = std::max(last_, webs[member].segments.back().end);
@@ -56,7 +62,8 @@ class Splitter {
     Stretch best = {0, 0};
     const uint32_t baseCount = cap_ - members_.size() + 1;
     for (uint32_t base = 0; base < baseCount; base += Occupancy::kPageSize) {
-      uint64_t free = alignedBases(members_.size()) & llvm::maskTrailingOnes<uint64_t>(std::min(baseCount - base, Occupancy::kPageSize));
+      uint64_t free = alignedBases(members_.size()) &
+                      llvm::maskTrailingOnes<uint64_t>(std::min(baseCount - base, Occupancy::kPageSize));
       for (size_t slot = 0; base == 0 && slot < members_.size(); ++slot) free &= ~(reservedRegisters(file_) >> slot);
       const Position end = narrow(base / Occupancy::kPageSize, start, free);
       if (end > best.end && free != 0) best = {base + std::countr_zero(free), end};
@@ -70,7 +77,8 @@ class Splitter {
       const auto& segments = webs_[members_[slot]].segments;
       const Segment* segment = std::ranges::upper_bound(segments, start, {}, &Segment::end);
       for (; segment != segments.end() && segment->start < end; ++segment) {
-        blocked |= assignment_.occupancy.taken(page, std::max(start, segment->start), std::min(end, segment->end)) >> slot;
+        blocked |=
+            assignment_.occupancy.taken(page, std::max(start, segment->start), std::min(end, segment->end)) >> slot;
       }
     }
     return blocked;
@@ -95,8 +103,7 @@ class Splitter {
   std::pair<Position, Stretch> chooseChange(Position previous, Position conflict) const {
     std::pair best(conflict, longestFrom(conflict));
     for (BlockId header = loops_.innermost(webs_.blockAt(conflict));
-         header.valid() && webs_.start(header) > std::max(previous, first_);
-         header = loops_.enclosing(header)) {
+         header.valid() && webs_.start(header) > std::max(previous, first_); header = loops_.enclosing(header)) {
       const Stretch stretch = longestFrom(webs_.start(header));
       if (stretch.end <= conflict) break;
       best = {webs_.start(header), stretch};
@@ -172,8 +179,8 @@ uint32_t FileAssignment::registerAt(WebId leader, Position position) const {
   return std::prev(std::ranges::upper_bound(splits[reg - kSplit], position, {}, &Piece::start))->reg;
 }
 
-bool splitWebs(const ori::Function& fn, const analysis::Loops& loops, const Webs& webs, std::span<const WebId> members, uint32_t cap,
-              FileAssignment& assignment) {
+bool splitWebs(const ori::Function& fn, const analysis::Loops& loops, const Webs& webs, std::span<const WebId> members,
+               uint32_t cap, FileAssignment& assignment) {
   return Splitter(fn, loops, webs, members, cap, assignment).run();
 }
 

@@ -55,7 +55,8 @@ class Judge:
         records, result = compare_launches(self.bin_folder, ptx, ours, theirs)
         wrong = [record for record in records if record["verdict"] != "same"]
         if wrong or not records:
-            return Finding(setting, wrong[0]["verdict"] if wrong else "run", str(wrong[0]) if wrong else result.summary())
+            kind, text = (wrong[0]["verdict"], str(wrong[0])) if wrong else ("run", result.summary())
+            return Finding(setting, kind, text)
         return None
 
     def reduce(self, program: str, finding: Finding) -> str:

@@ -158,7 +158,7 @@ class Body:
         return hex((value << self.rng.choice([0, 0, 0, bits // 2])) % (1 << bits))
 
     def expand(self, template: str) -> str:
-        text = re.sub(r"<([^>]*)>", lambda found: self.rng.choice(found[1].split("|")), template)
+        text = re.sub(r"<([^>]*)>", lambda found: self.rng.choice(str(found[1]).split("|")), template)
         text = re.sub(r"([$#])(\w)", lambda found: (self.register if found[1] == "$" else self.source)(found[2]), text)
         if "~" in text and self.rng.random() < 0.4:
             return f"and.b32 s, {self.register('r')}, 63; " + text.replace("~", "s")
@@ -320,11 +320,13 @@ def kernel(rng: random.Random, name: str, callees: list[str]) -> str:
                 f"ld.global.u64 w, [input+{8 * index}]; cvt.u32.u64 t, w;")
         lines.append(f"{load} {initialise(kind, register)}")
     lines += body.fill(rng.choice([15, 40, 120]))
-    lines += [f"{as_bits(*each)} st.global.u64 [output+{8 * index}], w;{REMOVABLE}" for index, each in enumerate(registers)]
+    lines += [f"{as_bits(*each)} st.global.u64 [output+{8 * index}], w;{REMOVABLE}"
+              for index, each in enumerate(registers)]
     words = THREADS * len(registers)
     launch = (f"// launch: {name} grid=(1,1,1) block=({THREADS},1,1) smem=0 args: u64[{words}] u64[{words}]=0 "
               f"u8[{SLOT_BYTES * THREADS}] u32[8]=0 u32:{rng.getrandbits(32)}")
-    header = f".visible .entry {name}(.param .u64 in, .param .u64 out, .param .u64 memory, .param .u64 sums, .param .u32 seed)"
+    header = (f".visible .entry {name}(.param .u64 in, .param .u64 out, .param .u64 memory, .param .u64 sums, "
+              ".param .u32 seed)")
     return "\n".join([launch, header, "{", *lines, "ret;", "}"])
 
 
