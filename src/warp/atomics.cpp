@@ -1,4 +1,6 @@
 // Lanes that update one address queue up in the memory system. One lane can do it for them all.
+#include <llvm/ADT/STLExtras.h>
+
 #include <algorithm>
 
 #include "ori/builder.h"
@@ -41,7 +43,7 @@ class AtomicCombiner {
       for (Instr* instr : block.instrs) {
         builder_.setLine(instr->line);
         // Lanes may come or go there.
-        if (effectsOf(*instr).convergent || effectsOf(*instr).control || instr->flags.aligned) active_ = {};
+        if (effectsOf(*instr).convergent || effectsOf(*instr).control || instr->flags.aligned) active_ = Operand();
         if (isPlainAtomic(instr)) dropUnreadResult(*instr);
         if (!isPlainAtomic(instr) || !combine(*instr)) code_.push_back(instr);
       }

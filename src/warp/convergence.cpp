@@ -1,5 +1,7 @@
 #include "warp/convergence.h"
 
+#include <llvm/ADT/STLExtras.h>
+
 #include <algorithm>
 
 #include "mercury/codec.h"
@@ -21,7 +23,9 @@ constexpr size_t kPlainBarrierWorth = 2;
 constexpr size_t kBrokenBarrierWorth = 10;
 constexpr size_t kLongTail = 1000;
 
-bool mayPairUp(const Instr& a, const Instr& b) { return a.opcode == b.opcode && (a.mods == b.mods || a.opcode == Opcode::BAR); }
+bool mayPairUp(const Instr& a, const Instr& b) {
+  return a.opcode == b.opcode && (a.mods == b.mods || a.opcode == Opcode::BAR);
+}
 
 bool isActiveMask(const Instr& instr) {
   return instr.is(Opcode::VOTE) && instr.use(0).is(1) && instr.def().isValue() && !instr.isGuarded();
@@ -30,7 +34,8 @@ bool isActiveMask(const Instr& instr) {
 }  // namespace
 
 bool isSameForBlock(const ori::Function& fn, Operand specialRegister) {
-  const std::string_view name = mercury::specialRegisterName(fn.target->isa(), static_cast<uint8_t>(specialRegister.bits));
+  const std::string_view name =
+      mercury::specialRegisterName(fn.target->isa(), static_cast<uint8_t>(specialRegister.bits));
   return name.starts_with("SR_CTAID") || name == "SR_CgaCtaId" || name.starts_with("SR_SWIN");
 }
 
@@ -118,7 +123,8 @@ Convergence::Cursor Convergence::enter(BlockId block) {
   for (const Instr* phi : code.phis()) raise(phi->def(), std::max(least, widestSpread(phi->uses())));
 
   // If one way round an operation gathers the whole warp, lanes can only take the other on their way out.
-  const bool bypass = splitEdges == 1 && code.preds.size() == 2 && llvm::is_contained(code.preds, scopes_.head(block)) &&
+  const bool bypass = splitEdges == 1 && code.preds.size() == 2 &&
+                      llvm::is_contained(code.preds, scopes_.head(block)) &&
                       blocks_[scopes_.head(block)].afterBranch != kWhole;
   facts.hasBarrier = parted && scopes_.isJoin(block) && !facts.tooDeep && !bypass;
   if (facts.hasBarrier) {
@@ -158,7 +164,7 @@ Meeting Convergence::meet(const Instr& instr, Cursor& at) {
   if (!instr.flags.aligned && !met) {
     listInArea(instr, at.area);
     if (allCollective_ || collective_.contains(&instr)) {
-      at.metMask = {};
+      at.metMask = Operand();
       return Meeting::Collective;
     }
   }
@@ -179,7 +185,8 @@ void Convergence::leave(const Cursor& at) {
   const bool diverges = code.succs.size() > 1 && widestSpread(branch.inputs()) > tolerated;
   const auto goesOn = [&](BlockId succ) {
     const Block& next = fn_.blocks[succ];
-    return succ > at.block && (next.instrs.size() > next.phis().size() + 1 || next.succs.size() != 1 || next.succs[0] > succ);
+    return succ > at.block &&
+           (next.instrs.size() > next.phis().size() + 1 || next.succs.size() != 1 || next.succs[0] > succ);
   };
   facts.shedsLanes = diverges && branch.opcode == Opcode::BRA &&
                      (onlyExits(fn_, code.succs[0]) || (onlyExits(fn_, code.succs[1]) && goesOn(code.succs[0])));
@@ -191,7 +198,8 @@ void Convergence::leave(const Cursor& at) {
 
   for (const BlockId succ : code.succs) {
     if (onlyExits(fn_, succ)) continue;
-    scopes_.forEachEscaped(at.block, succ, [&](BlockId scope) { blocks_[scope].escaped |= after >= scopes_.start(scope); });
+    scopes_.forEachEscaped(at.block, succ,
+                           [&](BlockId scope) { blocks_[scope].escaped |= after >= scopes_.start(scope); });
     if (scopes_.place(succ) > scopes_.place(at.block)) continue;
     // The successor was visited under assumptions about this edge.
     facts.afterBranch = std::max(after, assumed);
@@ -261,7 +269,8 @@ void Convergence::dropUnprofitableBarriers() {
     if (const auto* succ = std::ranges::find_if(code.succs, goesOn); succ != code.succs.end()) {
       if (scopes_.place(*succ) <= scopes_.place(block)) continue;
       if (!hasBarrier(*succ)) next[block] = *succ;
-      if (!hasBarrier(*succ) || scopes_.start(*succ) >= scopes_.place(block)) length += hasBarrier(*succ) ? kLongTail : tail[*succ];
+      if (!hasBarrier(*succ) || scopes_.start(*succ) >= scopes_.place(block))
+        length += hasBarrier(*succ) ? kLongTail : tail[*succ];
     }
     tail[block] = length;
     BlockFacts& facts = blocks_[block];

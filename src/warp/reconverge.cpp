@@ -1,4 +1,6 @@
 // Writes the decisions of the convergence analysis into the code.
+#include <llvm/ADT/STLExtras.h>
+
 #include <algorithm>
 
 #include "ori/builder.h"
@@ -31,7 +33,9 @@ class BarrierPlacer {
   }
 
  private:
-  Operand barrierOf(BlockId join) const { return Operand::ofReg(convergence_.barrierDepth(join), ori::RegFile::Barrier); }
+  Operand barrierOf(BlockId join) const {
+    return Operand::ofReg(convergence_.barrierDepth(join), ori::RegFile::Barrier);
+  }
 
   void insertAdded(Block& block, size_t position) {
     for (Instr* instr : added_) instr->line = block.instrs[position]->line;

@@ -17,7 +17,7 @@ using ori::Opcode;
 constexpr uint32_t kMaxScopeDepth = 64;
 constexpr uint32_t kMaxJoinsOfHead = 8;
 
-/// Leads the edges from `sources` to `header` through one new block.
+/// Leads the edges from `sources`, which are in the order of its predecessors, to `header` through one new block.
 void funnelEdges(ori::Function& fn, BlockId header, std::span<const BlockId> sources, uint32_t position) {
   const BlockId funnel = fn.blocks.add({.position = position, .cold = fn.blocks[header].cold});
   Block& target = fn.blocks[header];
@@ -30,12 +30,19 @@ void funnelEdges(ori::Function& fn, BlockId header, std::span<const BlockId> sou
     fn.recordDefs(*merged);
     added.instrs.push_back(merged);
   }
-  for (const BlockId source : sources) {
-    const size_t edge = target.predIndex(source);
-    for (size_t index = 0; index < phis.size(); ++index) added.instrs[index]->use(added.preds.size()) = phis[index]->use(edge);
-    removePredecessor(fn, header, source);
+  added.preds.assign(sources.begin(), sources.end());
+  // From the last, since removing an edge puts the last one in its place.
+  for (size_t edge = target.preds.size(), left = sources.size(); left > 0;) {
+    const BlockId source = target.preds[--edge];
+    if (source != sources[left - 1]) continue;
+    --left;
+    const size_t last = target.preds.size() - 1;
+    for (size_t index = 0; index < phis.size(); ++index) {
+      added.instrs[index]->use(left) = std::exchange(phis[index]->use(edge), phis[index]->use(last));
+    }
+    target.preds[edge] = target.preds[last];
+    target.preds.pop_back();
     std::ranges::replace(fn.blocks[source].succs, header, funnel);
-    added.preds.push_back(source);
   }
   addEdge(fn, funnel, header);
   for (size_t index = 0; index < phis.size(); ++index) {
@@ -81,7 +88,10 @@ void normalizeLoops(ori::Function& fn) {
       (pred >= header && dominators.dominates(header, pred) ? latches : entries).push_back(pred);
     }
     if (latches.empty()) continue;
-    if (latches.size() > 1) funnelEdges(fn, header, latches, fn.blocks[*std::ranges::max_element(latches)].position);
+    if (latches.size() > 1) {
+      funnelEdges(fn, header, latches, fn.blocks[*std::ranges::max_element(latches)].position);
+      entries.assign(fn.blocks[header].preds.begin(), fn.blocks[header].preds.end() - 1);
+    }
     const Block& entry = fn.blocks[entries.front()];
     if (entries.size() > 1) {
       funnelEdges(fn, header, entries, std::max(fn.blocks[header].position, 1U) - 1);
