@@ -122,10 +122,7 @@ std::optional<Constant> applyToIntegers(Operator op, Constant left, Constant rig
   }
 }
 
-bool atExpressionEnd(const Scanner& in) {
-  const char c = in.peek();
-  return c == ';' || c == ',' || c == ']' || c == '}' || c == ')';
-}
+bool endsExpression(char c) { return c == ';' || c == ',' || c == ']' || c == '}' || c == ')'; }
 
 bool atSingleLiteral(const Scanner& in) { return in.peek() == '0' && (in.peek(1) | 0x20) == 'f'; }
 
@@ -157,7 +154,7 @@ class ExpressionParser {
   }
 
   const OperatorInfo* nextOperator() const {
-    if (atExpressionEnd(in_) || in_.peekName().size() > 1) return nullptr;
+    if (endsExpression(in_.peek()) || in_.peekName().size() > 1) return nullptr;
     for (const OperatorInfo& info : kOperators) {
       if (in_.rest().starts_with(info.text)) return &info;
     }
@@ -209,7 +206,7 @@ class ExpressionParser {
     }
     const Constant value = atSingleLiteral(in_) ? parseLiteral(in_) : nested(&ExpressionParser::conditional);
     in_.expect(')');
-    if (value.type == Type::F32 && (!atExpressionEnd(in_) || depth_ > 0)) in_.syntaxError();
+    if (value.type == Type::F32 && (!endsExpression(in_.peek()) || depth_ > 0)) in_.syntaxError();
     return value;
   }
 
@@ -279,7 +276,17 @@ Constant parseLiteral(Scanner& in) {
   return {32, Type::S64};
 }
 
+std::optional<uint32_t> acceptPlainNumber(Scanner& in) {
+  uint32_t value = 0;
+  size_t length = 0;
+  for (; length < 9 && inClass(in.peek(length), kDigit); ++length) value = value * 10 + (in.peek(length) - '0');
+  if (length == 0 || (length > 1 && in.peek() == '0') || !endsExpression(in.peek(length))) return std::nullopt;
+  in.advance(length);
+  return value;
+}
+
 Constant parseConstant(Scanner& in) {
+  if (const std::optional<uint32_t> number = acceptPlainNumber(in)) return {*number, Type::S64};
   return atSingleLiteral(in) ? parseLiteral(in) : ExpressionParser(in).conditional();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "ptx/scanner.h"
 
@@ -16,6 +17,8 @@ struct Constant {
 bool atConstant(const Scanner& in);
 Constant parseLiteral(Scanner& in);
 Constant parseConstant(Scanner& in);
+/// The shortcut for what most constants are: a short decimal number with no operator after it.
+std::optional<uint32_t> acceptPlainNumber(Scanner& in);
 /// A constant expression that must be an integer.
 int64_t parseIntegerConstant(Scanner& in);
 /// An integer literal that must fit in 32 bits.

@@ -36,11 +36,6 @@ bool isDeclarable(Type type) {
 
 }  // namespace
 
-bool DeclarationParser::atVariable() const {
-  return peekWord(in_).kind == WordKind::Space || in_.peekDirective() == ".align" ||
-         in_.peekDirective() == ".attribute";
-}
-
 uint32_t DeclarationParser::parseAlignment() {
   const uint32_t line = in_.line();
   const uint32_t alignment = parseCount(in_);
@@ -291,6 +286,10 @@ bool DeclarationParser::atMask() const {
 }
 
 void DeclarationParser::parseElement(Variable& variable, Resolve resolve) {
+  if (bitsOf(variable.type) == 8) {  // Compilers write all data as bytes, and there can be millions.
+    if (const std::optional<uint32_t> byte = acceptPlainNumber(in_))
+      return variable.initializer.push_back(static_cast<uint8_t>(*byte));
+  }
   int8_t maskedByte = -1;
   if (atMask()) {
     const uint64_t mask = parseLiteral(in_).bits;

@@ -25,7 +25,6 @@ class DeclarationParser {
 
   DeclarationParser(Scanner& in, const Module& module) : in_(in), module_(module) {}
 
-  bool atVariable() const;
   /// Reads `.space .type a, b[2] = {...};`.
   void parseVariables(Linkage linkage, Resolve resolve, Declare declare);
   /// Reads `(.param .u32 a, ...)`, or nothing if no parenthesis follows.

@@ -8,7 +8,19 @@
 namespace ptxng::ptx {
 namespace {
 
+/// One bit for each name of a blank-separated list, so that a search rules out most rows at a glance.
+constexpr uint64_t fingerprintOf(std::string_view names) {
+  uint64_t bits = 0;
+  while (!names.empty()) {
+    uint32_t hash = 0;
+    for (const char c : takeUntil(names, ' ')) hash = (hash + static_cast<uint8_t>(c)) * 0x9e3779b1U;
+    bits |= uint64_t{1} << (hash >> 26);
+  }
+  return bits;
+}
+
 struct FormRow {
+  uint64_t fingerprint;
   std::string_view opcodes;
   const char* pattern;
   const char* operands;
@@ -22,7 +34,7 @@ struct NamedSet {
 
 constexpr FormRow kFormRows[] = {
 #define PTX_SET(name, text)
-#define PTX_FORM(opcodes, pattern, operands, gate) {opcodes, pattern, operands, gate},
+#define PTX_FORM(opcodes, pattern, operands, gate) {fingerprintOf(opcodes), opcodes, pattern, operands, gate},
 #include "ptx/forms.def"
 };
 
@@ -85,7 +97,8 @@ bool hasTarget(std::string_view targets, const Module& module) {
 }  // namespace
 
 std::string_view expandSet(std::string_view name) {
-  const auto* set = std::ranges::find(kNamedSets, name, &NamedSet::name);
+  const auto* set = std::ranges::find_if(
+      kNamedSets, [&](const NamedSet& other) { return other.name[1] == name[1] && other.name == name; });
   if (set == std::end(kNamedSets)) throw CompileError(0, fmt::format("The instruction table lacks the set {}", name));
   return set->text;
 }
@@ -126,8 +139,9 @@ std::vector<std::string> gateErrors(const Gate& gate, std::string_view kind, std
 std::vector<Form> formsOf(Opcode opcode) {
   std::vector<Form> forms;
   const std::string_view name = nameOf(opcode);
+  const uint64_t fingerprint = fingerprintOf(name);
   for (const FormRow& row : kFormRows) {
-    if (row.opcodes.size() < name.size()) continue;
+    if ((row.fingerprint & fingerprint) == 0) continue;
     for (std::string_view opcodes = row.opcodes; !opcodes.empty();) {
       if (takeUntil(opcodes, ' ') == name) forms.push_back(readForm(row));
     }

@@ -1,5 +1,7 @@
 #include "ptx/scopes.h"
 
+#include <algorithm>
+
 #include "ptx/scanner.h"
 
 namespace ptxng::ptx {
@@ -86,7 +88,7 @@ bool Scopes::declareFamily(const Variable& pattern, uint32_t count) {
     binding.pattern = static_cast<uint32_t>(patterns_.size());
     patterns_.push_back(pattern);
   }
-  binding.meaning.operand.index = familyCount_++;
+  binding.serial = familyCount_++;
   if (count <= denseBudget_ - denseMembers_.size()) {
     binding.firstDense = static_cast<uint32_t>(denseMembers_.size());
     denseMembers_.resize(denseMembers_.size() + count, kNone);
@@ -104,18 +106,14 @@ uint32_t Scopes::addRegister(std::string_view name, uint32_t number, const Meani
   return first;
 }
 
-Meaning Scopes::memberOf(uint32_t family, uint32_t number) {
-  const Binding& binding = bindings_[family];
-  Meaning meaning = binding.meaning;
-  uint32_t& id = binding.firstDense != kNone
-                     ? denseMembers_[binding.firstDense + number]
-                     : sparseMembers_.try_emplace({meaning.operand.index, number}, kNone).first->second;
+uint32_t Scopes::memberOf(const Binding& family, uint32_t number) {
+  uint32_t& id = family.firstDense != kNone ? denseMembers_[family.firstDense + number]
+                                            : sparseMembers_.try_emplace({family.serial, number}, kNone).first->second;
   if (id == kNone) {
-    id = binding.pattern == kNone ? addRegister(names_.nameAt(binding.name), number, meaning)
-                                  : body_.variables.add(patterns_[binding.pattern]).index();
+    id = family.pattern == kNone ? addRegister(names_.nameAt(family.name), number, family.meaning)
+                                 : body_.variables.add(patterns_[family.pattern]).index();
   }
-  meaning.operand.index = id;
-  return meaning;
+  return id;
 }
 
 bool Scopes::find(std::string_view name, Meaning& meaning) {
@@ -128,7 +126,8 @@ bool Scopes::find(std::string_view name, Meaning& meaning) {
     found = whole != nullptr ? whole->binding : kNone;
     const uint32_t family = familyWith(*entry, split.number);
     if (family != kNone && (found == kNone || family > found)) {
-      meaning = memberOf(family, static_cast<uint32_t>(split.number));
+      meaning = bindings_[family].meaning;
+      meaning.operand.index = memberOf(bindings_[family], static_cast<uint32_t>(split.number));
       return true;
     }
   }

@@ -64,6 +64,7 @@ class Scopes {
     Meaning meaning;
     bool isFamily = false;
     uint32_t count = 0;
+    uint32_t serial = 0;          ///< Unlike a binding's index, it is not used again after the scope closes.
     uint32_t firstDense = kNone;  ///< Where denseMembers_ has the family's ids; kNone if sparseMembers_ does.
     uint32_t pattern = kNone;     ///< For a family that is not of registers, its entry in patterns_.
   };
@@ -75,7 +76,7 @@ class Scopes {
 
   bool isInnermost(uint32_t binding) const { return binding != kNone && binding >= scopeStarts_.back().binding; }
   uint32_t familyWith(const Name& stem, uint64_t number) const;
-  Meaning memberOf(uint32_t family, uint32_t number);
+  uint32_t memberOf(const Binding& family, uint32_t number);
   uint32_t addRegister(std::string_view name, uint32_t number, const Meaning& meaning);
 
   Body& body_;

@@ -68,7 +68,7 @@ TEST_CASE("a spelling gives opcode, types, spaces and modifiers") {
     @!q cp.async.cg.shared::cta.global.L2::128B [r], [d], 16;
     ld.global .nc.v2.s16 {r, %r1}, [d];
     mma.sync.aligned.m8n8k4.col.row.f32.f16.f16.f16 {f,f,f,f,f,f,f,f}, {r,r}, {r,r}, {r,r,r,r};)");
-  REQUIRE(parsed.messages() == "");
+  REQUIRE_THAT(parsed.messages(), Catch::Equals(""));
   const Body& body = parsed.bodies.at(0);
   const Instr& copy = body.instrs.at(0);
   CHECK((copy.opcode == Opcode::CpAsync && copy.space(0) == Space::Shared && copy.space(1) == Space::Global));
@@ -148,7 +148,7 @@ TEST_CASE("names follow their scopes") {
 TEST_CASE("a huge family of registers costs only what is used") {
   const Parsed parsed =
       parseKernel("{ .reg .b32 x<4000000000>; not.b32 x3999999999, x7; } { .reg .b32 x<4000000000>; not.b32 x7, x7; }");
-  REQUIRE(parsed.messages() == "");
+  REQUIRE_THAT(parsed.messages(), Catch::Equals(""));
   CHECK(show(parsed.bodies[0]) == "not R0 R1; not R2 R2");
   CHECK(parsed.bodies[0].registers.size() == 3);
   CHECK(parsed.bodies[0].registers[RegId(0)].number == 3999999999);
@@ -156,7 +156,7 @@ TEST_CASE("a huge family of registers costs only what is used") {
 
 TEST_CASE("branch targets and pragmas are listed") {
   const Parsed parsed = parseKernel(R"(T: .branchtargets A, N<2>; brx.idx r, T; N1: A: .pragma "nounroll"; N0:)");
-  REQUIRE(parsed.messages() == "");
+  REQUIRE_THAT(parsed.messages(), Catch::Equals(""));
   const Body& body = parsed.bodies[0];
   std::string names;
   for (const LabelId label : body.branchTargets.at(0)) names += body.labels[label].name;
@@ -167,7 +167,7 @@ TEST_CASE("branch targets and pragmas are listed") {
 
 TEST_CASE("parameters in registers get ids") {
   const Parsed parsed(std::string(kTestHeader) + ".func (.reg .b32 r) f(.param .b32 a, .reg .b32 b) { not.b32 r, b; }");
-  REQUIRE(parsed.messages() == "");
+  REQUIRE_THAT(parsed.messages(), Catch::Equals(""));
   const Body& body = parsed.bodies.at(0);
   CHECK(body.resultRegisters.at(0) == body.operands(body.instrs[0])[0].reg());
   CHECK_FALSE(body.parameterRegisters.at(0).valid());
@@ -177,7 +177,7 @@ TEST_CASE("parameters in registers get ids") {
 TEST_CASE("old PTX may leave out the rounding of mad") {
   const std::string kernel = " .target sm_20 .entry k() { .reg .f32 f; mad.f32 f, f, f, f; }";
   const Parsed old(".version 2.3" + kernel);
-  REQUIRE(old.messages() == "");
+  REQUIRE_THAT(old.messages(), Catch::Equals(""));
   CHECK(old.bodies[0].instrs[0].has(Mod::Rn));
   CHECK(Parsed(".version 3.2" + kernel).messages() == "1: Rounding modifier required for instruction 'mad'\n");
 }

@@ -94,7 +94,7 @@ std::string repeated(std::string_view text, size_t count) {
 }  // namespace
 
 TEST_CASE("each truncation of a module is refused or well-formed") {
-  REQUIRE(Parsed(kVariedModule).messages() == "");
+  REQUIRE_THAT(Parsed(kVariedModule).messages(), Catch::Equals(""));
   size_t refused = 0;
   for (size_t length = 0; length < kVariedModule.size(); ++length) {
     const Parsed parsed(kVariedModule.substr(0, length));
@@ -124,8 +124,8 @@ TEST_CASE("a damaged module is refused or well-formed") {
 TEST_CASE("deep nesting does not use the stack") {
   constexpr size_t kDepth = 100000;
   const std::string start = std::string(kTestHeader) + ".global .u32 g[2]; .entry k() { .reg .b32 r; ";
-  CHECK(Parsed(start + repeated("{ .reg .b32 r; ", kDepth) + "bra L;" + repeated("}", kDepth) + "L: }").messages() ==
-        "");
+  CHECK_THAT(Parsed(start + repeated("{ .reg .b32 r; ", kDepth) + "bra L;" + repeated("}", kDepth) + "L: }").messages(),
+             Catch::Equals(""));
   const std::string opener = GENERATE("(", "-", "1?", "1?1:", "(.u64)", "[", "g[", "{", "!", "r+");
   CAPTURE(opener);
   CHECK(Parsed(start + "mov.b32 r, " + repeated(opener, kDepth) + "1; }").diagnostics.failed());

@@ -19,7 +19,7 @@ using Bytes = std::vector<uint8_t>;
 
 TEST_CASE("the header gives version, target and options") {
   const Parsed parsed(".version 8.8 .target sm_100f, debug, texmode_independent");
-  CHECK(parsed.messages() == "");
+  CHECK_THAT(parsed.messages(), Catch::Equals(""));
   CHECK(parsed.module.version == 88);
   CHECK(parsed.module.targetSm == 100);
   CHECK(parsed.module.targetSuffix == 'f');
@@ -47,7 +47,7 @@ TEST_CASE("variables have their size, alignment and bytes") {
     .global .v2 .u8 d[2] = {{1, 2}, {3, 4}};
     .global .u8 e[][2] = {{1}, {2, 3}};
     .extern .shared .align 8 .b8 f[];)");
-  REQUIRE(parsed.messages() == "");
+  REQUIRE_THAT(parsed.messages(), Catch::Equals(""));
   const Variable& a = variableNamed(parsed, "a");
   CHECK((a.size == 8 && a.alignment == 16 && a.managed && a.linkage == Linkage::Visible));
   CHECK(a.initializer == Bytes{0xfe, 0xff, 0x34, 0x12});
@@ -67,7 +67,7 @@ TEST_CASE("addresses in initialisers become relocations") {
     .global .u32 x, y;
     .global .u64 table[] = {7, generic(y) + 4, f};
     .global .u8 packed[] = {0xff00(0x1234), 0xff0000(y + 8)};)");
-  REQUIRE(parsed.messages() == "");
+  REQUIRE_THAT(parsed.messages(), Catch::Equals(""));
   const std::vector<AddressInitializer>& table = variableNamed(parsed, "table").addresses;
   REQUIRE(table.size() == 2);
   CHECK((table[0].offset == 8 && table[0].generic && table[0].addend == 4 && table[0].maskedByte == -1));
@@ -86,7 +86,7 @@ TEST_CASE("functions have their parameters and directives") {
     .func (.param .b32 result) f(.param .align 8 .b8 structure[24]) { ret; }
     .func (.param .b32 r) g(.param .align 8 .b8 s[24]);
     .alias g, f;)");
-  REQUIRE(parsed.messages() == "");
+  REQUIRE_THAT(parsed.messages(), Catch::Equals(""));
   const Module& module = parsed.module;
   REQUIRE(module.functions.size() == 3);
   const Function& f = module.functions[module.findFunction("f")];
@@ -107,7 +107,7 @@ TEST_CASE("the skim finds a body's end and its static variables at any alignment
       */ .pragma "}"; { ld.const.u64 a, [a]; } }
     .func g() {)" + padding + R"(.reg .b64 a;.const .u32 c = 1; mov.u64 a, c; }
     .func h() {})");
-  REQUIRE(parsed.messages() == "");
+  REQUIRE_THAT(parsed.messages(), Catch::Equals(""));
   CHECK_FALSE(parsed.module.functions[FunctionId(0)].declaresStatics);
   CHECK(parsed.module.functions[FunctionId(1)].declaresStatics);
   CHECK(parsed.module.functions[FunctionId(1)].line == 7);
@@ -119,7 +119,7 @@ TEST_CASE("debug sections keep their bytes, labels and references") {
     .file 2 "a.cu", 5, 6
     .section .debug_info { .b8 1, -1 start: .b16 0x302 .b32 end - start }
     .section .debug_info { .b64 .debug_loc + 4 end: })");
-  REQUIRE(parsed.messages() == "");
+  REQUIRE_THAT(parsed.messages(), Catch::Equals(""));
   CHECK((parsed.module.files.at(0).index == 2 && parsed.module.files[0].name == "a.cu" &&
          parsed.module.files[0].size == 6));
   REQUIRE(parsed.module.sections.size() == 1);
@@ -159,7 +159,7 @@ TEST_CASE("a file as editors save it reads like a clean one") {
   const Parsed parsed(
       "\xef\xbb\xbf.version 9.0\r\n.target\tsm_90 // caf\xc3\xa9\r\n\f.file 1 \"\xc3\xbc.cu\"\r\n"
       ".entry k()\r\n{ /* \xe2\x82\xac */\r\nret;\r\n}\0"s);
-  REQUIRE(parsed.messages() == "");
+  REQUIRE_THAT(parsed.messages(), Catch::Equals(""));
   CHECK(parsed.module.files.at(0).name == "\xc3\xbc.cu");
   CHECK(parsed.bodies.at(0).instrs.at(0).line == 6);
 }

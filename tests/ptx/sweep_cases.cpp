@@ -116,9 +116,16 @@ class CaseMaker {
     return element;
   }
 
+  /// The lowest or the highest value of a list such as `4|8|16` or `24..256%8`.
+  std::string boundOf(std::string_view values) {
+    values = values.substr(0, values.find('%'));
+    return std::string(below(2) == 0 ? values.substr(0, values.find_first_of(".|"))
+                                     : values.substr(values.find_last_of(".|") + 1));
+  }
+
   std::string coordinatesFor(const OperandRule& rule, const ResolvedSpelling& spelling) {
     const std::string values = valueFor(rule);
-    return hasLayer(spelling) ? "{u32_" + values.substr(values.find(',')) : values;
+    return hasLayer(spelling) ? "{u32_" + values.substr(values.find_first_of(",}")) : values;
   }
 
   std::string operandFor(const OperandRule& rule, const ResolvedSpelling& spelling) {
@@ -142,7 +149,7 @@ class CaseMaker {
       case Role::Sink:
         return "_";
       case Role::Immediate:
-        return rule.values.empty() ? "4" : std::string(rule.values.substr(0, rule.values.find_first_of(".|")));
+        return rule.values.empty() ? "4" : boundOf(rule.values);
       default:
         break;
     }

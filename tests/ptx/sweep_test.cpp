@@ -150,7 +150,7 @@ TEST_CASE("ptxas and we accept the same rows of the instruction table") {
   const SweepTarget target = GENERATE(SweepTarget{"9.0", "90a"}, SweepTarget{"7.0", "80"}, SweepTarget{"8.8", "100f"});
   const Agreement tally = sweep(target, unchangedCases(3, 1))[0];
   CAPTURE(target.sm);
-  CHECK(tally.differences == "");
+  CHECK_THAT(tally.differences, Catch::Equals(""));
   CHECK(tally.bothAccept > 500);
   CHECK(tally.bothRefuse > 100);
 }
