@@ -13,15 +13,20 @@ class Liveness {
  public:
   explicit Liveness(const ori::Function& fn);
 
-  std::span<const ori::ValueId> liveIn(ori::BlockId block) const { return in_[block]; }
-  std::span<const ori::ValueId> liveOut(ori::BlockId block) const { return out_[block]; }
+  std::span<const ori::ValueId> liveIn(ori::BlockId block) const { return list(2 * block.index()); }
+  std::span<const ori::ValueId> liveOut(ori::BlockId block) const { return list(2 * block.index() + 1); }
   /// The block that defines `value`; invalid if none does.
   ori::BlockId home(ori::ValueId value) const { return home_[value]; }
 
  private:
+  std::span<const ori::ValueId> list(size_t index) const {
+    return {values_.data() + starts_[index], values_.data() + starts_[index + 1]};
+  }
+
   IdMap<ori::ValueId, ori::BlockId> home_;
-  IdMap<ori::BlockId, std::vector<ori::ValueId>> in_;
-  IdMap<ori::BlockId, std::vector<ori::ValueId>> out_;
+  /// Two lists for each block, one after another.
+  std::vector<ori::ValueId> values_;
+  std::vector<uint32_t> starts_;
 };
 
 /// The block that defines each value.

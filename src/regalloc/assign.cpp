@@ -14,9 +14,7 @@ using ori::RegFile;
 constexpr uint32_t kUnassigned = FileAssignment::kUnassigned;
 constexpr uint32_t kPageSize = Occupancy::kPageSize;
 constexpr uint64_t kEvenRegisters = alignedBases(2);
-/// A register is best left alone for this many positions after its last reader.
-constexpr Position kCoolingDistance = 16;
-/// How many registers beyond the pressure are worth spending on that, if they cost no resident warp.
+/// How many registers beyond the pressure are worth spending on fewer false dependences, if they cost no resident warp.
 constexpr uint32_t kSpareRegisters = 6;
 /// Webs that cover fewer positions are placed in program order after all others.
 constexpr uint32_t kShortLife = 48;
@@ -136,10 +134,8 @@ class Packer {
     uint64_t warm = 0;
     for (uint32_t slot = 0; slot < std::min<size_t>(members.size(), 4); ++slot) {
       const auto& segments = webs_[members[slot]].segments;
-      const Position start = segments.front().start;
-      const Position end = segments.back().end;
-      warm |= (result_.occupancy.taken(page, start - std::min(start, kCoolingDistance), start) |
-               result_.occupancy.taken(page, end, std::min(end + kCoolingDistance, webs_.positionCount()))) >>
+      warm |= (result_.occupancy.takenNear(page, segments.front().start) |
+               result_.occupancy.takenNear(page, segments.back().end)) >>
               slot;
     }
     return ~warm;
@@ -211,24 +207,30 @@ uint32_t topOfOccupancyStep(const ori::Function& fn, uint32_t count) {
   return fn.target->registersForWarps(warps) - target::kReservedRegisters;
 }
 
+std::optional<FileAssignment> packBelow(Packer& packer, uint32_t roomy, uint32_t cap) {
+  std::optional<FileAssignment> best = packer.pack(Order::LongFirst, roomy, cap);
+  if (!best) best = packer.pack(Order::WideFirst, roomy, cap);
+  if (best && best->moveCost > 0 && roomy > 0) {
+    std::optional<FileAssignment> tight = packer.pack(Order::WideFirst, 0, cap);
+    if (tight && tight->moveCost < best->moveCost) best = std::move(tight);
+  }
+  return best;
+}
+
 FileAssignment assignFile(const ori::Function& fn, const analysis::Loops& loops, const Webs& webs, RegFile file,
                           std::span<const Unit> units) {
   Packer packer(fn, loops, webs, file, units);
   if (file == kSlotFile) return packer.pack(Order::WideFirst, 0, FileAssignment::kSplit).value();
   const uint32_t available = registersAvailable(fn, file);
-  const uint32_t least = webs.pressure(file) + (file == RegFile::Gpr ? 1 : 0);
-  if (least > available) return {.count = least};
-
   const bool optimise = fn.options.optLevel > 0;
+  if (file != RegFile::Gpr)
+    return packBelow(packer, optimise ? available : 0, available).value_or(FileAssignment{.count = available + 1});
+
+  const uint32_t least = webs.pressure(file) + 1;
+  if (least > available) return {.count = least};
   for (uint32_t cap = optimise ? least - 1 : available - 1; cap < available;) {
-    cap = file == RegFile::Gpr ? std::min(available, topOfOccupancyStep(fn, cap + 1)) : available;
-    const uint32_t roomy = !optimise ? 0 : file == RegFile::Gpr ? std::min(cap, least + kSpareRegisters) : cap;
-    std::optional<FileAssignment> best = packer.pack(Order::LongFirst, roomy, cap);
-    if (!best) best = packer.pack(Order::WideFirst, roomy, cap);
-    if (best && best->moveCost > 0) {
-      std::optional<FileAssignment> tight = packer.pack(Order::WideFirst, 0, cap);
-      if (tight && tight->moveCost < best->moveCost) best = std::move(tight);
-    }
+    cap = std::min(available, topOfOccupancyStep(fn, cap + 1));
+    std::optional<FileAssignment> best = packBelow(packer, optimise ? std::min(cap, least + kSpareRegisters) : 0, cap);
     if (best && (cap == available || 100 * best->moveCost <= kMostMovesPercent * webs.work())) return std::move(*best);
   }
   return {.count = available + 1};

@@ -3,11 +3,17 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "regalloc/webs.h"
 
 namespace ptxng::regalloc {
 namespace {
+
+/// A web with this many segments collects more in a second list, until the square of that list's length is
+/// `kLateShare` times the first's. Otherwise each merge into its middle would move half of it.
+constexpr size_t kLongList = 256;
+constexpr size_t kLateShare = 4;
 
 /// The first segment that ends after `position`.
 template <typename Iterator>
@@ -15,12 +21,49 @@ Iterator firstReaching(Iterator begin, Iterator end, Position position) {
   return std::partition_point(begin, end, [&](const Segment& segment) { return segment.end <= position; });
 }
 
+bool clash(std::span<const Segment> shorter, std::span<const Segment> longer) {
+  if (longer.size() < shorter.size()) std::swap(shorter, longer);
+  auto next = longer.begin();
+  for (const Segment& segment : shorter) {
+    next = firstReaching(next, longer.end(), segment.start);
+    for (auto other = next; other != longer.end() && other->start < segment.end; ++other) {
+      if (other->content != segment.content || !segment.content.valid()) return true;
+    }
+  }
+  return false;
+}
+
+void mergeInto(llvm::SmallVectorImpl<Segment>& into, std::span<const Segment> from, std::vector<Segment>& scratch) {
+  if (from.empty()) return;
+  // Only the stretch that `from` touches is rebuilt.
+  auto* first = firstReaching(into.begin(), into.end(), std::max(from.front().start, 1U) - 1);
+  auto* last = std::partition_point(first, into.end(), [&](const Segment& s) { return s.start <= from.back().end; });
+  scratch.clear();
+  std::ranges::merge(first, last, from.begin(), from.end(), std::back_inserter(scratch), {}, &Segment::start,
+                     &Segment::start);
+  size_t count = 0;
+  for (const Segment segment : scratch) {
+    if (count > 0 && scratch[count - 1].end >= segment.start && scratch[count - 1].content == segment.content) {
+      scratch[count - 1].end = std::max(scratch[count - 1].end, segment.end);
+    } else {
+      scratch[count++] = segment;
+    }
+  }
+  const size_t reused = std::min<size_t>(count, last - first);
+  first = into.erase(std::copy_n(scratch.data(), reused, first), last);
+  into.insert(first, scratch.data() + reused, scratch.data() + count);
+}
+
 }  // namespace
 
 void Webs::coalesce(std::vector<Affinity>& affinities) {
   llvm::stable_sort(affinities, [](const Affinity& a, const Affinity& b) { return a.priority > b.priority; });
   for (const Affinity& affinity : affinities) tryMerge(find(affinity.a), find(affinity.b));
-  for (size_t index = 0; index < webs_.size(); ++index) webs_[WebId(index)].leader = find(WebId(index));
+  for (size_t index = 0; index < webs_.size(); ++index) {
+    Web& web = webs_[WebId(index)];
+    web.leader = find(WebId(index));
+    if (web.late != 0) mergeInto(web.segments, lateSegments_[web.late], scratch_);
+  }
 }
 
 WebId Webs::find(WebId web) {
@@ -53,43 +96,37 @@ void Webs::tryMerge(WebId a, WebId b) {
 }
 
 bool Webs::interfere(WebId a, WebId b) const {
-  if (webs_[a].segments.size() < webs_[b].segments.size()) std::swap(a, b);
-  const auto& longer = webs_[a].segments;
-  const Segment* next = longer.begin();
-  for (const Segment& segment : webs_[b].segments) {
-    next = firstReaching(next, longer.end(), segment.start);
-    for (const Segment* other = next; other != longer.end() && other->start < segment.end; ++other) {
-      if (other->content != segment.content || !segment.content.valid()) return true;
-    }
-  }
-  return false;
+  const std::span<const Segment> lateA = lateSegments_[webs_[a].late];
+  const std::span<const Segment> lateB = lateSegments_[webs_[b].late];
+  return clash(webs_[a].segments, webs_[b].segments) || clash(lateA, webs_[b].segments) ||
+         clash(webs_[a].segments, lateB) || clash(lateA, lateB);
 }
 
 void Webs::unite(WebId kept, WebId merged) {
-  webs_[merged].leader = kept;
-  auto& into = webs_[kept].segments;
-  auto& from = webs_[merged].segments;
-  if (into.size() < from.size()) std::swap(into, from);
-  if (from.empty()) return;
-
-  // Only the stretch that the shorter list touches is rebuilt. Webs mostly grow at their end.
-  auto* first = firstReaching(into.begin(), into.end(), std::max(from.front().start, 1U) - 1);
-  auto* last = std::partition_point(first, into.end(), [&](const Segment& s) { return s.start <= from.back().end; });
-  scratch_.clear();
-  std::ranges::merge(first, last, from.begin(), from.end(), std::back_inserter(scratch_), {}, &Segment::start,
-                     &Segment::start);
-  size_t count = 0;
-  for (const Segment segment : scratch_) {
-    if (count > 0 && scratch_[count - 1].end >= segment.start && scratch_[count - 1].content == segment.content) {
-      scratch_[count - 1].end = std::max(scratch_[count - 1].end, segment.end);
-    } else {
-      scratch_[count++] = segment;
-    }
+  Web& into = webs_[kept];
+  Web& other = webs_[merged];
+  other.leader = kept;
+  auto from = std::move(other.segments);
+  other.segments.clear();
+  // Swapping would copy the long list whenever the short one is stored inline.
+  if (into.segments.size() < from.size()) {
+    from = std::exchange(into.segments, std::move(from));
+    std::swap(into.late, other.late);
   }
-  const size_t reused = std::min<size_t>(count, last - first);
-  first = into.erase(std::copy_n(scratch_.data(), reused, first), last);
-  into.insert(first, scratch_.data() + reused, scratch_.data() + count);
-  from.clear();
+  mergeInto(from, lateSegments_[std::exchange(other.late, 0)], scratch_);
+  if (into.segments.size() < kLongList) {
+    mergeInto(into.segments, from, scratch_);
+    return;
+  }
+  if (into.late == 0) {
+    into.late = lateSegments_.size();
+    lateSegments_.emplace_back();
+  }
+  auto& late = lateSegments_[into.late];
+  mergeInto(late, from, scratch_);
+  if (late.size() * late.size() < kLateShare * into.segments.size()) return;
+  mergeInto(into.segments, late, scratch_);
+  late.clear();
 }
 
 }  // namespace ptxng::regalloc

@@ -71,13 +71,14 @@ class WebBuilder {
     std::array<WebId, 3> triple;
     size_t scalars = 0;
     forEachOperand(instr.uses(), [&](std::span<Operand> run) {
-      if (run.size() == 1 || isInPlace(run)) {
+      if (run.size() == 1) {
+        keepUntil(run[0], position_ + 1);
+        if (run[0].isValue() && run[0].file == RegFile::Gpr && scalars++ < triple.size())
+          triple[scalars - 1] = Webs::of(run[0]);
+      } else if (isInPlace(run)) {
         for (const Operand slot : run) keepUntil(slot, position_ + 1);
       } else if (std::ranges::any_of(run, &Operand::isValue)) {
         gather(run);
-      }
-      if (run.size() == 1 && run[0].isValue() && run[0].file == RegFile::Gpr && scalars++ < triple.size()) {
-        triple[scalars - 1] = Webs::of(run[0]);
       }
     });
     if (scalars == triple.size()) out_.triples_.push_back(triple);
@@ -111,6 +112,10 @@ class WebBuilder {
         !instr.use(0).hasModifiers() && instr.use(0).file == instr.def().file) {
       contents_[instr.def().value()] = contents_[instr.use(0).value()];
       prefer(Webs::of(instr.def()), instr.use(0), priority(block_, Kind::Copy));
+    }
+    if (instr.defCount == 1 && instr.tiedCount == 0 && instr.def().isValue()) {
+      hold(Webs::of(instr.def()), position_ + 1, contentOf(instr.def()));
+      return;
     }
     forEachOperand(instr.defs(), [&](std::span<Operand> run) {
       const auto named = std::ranges::find_if(run, &Operand::isValue);

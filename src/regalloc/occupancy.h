@@ -34,13 +34,20 @@ class Occupancy {
     return result;
   }
 
+  /// The registers of `page` that are taken in the two chunks nearest to `position`.
+  uint64_t takenNear(uint32_t page, Position position) const {
+    if (page >= pages_.size()) return 0;
+    const Chunk* next = &pages_[page].chunks[(position + kChunkSize / 2) / kChunkSize];
+    return next->anywhere | (position < kChunkSize / 2 ? 0 : next[-1].anywhere);
+  }
+
   bool isTaken(uint32_t reg, Position position) const {
     return (taken(reg / kPageSize, position, position + 1) >> reg % kPageSize & 1) != 0;
   }
 
   void take(uint32_t reg, Position start, Position end) {
     while (pages_.size() <= reg / kPageSize) {
-      pages_.push_back({std::vector<uint64_t>(positionCount_), std::vector<Chunk>(positionCount_ / kChunkSize + 1)});
+      pages_.push_back({std::vector<uint64_t>(positionCount_), std::vector<Chunk>(positionCount_ / kChunkSize + 2)});
     }
     Page& bits = pages_[reg / kPageSize];
     const uint64_t bit = uint64_t{1} << reg % kPageSize;
@@ -55,7 +62,7 @@ class Occupancy {
   }
 
  private:
-  static constexpr uint32_t kChunkSize = 32;
+  static constexpr uint32_t kChunkSize = 16;
 
   struct Chunk {
     uint64_t anywhere = 0;

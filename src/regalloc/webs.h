@@ -47,6 +47,7 @@ struct Web {
   llvm::SmallVector<Segment, 1> segments;  ///< Disjoint and ascending. Empty once it has been merged into another.
   WebId leader;
   BundleId bundle;
+  uint32_t late = 0;   ///< While coalescing, the index of its second list of segments.
   uint8_t offset = 0;  ///< Its place in `bundle`.
   ori::RegFile file = ori::RegFile::Gpr;
 };
@@ -118,6 +119,8 @@ class Webs {
   uint64_t work_ = 0;
   std::vector<Demand> demands_;
   std::vector<std::array<WebId, 3>> triples_;
+  /// The first stays empty.
+  std::vector<llvm::SmallVector<Segment, 0>> lateSegments_{1};
   std::vector<Segment> scratch_;
 };
 
