@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "cubin/mbarrier.h"
+
 #include "cubin/format.h"
 
 namespace ptxng::cubin {
@@ -77,6 +79,7 @@ struct KernelCode {
   std::vector<uint32_t> warpSyncOffsets;  ///< The instructions that stand for PTX's `.sync` warp operations.
   std::vector<uint32_t> warpSyncMasks;    ///< For each of those, the register with its mask, or kNoRegister.
   std::vector<uint32_t> warpWideOffsets;
+  std::vector<MbarrierAccess> mbarrierAccesses;
   std::vector<IndirectBranch> indirectBranches;
   std::vector<uint8_t> constants;     ///< Bank 2.
   std::vector<RoutineCode> routines;  ///< By offset.
@@ -96,6 +99,7 @@ struct KernelDescription {
   std::optional<Dim3> requiredThreads;
   std::optional<Dim3> blocksPerCluster;
   bool explicitCluster = false;
+  bool blocksAreClusters = false;
   uint32_t maxClusterRank = 0;
 };
 

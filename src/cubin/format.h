@@ -65,6 +65,7 @@ enum class AttributeCode : uint8_t {
   BlocksPerCluster = 0x3d,
   ExplicitCluster = 0x3e,
   MaxClusterRank = 0x3f,
+  BlocksAreClusters = 0x5b,
   LargeParameter = 0x45,
   SyscallOffsets = 0x46,
   BarrierCount = 0x4c,

@@ -70,6 +70,21 @@ void writeParameters(RecordWriter& out, const KernelDescription& kernel) {
   }
 }
 
+void writeMbarriers(RecordWriter& out, const KernelCode& machine) {
+  if (machine.mbarrierAccesses.empty()) return;
+  constexpr uint32_t kUnscaledIndex = 1;
+  std::vector<uint32_t> words;
+  uint32_t initializations = 0;
+  for (const MbarrierAccess& access : machine.mbarrierAccesses) {
+    words.insert(words.end(),
+                 {access.address, access.reg, static_cast<uint32_t>(access.offset),
+                  static_cast<uint32_t>(access.use) | kUnscaledIndex << 8 | uint32_t{access.uniformReg} << 16});
+    initializations += access.use == MbarrierUse::Initialize ? 1 : 0;
+  }
+  out.list(AttributeCode::MbarrierOffsets, words);
+  out.half(AttributeCode::MbarrierCount, initializations);
+}
+
 void writeSpills(RecordWriter& out, const KernelCode& machine) {
   std::vector<uint32_t> pairs;
   for (const uint32_t offset : machine.spillOffsets) pairs.insert(pairs.end(), {kSpillAnnotation, offset});
@@ -164,6 +179,7 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
                                    const KernelSymbols& symbols) {
   const KernelCode& machine = kernel.machine;
   RecordWriter out;
+  if (kernel.blocksAreClusters) out.flag(AttributeCode::BlocksAreClusters);
   out.words(AttributeCode::ApiVersion, {kToolkitVersion});
   writeParameters(out, kernel);
   if (kernel.explicitCluster) out.flag(AttributeCode::ExplicitCluster);
@@ -179,6 +195,7 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
   for (uint32_t& mask : masks) mask = mask == kNoRegister ? mask : kFirstRegister + mask;
   out.list(AttributeCode::WarpSyncMasks, masks);
   out.list(AttributeCode::WarpSyncOffsets, machine.warpSyncOffsets);
+  writeMbarriers(out, machine);
   out.list(AttributeCode::ExitOffsets, machine.exitOffsets);
   writeIndirectBranches(out, machine);
   if (kernel.maxThreads) out.list(AttributeCode::MaxThreads, *kernel.maxThreads);

@@ -51,6 +51,7 @@ cubin::KernelDescription describe(const ptx::Function& kernel, const lower::Kern
           .requiredThreads = bounds.requiredThreads,
           .blocksPerCluster = kernel.reqnctapercluster[0] != 0 ? std::optional(kernel.reqnctapercluster) : std::nullopt,
           .explicitCluster = kernel.explicitCluster,
+          .blocksAreClusters = kernel.blocksAreClusters,
           .maxClusterRank = kernel.maxclusterrank};
 }
 
@@ -74,6 +75,7 @@ cubin::KernelCode machineCodeOf(ori::Function& fn) {
       .warpSyncOffsets = std::move(fn.code.warpOperations),
       .warpSyncMasks = std::move(fn.code.warpMasks),
       .warpWideOffsets = std::move(fn.code.warpWide),
+      .mbarrierAccesses = std::move(fn.code.mbarrierAccesses),
       .constants = bytesOfArray(fn.code.jumpTables)};
   for (ori::IndirectBranch& branch : fn.code.indirectBranches) {
     machine.indirectBranches.push_back({branch.address, std::move(branch.targets)});
@@ -90,7 +92,6 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
                                    result.diagnostics);
   checkCallees(context.module, layout, result.diagnostics);
   if (result.diagnostics.failed()) return;
-  if (kernel.blocksAreClusters) throw CompileError(0, "ptxas-ng does not support .blocksareclusters yet");
 
   const auto level = static_cast<uint8_t>(options.level());
   ori::Function fn = lower::lowerKernel(context.module, context.bodies, id, layout, context.target,

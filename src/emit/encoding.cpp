@@ -79,7 +79,7 @@ void addSources(const Instr& instr, bool uniformUnit, mercury::Instruction& mach
     const Operand source = instr.use(slot);
     const char kind = isPredicate(source.file) || index >= kinds.size() ? 'r' : kinds[index];
     const uint32_t topBits = instr.use(slot + source.width - 1).bits;
-    if (kind == 'a' || kind == 'g') {
+    if (kind == 'a' || kind == 'A' || kind == 'g') {
       mercury::Operand place = {.kind = OperandKind::Mem, .width = source.width, .value = instr.offset};
       setIndex(place, source);
       if (kind == 'g') {
@@ -87,6 +87,17 @@ void addSources(const Instr& instr, bool uniformUnit, mercury::Instruction& mach
         place.descriptor = static_cast<uint8_t>(instr.use(end).bits);
       }
       machine.addUse(place);
+    } else if (kind == 'G') {
+      mercury::Operand place = {.kind = OperandKind::Mem,
+                                .width = source.width,
+                                .descriptor = static_cast<uint8_t>(instr.use(slot + 3).bits),
+                                .value = static_cast<int32_t>(instr.use(slot + 2).bits)};
+      setIndex(place, source);
+      machine.addUse(place);
+      slot += 3;
+      index += 2;
+    } else if (kind == 'B') {
+      machine.addUse({.kind = OperandKind::Scoreboard, .reg = static_cast<uint8_t>(source.bits)});
     } else if (kind == 'c') {
       mercury::Operand place = {.kind = OperandKind::Const,
                                 .bank = static_cast<uint8_t>(source.bits),
@@ -97,7 +108,7 @@ void addSources(const Instr& instr, bool uniformUnit, mercury::Instruction& mach
       machine.addUse({.kind = OperandKind::Special, .value = source.bits});
     } else if (source.isImm() && (kind == 'k' || kind == 'i' || (kind == 'f' && topBits != 0))) {
       machine.addUse({.kind = OperandKind::Imm, .value = topBits});
-    } else if (kind != 'x') {
+    } else if (kind != 'x' && kind != 'n') {
       machine.addUse(asRegister(source, uniformUnit || kind == 'u'));
     }
   }
@@ -180,6 +191,7 @@ void finishCode(ori::Function& fn) {
       const auto addend = static_cast<int64_t>(uint64_t{instr.use(4).bits} << 32 | instr.use(3).bits);
       code.relocations.push_back({address, instr.use(0).bits, symbol, addend});
     }
+    listMbarrierAccess(fn, instr, address);
     if (instr.flags.spill) code.spills.push_back(address);
     if (instr.opcode == Opcode::BRX) listIndirectBranch(fn, block, instr, address, addresses);
     const bool setsStack =

@@ -31,7 +31,7 @@ void shortenBranches(ori::Function& fn) {
   }
   for (Block& block : fn.blocks) {
     Instr& branch = block.terminator();
-    if (branch.opcode != Opcode::BRA) continue;
+    if (branch.opcode != Opcode::BRA || !branch.mods.empty()) continue;
     const auto exits = [&](size_t edge) { return holdsOnly(fn.blocks[block.succs[edge]], Opcode::EXIT); };
     if (block.succs.size() == 2 && (block.succs[0] == block.succs[1] || (exits(0) && exits(1)))) {
       block.succs.pop_back();
@@ -74,14 +74,16 @@ void writeBranches(ori::Function& fn, BlockId id) {
   ori::Builder builder(fn, block.instrs);
   builder.setLine(old.line);
   const auto jump = [&](Operand condition, BlockId target) {
-    Instr& branch = builder.emit(Opcode::BRA, old.mods, {}, {});
+    Instr& branch = builder.emit(Opcode::BRA, condition.is(1) ? ori::Mods() : old.mods, {}, {});
     branch.guard() = condition;
     branch.offset = static_cast<int32_t>(target.index());
   };
   const BlockId next(id.index() + 1);
-  if (block.succs.size() == 2 && block.succs[0] == next) return jump(inverted(old.guard()), block.succs[1]);
+  // A branch that any one lane takes for all has no opposite.
+  const bool invertible = block.succs.size() == 2 && old.mods.empty();
+  if (invertible && block.succs[0] == next) return jump(inverted(old.guard()), block.succs[1]);
   // Of two jumps the one that loops goes first, so that an iteration runs only that one.
-  if (block.succs.size() == 2 && block.succs[1] <= id) {
+  if (invertible && block.succs[1] <= id) {
     jump(inverted(old.guard()), block.succs[1]);
     return jump(ori::kTrue, block.succs[0]);
   }

@@ -11,6 +11,12 @@ void expandCopiesAndPrologue(ori::Function& fn);
 /// Orders the blocks, cold ones last, and writes the branches that this order needs. Reaches Stage::LaidOut.
 void layOutBlocks(ori::Function& fn);
 
+/// Puts three LDS that never run between an access to shared memory and the next LDGSTS, as ptxas does.
+void spaceAsyncCopies(ori::Function& fn);
+
+/// Adds the record for `instr`, if it is one that uses an mbarrier.
+void listMbarrierAccess(ori::Function& fn, const ori::Instr& instr, uint32_t address);
+
 /// Encodes each instruction, and fails unless the word decodes to what was asked for.
 void encodeInstructions(ori::Function& fn);
 

@@ -93,6 +93,8 @@ class Lowering : public FlowBuilder {
   /// Up to 16 bytes at an offset that is aligned to their size, or to 4.
   Vec loadParameter(const Storage& storage, uint32_t offset, uint32_t bytes);
   void storeParameter(const Storage& storage, uint32_t offset, uint32_t bytes, const Vec& data);
+  /// The kernel or function that is being compiled, into which any others are inlined.
+  const ptx::Function& outermost() const { return module_.functions[calls_.front().function]; }
   bool inKernelBody() const { return calls_.size() == 1; }
 
  private:
@@ -146,6 +148,8 @@ class Lowering : public FlowBuilder {
 #undef LOWER
 #undef LOWER_FLOAT
 
+/// `%is_explicit_cluster`, `%clusterid` or `%cluster_ctaid`.
+Operand readClusterRegister(Lowering& l, ptx::Special special, uint32_t axis);
 Vec readSpecialRegister(Lowering& l, const ptx::Operand& special);
 
 }  // namespace ptxng::lower

@@ -1,18 +1,35 @@
 #include "lower/ordering.h"
 
+#include "lower/uniform_operands.h"
+
 namespace ptxng::lower {
 namespace {
 
-void emitMemoryBarrier(Lowering& l, Mod strength) {
-  const Mod scope = strongScope(l);
-  l.emit(Opcode::MEMBAR, {strength, scope == Mod::SM ? Mod::CTA : scope}, {}, {});
-  if (scope == Mod::SM) return;
-  l.emit(Opcode::ERRBAR, {}, {}, {});
-  l.emit(Opcode::CGAERRBAR, {}, {}, {});
-}
-
 void invalidateCache(Lowering& l) {
   if (strongScope(l) != Mod::SM) l.emit(Opcode::CCTL, {Mod::IVALL}, {}, {});
+}
+
+/// Nothing moves across it, and it waits for the strong loads before it.
+void emitCompilerFence(Lowering& l) { l.emit(Opcode::NOP, {}, {}, {}).flags.awaited = true; }
+
+void emitSharedViewFence(Lowering& l, bool beyondBlock) {
+  emitMemoryBarrier(l, Mod::ALL, Mod::SM);
+  if (beyondBlock) l.emit(Opcode::MEMBAR, {Mod::ALL, Mod::GPU}, {}, {});
+  l.emit(Opcode::FENCE_G, {Mod::VIEW, Mod::ASYNC, Mod::S}, {}, {});
+}
+
+void fenceAsyncProxy(Lowering& l) {
+  if (l.instr().space() != ptx::Space::Global) return emitSharedViewFence(l, l.instr().space() != ptx::Space::Shared);
+  l.emit(Opcode::FENCE_G, {Mod::VIEW, Mod::ASYNC, Mod::G}, {}, {});
+}
+
+void fenceTensorMapProxy(Lowering& l) {
+  if (l.has(ptx::Mod::Release)) return emitMemoryBarrier(l, Mod::ALL, l.has(ptx::Mod::Sys) ? Mod::SYS : Mod::GPU);
+  const Address map = l.address(l.operand(0), ptx::Space::Generic);
+  const Vec start = l.toGeneric(map.space, l.add64({map.base.low(), map.base.size() == 2 ? map.base.high() : kZero},
+                                                   imm64(static_cast<int64_t>(map.offset))));
+  l.emit(Opcode::DEPBAR, {}, {}, {imm((1U << target::kScoreboardCount) - 1)});
+  emitOnUniforms(l, Opcode::UTMACCTL, {Mod::IV}, Repeat::PerValue, {start});
 }
 
 }  // namespace
@@ -21,8 +38,15 @@ Mod strongScope(const Lowering& l) {
   return l.has(ptx::Mod::Cta) ? Mod::SM : l.has(ptx::Mod::Sys) ? Mod::SYS : Mod::GPU;
 }
 
+void emitMemoryBarrier(Lowering& l, Mod strength, Mod scope) {
+  l.emit(Opcode::MEMBAR, {strength, scope == Mod::SM ? Mod::CTA : scope}, {}, {});
+  if (scope == Mod::SM) return;
+  l.emit(Opcode::ERRBAR, {}, {}, {});
+  l.emit(Opcode::CGAERRBAR, {}, {}, {});
+}
+
 void releaseBefore(Lowering& l) {
-  if (l.has(ptx::Mod::Release) || l.has(ptx::Mod::AcqRel)) emitMemoryBarrier(l, Mod::ALL);
+  if (l.has(ptx::Mod::Release) || l.has(ptx::Mod::AcqRel)) emitMemoryBarrier(l, Mod::ALL, strongScope(l));
 }
 
 void acquireAfter(Lowering& l) {
@@ -32,9 +56,29 @@ void acquireAfter(Lowering& l) {
 }
 
 void lowerFence(Lowering& l) {
-  if (l.has(ptx::Mod::Proxy) || l.has(ptx::Mod::MbarrierInit)) l.unsupported();
-  emitMemoryBarrier(l, l.has(ptx::Mod::Sc) || l.instr().opcode == ptx::Opcode::Membar ? Mod::SC : Mod::ALL);
-  invalidateCache(l);
+  using enum ptx::Mod;
+  // Each SYNCS.EXCH has already been waited for.
+  if (l.has(MbarrierInit) || l.has(SyncRestrictSharedCluster)) return emitCompilerFence(l);
+  if (l.has(SyncRestrictSharedCta)) return emitSharedViewFence(l, false);
+  if (l.has(Async)) return fenceAsyncProxy(l);
+  if (l.has(TensormapGeneric)) return fenceTensorMapProxy(l);
+  if (l.has(Alias)) {
+    // ptxas lets a flag of the driver's narrow this to the GPU; the wider scope is right either way.
+    l.emit(Opcode::MEMBAR, {Mod::SC, Mod::SYS}, {}, {});
+    return invalidateCache(l);
+  }
+  if (l.has(Acquire)) {
+    emitCompilerFence(l);
+  } else {
+    const bool sequential = l.has(Sc) || l.instr().opcode == ptx::Opcode::Membar;
+    emitMemoryBarrier(l, sequential ? Mod::SC : Mod::ALL, strongScope(l));
+  }
+  if (!l.has(Release)) invalidateCache(l);
+}
+
+void lowerGridDependency(Lowering& l) {
+  // Even loads of read-only memory must stay behind the wait, since the earlier grid writes that memory.
+  l.emit(l.has(ptx::Mod::Wait) ? Opcode::ACQBLK : Opcode::PREEXIT, {}, {}, {}).flags.anchored = true;
 }
 
 }  // namespace ptxng::lower

@@ -8,6 +8,9 @@ namespace ptxng::lower {
 /// SM, GPU or SYS for the instruction's scope, which is `.gpu` if it names none. It goes with Mod::STRONG.
 Mod strongScope(const Lowering& l);
 
+/// `strength` is ALL or SC, and `scope` one of `strongScope`'s.
+void emitMemoryBarrier(Lowering& l, Mod strength, Mod scope);
+
 /// Call before the access. Does nothing unless the instruction is `.release` or `.acq_rel`.
 void releaseBefore(Lowering& l);
 

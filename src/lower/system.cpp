@@ -28,6 +28,9 @@ constexpr auto kSpecialRows = std::to_array<SpecialRow>({
     {Special::Nsmid, SpecialSource::Bank32, {}, &Layout::multiprocessorCount},
     {Special::Gridid, SpecialSource::Bank64, {}, &Layout::gridId},
     {Special::ClusterCtarank, SpecialSource::Register, "SR_CgaCtaId"},
+    {Special::ClusterNctarank, SpecialSource::Bank32, {}, &Layout::clusterBlocks},
+    {Special::ClusterNctaid, SpecialSource::Bank32, {}, &Layout::clusterSize},
+    {Special::Nclusterid, SpecialSource::Bank32, {}, &Layout::clusterCount},
     {Special::LanemaskEq, SpecialSource::Register, "SR_EQMASK"},
     {Special::LanemaskLe, SpecialSource::Register, "SR_LEMASK"},
     {Special::LanemaskLt, SpecialSource::Register, "SR_LTMASK"},
@@ -56,6 +59,10 @@ Operand secondByteOf(Lowering& l, std::string_view name, uint32_t mask) {
 Vec readSpecialRegister(Lowering& l, const ptx::Operand& special) {
   if (special.special() == Special::Warpid) return secondByteOf(l, "SR_VIRTID", 0x7f);
   if (special.special() == Special::Nwarpid) return secondByteOf(l, "SR_VIRTCFG", 0xff);
+  if (const Special which = special.special();
+      which == Special::IsExplicitCluster || which == Special::Clusterid || which == Special::ClusterCtaid) {
+    return readClusterRegister(l, which, static_cast<uint32_t>(special.value));
+  }
   const auto bankWord = [&](uint32_t Layout::* field) {
     return l.loadConstant(target::kParameterBank, l.fn().target->constants.*field).low();
   };

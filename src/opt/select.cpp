@@ -25,6 +25,8 @@ using ori::Vec;
 void foldAddress(const ori::Function& fn, Instr& instr) {
   const std::string_view kinds = sourceKinds(instr);
   if (kinds.empty() || instr.useCount == 0 || instr.opcode == Opcode::QSPC) return;
+  // Their pair is two addresses.
+  if (instr.opcode == Opcode::STAS || instr.opcode == Opcode::REDAS) return;
   const bool inBank = kinds.front() == 'c';
   if (!inBank && kinds.front() != 'a' && kinds.front() != 'g') return;
   Operand* base = &instr.use(inBank ? 1 : 0);
@@ -45,9 +47,22 @@ void foldAddress(const ori::Function& fn, Instr& instr) {
     if (sum->use(0).negate || sum->use(1).negate) return;
     offset += static_cast<int32_t>(sum->use(1).bits);
   }
-  if (inBank ? !llvm::isUInt<15>(offset) : !llvm::isInt<24>(offset)) return;
+  if (inBank ? !llvm::isUInt<15>(offset)
+             : !llvm::isIntN(instr.opcode == Opcode::LDGSTS ? ori::kCopyDestinationOffsetBits : 24, offset))
+    return;
   instr.offset = static_cast<int32_t>(offset);
   for (size_t slot = 0; slot < base->width; ++slot) base[slot].retarget(sum->use(slot));
+}
+
+void foldCopySource(const ori::Function& fn, Instr& copy) {
+  Operand* base = &copy.use(1);
+  const Instr* sum = fn.defOf(*base);
+  if (sum == nullptr || sum->opcode != Opcode::IADD3 || sum->form != ori::Form::Int64 || !defines(*sum, base)) return;
+  const std::optional<uint64_t> addend = constant64(&sum->use(2));
+  const auto offset = static_cast<int64_t>(addend.value_or(0) + static_cast<int32_t>(copy.use(3).bits));
+  if (!addend || !llvm::isIntN(ori::kCopySourceOffsetBits, offset)) return;
+  copy.use(3).bits = static_cast<uint32_t>(offset);
+  for (size_t slot = 0; slot < 2; ++slot) base[slot].retarget(sum->use(slot));
 }
 
 /// A 64-bit number that is 32 bits, extended.
@@ -321,7 +336,10 @@ class Selector {
 
 void foldAddresses(ori::Function& fn) {
   for (const ori::Block& block : fn.blocks) {
-    for (Instr* instr : block.instrs) foldAddress(fn, *instr);
+    for (Instr* instr : block.instrs) {
+      foldAddress(fn, *instr);
+      if (instr->opcode == Opcode::LDGSTS) foldCopySource(fn, *instr);
+    }
   }
   removeDeadCode(fn);
 }

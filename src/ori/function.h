@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "cubin/mbarrier.h"
 #include "mercury/instruction.h"
 #include "ori/instr.h"
 #include "ori/symbol.h"
@@ -65,6 +66,7 @@ struct Resources {
   uint32_t spillLoadBytes = 0;
   uint32_t barrierCount = 0;  ///< The highest block-wide barrier that it names, plus one.
   uint32_t sharedBytes = 0;
+  bool stagesUniforms = false;           ///< It needs the registers from `kFirstStagingRegister` up.
   std::array<uint32_t, 3> maxThreads{};  ///< From `.maxntid` or `.reqntid`; zeros if unknown.
 };
 
@@ -88,6 +90,7 @@ struct MachineCode {
   std::vector<uint32_t> warpOperations;
   std::vector<uint32_t> warpMasks;  ///< For each warp operation, the register with its mask, or ~0.
   std::vector<uint32_t> warpWide;
+  std::vector<cubin::MbarrierAccess> mbarrierAccesses;
 };
 
 /// A BRX's targets, as indices into the successors of its block.

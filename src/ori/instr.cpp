@@ -14,6 +14,7 @@ Effects effectsOf(const Instr& instr) {
   if (instr.flags.anchored) effects.control = true;
   // Other lanes wait for this one there, whether or not it needs the result.
   if (instr.form == Form::Masked) effects.isVolatile = true;
+  if (instr.isStaged()) effects.orders = effects.convergent = true;
   return effects;
 }
 

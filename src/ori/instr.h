@@ -102,6 +102,13 @@ constexpr Operand part(Operand operand, Selector selector) {
 
 /// UR4 and UR5 hold the global memory descriptor throughout, as R1 holds the stack pointer. Neither is allocated.
 inline constexpr uint32_t kDescriptorRegister = 4;
+/// The uniform registers that `Form::PerLane` and `Form::PerValue` use. A function with either allocates none of them.
+inline constexpr uint32_t kFirstStagingRegister = 48;
+inline constexpr uint32_t kStagingRegisterCount = 14;
+
+/// The widths of the signed offsets of an LDGSTS.
+inline constexpr uint32_t kCopyDestinationOffsetBits = 20;
+inline constexpr uint32_t kCopySourceOffsetBits = 12;
 
 /// What an instruction is, if it is not yet the machine's.
 enum class Form : uint8_t {
@@ -109,6 +116,10 @@ enum class Form : uint8_t {
   Phi,     ///< `MOV.PHI`: one plain source for each predecessor, in their order. Phis lead their block.
   Int64,   ///< `IADD3.I64 a, b`, where b may be negated, and `SHF.I64 a, k`, a left shift by a constant below 64.
   Masked,  ///< A warp operation whose last source is the mask of lanes that must meet at it.
+  /// The sources, one slot each, are yet to be copied to uniform registers; the last is a literal with a bit for each
+  /// slot that starts an operand. It runs once for each lane. Results, if any, are the predicates of that loop.
+  PerLane,
+  PerValue,  ///< The same, but once for all the lanes whose sources are equal.
 };
 
 struct InstrFlags {
@@ -152,6 +163,7 @@ struct Instr {
 
   bool is(Opcode wanted) const { return opcode == wanted && form == Form::Machine; }
   bool isPhi() const { return form == Form::Phi; }
+  bool isStaged() const { return form == Form::PerLane || form == Form::PerValue; }
   bool isGuarded() const { return !guard().is(1); }
   /// The machine's name and suffixes for it.
   mercury::Mnemonic mnemonic() const { return traits(opcode).mnemonic; }

@@ -30,6 +30,9 @@ constexpr Effects updates(Spaces spaces) {
   return {.reads = spaces, .writes = spaces, .isVolatile = true, .mayFault = true};
 }
 
+constexpr Effects kCopyToShared = {.reads = kGlobal, .writes = kShared, .mayFault = true};
+constexpr Effects kSignal = {.reads = kShared, .writes = kShared, .orders = true, .isVolatile = true, .mayFault = true};
+
 constexpr std::array<OpcodeTraits, kOpcodeCount> kOpcodeTraits = [] {
   std::array<OpcodeTraits, kOpcodeCount> table{};
 #define TRAITS(opcode, mnemonic, sources, number, symmetry, effects, implied)                \

@@ -51,6 +51,8 @@ struct OpcodeTraits {
   ///   i register or immediate   u uniform register   p predicate   k literal   b barrier register
   ///   s special register's number   a address, plus `offset`   g such an address whose descriptor is the last source
   ///   c constant bank (a literal), whose index register is the next source, x, plus `offset`
+  ///   A address in a uniform register, plus `offset`   G a second address, whose own offset (o) and descriptor follow
+  ///   B scoreboard's number   n a literal for the cubin's records, which is not encoded
   /// Trailing predicates may be left out.
   std::string_view sources;
   Number number = Number::Bits;

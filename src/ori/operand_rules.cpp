@@ -97,6 +97,9 @@ std::string_view sourceKinds(const Instr& instr) {
     return "rfrkp";
   const bool atomic = instr.opcode == Opcode::ATOM || instr.opcode == Opcode::ATOMG;
   if (atomic && (instr.mods.has(Mod::CAS) || instr.mods.has(Mod::CAST))) return "arr";
+  if (instr.isStaged()) return "iiiiiiiiiiiiiii";
+  if (instr.opcode == Opcode::DEPBAR && instr.mods.empty()) return "k";
+  if (instr.opcode == Opcode::SYNCS_BASIC && instr.mods.has(Mod::CCTL)) return "an";
   return traits(instr.opcode).sources;
 }
 
@@ -117,7 +120,7 @@ std::optional<size_t> findIllegalSource(const Instr& instr) {
     if (origin == Origin::Immediate && (source.hasModifiers() || instr.opcode == Opcode::I2FP)) return slot;
     const bool fitsFlexible = origin == Origin::Immediate || takesUniformSource(instr, index);
     if (kind == 'f' && fitsFlexible && !std::exchange(flexibleTaken, true)) continue;
-    const std::string_view takers = origin == Origin::Immediate ? "ipksc" : "up";
+    const std::string_view takers = origin == Origin::Immediate ? "ipkscoBn" : "upA";
     if (takers.find(kind) == std::string_view::npos) return slot;
   }
   return std::nullopt;

@@ -240,6 +240,7 @@ FileAssignment assignFile(const ori::Function& fn, const analysis::Loops& loops,
 
 uint32_t registersAvailable(const ori::Function& fn, RegFile file) {
   if (isPredicate(file)) return target::kPredicateCount;
+  if (file == RegFile::UGpr && fn.resources.stagesUniforms) return ori::kFirstStagingRegister;
   // The last uniform register is scratch for warp operations that are expanded later.
   if (file == RegFile::UGpr) return fn.target->uniformRegisters - 1;
   return std::min(fn.resources.registerLimit, fn.target->maxRegisters) - target::kReservedRegisters;

@@ -145,7 +145,7 @@ void DependenceGraph::addEffectEdges(const ori::Instr& instr, const ori::Effects
   MemoryAccess access = describeAccess(instr);
   access.end = access.begin + accessBytes(instr, effects);
   for (size_t space = 0; space < chains_.size(); ++space) {
-    if ((spaces >> space & 1) != 0) addMemoryEdges(chains_[space], access, effects.writes != ori::kNoMemory);
+    if ((spaces >> space & 1) != 0) addMemoryEdges(chains_[space], access, (effects.writes >> space & 1) != 0);
   }
 }
 

@@ -47,6 +47,7 @@ std::vector<Needs> findNeeds(const Listing& listing) {
       Needs& need = needs[index];
       need.unseen = earliestTarget <= index;
       need.result = line.awaited ? index + 1 : kNowhere;
+      need.sources = line.holdsNext ? index + 1 : kNowhere;
       for (const Access& write : listing.writes(line)) need.result = std::min(need.result, nextAccess[write.reg]);
       for (const Access& read : listing.reads(line)) {
         if (line.timing.readsLate(read.file)) need.sources = std::min(need.sources, nextWrite[read.reg]);
@@ -60,7 +61,7 @@ std::vector<Needs> findNeeds(const Listing& listing) {
 
 class ScoreboardPool {
  public:
-  explicit ScoreboardPool(const Listing& listing) : times_(estimateIssueTimes(listing)) {}
+  explicit ScoreboardPool(const Listing& listing) : times_(estimateIssueTimes(listing)), reserved_(listing.reserved) {}
 
   /// A scoreboard other than `excluded` for what line `index` does in `cycles`, and line `needed` waits for.
   uint8_t take(uint32_t index, uint32_t cycles, uint32_t needed, uint8_t excluded) {
@@ -70,7 +71,7 @@ class ScoreboardPool {
     for (uint8_t number = 0; number < target::kScoreboardCount; ++number) {
       Group& group = groups_[number];
       if (group.needed <= index) group = {};
-      if (number == excluded) continue;
+      if (number == excluded || (reserved_ >> number & 1) != 0) continue;
       const uint32_t cost = costOfJoining(group, done, needed);
       if (cost >= bestCost) continue;
       best = number;
@@ -100,6 +101,7 @@ class ScoreboardPool {
   }
 
   std::vector<uint32_t> times_;
+  uint8_t reserved_;
   std::array<Group, target::kScoreboardCount> groups_{};
 };
 
@@ -110,7 +112,7 @@ void chooseScoreboards(Listing& listing) {
   ScoreboardPool pool(listing);
   for (uint32_t index = 0; index < listing.size(); ++index) {
     Line& line = listing.lines[index];
-    if (!line.timing.scoreboarded) continue;
+    if (!line.timing.scoreboarded || line.commits) continue;
     const Needs& need = needs[index];
     const bool mayBeNeeded = need.result != kNowhere || need.unseen || line.strong;
     const bool finishes = Listing::finishesLate(line) && mayBeNeeded;

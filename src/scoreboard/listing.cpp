@@ -70,6 +70,20 @@ void Listing::append(const target::TimingModel& model, ori::Instr& instr) {
   line.fence = effects.orders;
   line.strong = hasResult && effects.isVolatile && effects.reads != ori::kNoMemory;
   line.awaited = (hasResult && instr.flags.awaited) || mnemonic == Mnemonic::FENCE || mnemonic == Mnemonic::BMOV;
+  line.awaited |= mnemonic == Mnemonic::SYNCS && instr.flags.awaited;
+  // Another part of the warp may refill the staging registers at the next jump. A block's MEMBAR does not hold the
+  // warp up by itself: ptxas waits for it in this way.
+  line.holdsNext = !line.awaited && ((line.timing.readsUniformLate && instr.flags.anchored) ||
+                                     (mnemonic == Mnemonic::MEMBAR && instr.mods.has(ori::Mod::CTA)));
+  if (mnemonic == Mnemonic::LDGDEPBAR || mnemonic == Mnemonic::UTMACMDFLUSH) {
+    const bool bulk = mnemonic == Mnemonic::UTMACMDFLUSH;
+    const uint8_t counter = bulk ? target::kBulkScoreboard : target::kCopyScoreboard;
+    (bulk ? line.readScoreboard : line.writeScoreboard) = counter;
+    reserved |= 1U << counter;
+    line.commits = true;
+    line.holdsNext = false;
+    line.gap = target::kScoreboardRise;
+  }
   line.drains = mnemonic == Mnemonic::BRX || mnemonic == Mnemonic::CALL || mnemonic == Mnemonic::RET ||
                 mnemonic == Mnemonic::ENDCOLLECTIVE || instr.mods.has(ori::Mod::COLLECTIVE);
   if (line.drains) line.gap = std::max<uint32_t>(line.gap, target::kLongestAfterRead);
@@ -78,7 +92,8 @@ void Listing::append(const target::TimingModel& model, ori::Instr& instr) {
 }
 
 bool Listing::readsLate(const Line& line) const {
-  return std::ranges::any_of(reads(line), [&line](const Access& read) { return line.timing.readsLate(read.file); });
+  return line.holdsNext ||
+         std::ranges::any_of(reads(line), [&line](const Access& read) { return line.timing.readsLate(read.file); });
 }
 
 void Listing::writeBack(ori::Function& fn) const {

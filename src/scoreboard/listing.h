@@ -37,6 +37,10 @@ struct Line {
   bool drains : 1 = false;
   /// The next line waits for it to finish.
   bool awaited : 1 = false;
+  /// The next line waits for its read scoreboard.
+  bool holdsNext : 1 = false;
+  /// It commits a group of copies, and comes with the scoreboard that counts those.
+  bool commits : 1 = false;
   /// It reads memory in a way that a fence must wait for.
   bool strong : 1 = false;
   bool fence : 1 = false;
@@ -67,6 +71,8 @@ class Listing {
   std::vector<Access> accesses;
   /// The lines that a BRX can lead to.
   std::vector<uint32_t> indirectTargets;
+  /// The scoreboards that count groups of copies.
+  uint8_t reserved = 0;
 
  private:
   void append(const target::TimingModel& model, ori::Instr& instr);

@@ -1,6 +1,7 @@
 #include "scoreboard/scoreboard.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "scoreboard/listing.h"
 
@@ -46,10 +47,11 @@ void setExactControls(ori::Function& fn) {
 
 void setConservativeControls(ori::Function& fn) {
   Listing listing(fn);
+  const auto first = static_cast<uint8_t>(std::bit_width(listing.reserved));
   for (Line& line : listing.lines) {
-    if (Listing::finishesLate(line)) line.writeScoreboard = 0;
-    if (listing.readsLate(line)) line.readScoreboard = 1;
-    line.waits = 0b11;
+    if (Listing::finishesLate(line)) line.writeScoreboard = first;
+    if (listing.readsLate(line)) line.readScoreboard = first + 1;
+    line.waits = 0b11 << first | (line.drains ? listing.reserved : 0);
     line.gap = std::max(line.gap, target::kMaxStall);
     if (line.timing.scoreboarded) continue;
     for (const Access& write : listing.writes(line)) {

@@ -135,6 +135,7 @@ class WaitPlacer {
     if (line.drains) return state.active();
     uint32_t waits = line.fence ? state.strong() : 0;
     if (index != 0 && listing_.lines[index - 1].awaited) waits |= 1U << listing_.lines[index - 1].writeScoreboard;
+    if (index != 0 && listing_.lines[index - 1].holdsNext) waits |= 1U << listing_.lines[index - 1].readScoreboard;
     for (const Access& read : listing_.reads(line)) waits |= state.blockers(read.reg, false);
     for (const Access& write : listing_.writes(line)) waits |= state.blockers(write.reg, true);
     return static_cast<uint8_t>(waits);

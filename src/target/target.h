@@ -23,6 +23,11 @@ struct ConstantBankLayout {
   uint32_t reservedSharedOffset1;
   uint32_t reservedSharedSize;
   uint32_t aggregateSharedSize;
+  uint32_t explicitCluster;
+  uint32_t clusterSize;
+  uint32_t clusterSizeInverse;
+  uint32_t clusterCount;
+  uint32_t clusterBlocks;
   uint32_t currentGraph;
   uint32_t parameterWindow;
   uint32_t globalDescriptor;
@@ -39,6 +44,10 @@ inline constexpr uint32_t kStackPointer = 1;
 inline constexpr uint32_t kPredicateCount = 7;
 inline constexpr uint32_t kBarrierRegisterCount = 16;
 inline constexpr uint32_t kScoreboardCount = 6;
+inline constexpr uint32_t kScoreboardLimit = 63;
+/// In a function that commits groups of `cp.async`, or of bulk copies, these scoreboards count nothing else.
+inline constexpr uint8_t kCopyScoreboard = 0;
+inline constexpr uint8_t kBulkScoreboard = 1;
 /// A kernel declares this many registers more than it names.
 inline constexpr uint32_t kReservedRegisters = 2;
 

@@ -68,6 +68,7 @@ constexpr auto kTimings = [] {
 
   set(control(5), {BRA, BREAK, BRX, BRXU, BSYNC, CALL, EXIT, JMP, JMX, KILL, NANOSLEEP, RET, WARPSYNC, YIELD});
   set(control(1), {BPT, BSSY, ENDCOLLECTIVE, NOP, PMTRIG, UCGABAR_ARV, UCGABAR_WAIT, WARPGROUP});
+  set(control(1), {ACQBULK, PREEXIT});
   set(control(4), {DEPBAR});
   set(control(6), {CGAERRBAR});
   set(control(kDrainCycles), {ERRBAR});

@@ -5,6 +5,7 @@
 #include "ori/builder.h"
 #include "warp/meetings.h"
 #include "warp/passes.h"
+#include "warp/staging.h"
 
 namespace ptxng::warp {
 namespace {
@@ -88,7 +89,7 @@ class CollectiveExpander {
   void expand(Instr& instr) {
     const Operand mask = extra(sourceSlotCount(instr));
     const Operand savedPredicate = extra(sourceSlotCount(instr) + 1);
-    const bool isBarrier = instr.opcode == Opcode::BAR;
+    const bool isBarrier = isBlockOrClusterBarrier(instr);
     if (!isBarrier) copy(mask, maskOf(instr));
     const bool gainsPredicate = instr.opcode == Opcode::SHFL && shufflesSetPredicate_ && !usesBodyPredicate(instr);
     fn_.reshape(instr, gainsPredicate ? 2 : instr.defCount, instr.useCount - 1, 0);
@@ -158,9 +159,11 @@ uint32_t collectiveRegisterCount(const Instr& instr) {
 }
 
 void expandCollectives(ori::Function& fn) {
-  constexpr std::array kOpcodes = {Opcode::SHFL,  Opcode::VOTE,     Opcode::MATCH, Opcode::REDUX,
-                                   Opcode::ELECT, Opcode::WARPSYNC, Opcode::BAR};
+  constexpr std::array kOpcodes = {Opcode::SHFL,  Opcode::VOTE,       Opcode::MATCH,
+                                   Opcode::REDUX, Opcode::ELECT,      Opcode::WARPSYNC,
+                                   Opcode::BAR,   Opcode::CGABAR_ARV, Opcode::CGABAR_WAIT};
   if (std::ranges::any_of(kOpcodes, [&](Opcode opcode) { return fn.mayContain(opcode); })) CollectiveExpander(fn).run();
+  expandStaging(fn);
 }
 
 }  // namespace ptxng::warp

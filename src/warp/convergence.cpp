@@ -39,8 +39,12 @@ bool isSameForBlock(const ori::Function& fn, Operand specialRegister) {
   return name.starts_with("SR_CTAID") || name == "SR_CgaCtaId" || name.starts_with("SR_SWIN");
 }
 
+bool isBlockOrClusterBarrier(const Instr& instr) {
+  return instr.opcode == Opcode::BAR || instr.opcode == Opcode::CGABAR_ARV || instr.opcode == Opcode::CGABAR_WAIT;
+}
+
 bool countsBystanders(const Instr& instr) {
-  return instr.opcode != Opcode::SHFL && instr.opcode != Opcode::WARPSYNC && instr.opcode != Opcode::BAR;
+  return instr.opcode != Opcode::SHFL && instr.opcode != Opcode::WARPSYNC && !isBlockOrClusterBarrier(instr);
 }
 
 Operand maskOf(const Instr& instr) { return instr.form == ori::Form::Masked ? instr.uses().back() : ori::imm(~0U); }
@@ -83,6 +87,8 @@ Convergence::Spread Convergence::resultSpread(const Instr& instr, const Cursor& 
     case Opcode::LDG:
     case Opcode::LDS:
       return std::max(together, widestSpread(instr.inputs()));
+    case Opcode::SYNCS_BASIC:
+      return instr.mods.has(Mod::PHASECHK) ? std::max(together, widestSpread(instr.inputs())) : Spread::Varying;
     case Opcode::VOTE:
     case Opcode::REDUX:
     case Opcode::BAR:

@@ -22,6 +22,7 @@ enum class Meeting : uint8_t {
 bool isSameForBlock(const ori::Function& fn, ori::Operand specialRegister);
 /// Whether all lanes that run it contribute to the result, so that a lane outside the mask must not be there.
 bool countsBystanders(const ori::Instr& instr);
+bool isBlockOrClusterBarrier(const ori::Instr& instr);
 /// For a Masked or aligned instruction.
 ori::Operand maskOf(const ori::Instr& instr);
 

@@ -8,6 +8,7 @@
 #include "warp/convergence.h"
 #include "warp/meetings.h"
 #include "warp/passes.h"
+#include "warp/staging.h"
 
 namespace ptxng::warp {
 namespace {
@@ -95,6 +96,7 @@ void reconverge(ori::Function& fn) {
       block.terminator().guard() = inverted(block.terminator().guard());
     }
   }
+  planStaging(fn);
   BarrierPlacer(fn, scopes, convergence).run();
   arrangeMeetings(fn, convergence);
   if (fn.blocks.size() != blockCount) sortBlocks(fn);

@@ -1,0 +1,221 @@
+// No other part of the warp can run between the copies and the instruction, since nothing there jumps, yields or
+// blocks. So every part may use the same registers.
+#include "warp/staging.h"
+
+#include <llvm/Support/MathExtras.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "analysis/dominators.h"
+#include "mercury/codec.h"
+#include "ori/builder.h"
+#include "ori/cfg.h"
+#include "ori/operand_rules.h"
+#include "support/diagnostics.h"
+
+namespace ptxng::warp {
+namespace {
+
+using ori::Block;
+using ori::BlockId;
+using ori::imm;
+using ori::Instr;
+using ori::kFalse;
+using ori::kTrue;
+using ori::kZero;
+using ori::Mod;
+using ori::Opcode;
+using ori::Operand;
+using ori::Vec;
+
+bool isSameInAllLanes(const ori::Function& fn, Operand operand) {
+  return !operand.isValue() || fn.values[operand.value()].uniform;
+}
+
+bool isLaneNumber(const ori::Function& fn, Operand operand) {
+  const Instr* def = fn.defOf(operand);
+  if (def == nullptr || !def->is(Opcode::S2R) || def->isGuarded()) return false;
+  const std::string_view name = mercury::specialRegisterName(fn.target->isa(), static_cast<uint8_t>(def->use(0).bits));
+  return name == "SR_LANEID";
+}
+
+/// Whether `condition` is true in at most one lane of a warp.
+bool singlesOutLane(const ori::Function& fn, Operand condition, uint32_t depth = 4) {
+  const Instr* def = fn.defOf(condition);
+  if (def == nullptr || def->isGuarded() || depth == 0) return false;
+  if (def->opcode == Opcode::ELECT) {
+    return !condition.invert && def->form == ori::Form::Masked && isSameInAllLanes(fn, def->uses().back());
+  }
+  if (condition.plain() != def->def().plain()) return false;
+  if (def->is(Opcode::PLOP3)) {
+    const uint32_t rows = (condition.invert ? ~def->use(3).bits : def->use(3).bits) & 0xff;
+    constexpr std::array kInputs = {ori::kLutA, ori::kLutB, ori::kLutC};
+    for (size_t input = 0; input < kInputs.size(); ++input) {
+      if ((rows & ~kInputs.at(input)) == 0 && singlesOutLane(fn, def->use(input), depth - 1)) return true;
+      if ((rows & kInputs.at(input)) == 0 && singlesOutLane(fn, inverted(def->use(input)), depth - 1)) return true;
+    }
+    return false;
+  }
+  if (!def->is(Opcode::ISETP) || def->mods.has(Mod::EX) || !def->mods.has(Mod::AND) || !def->use(1).isImm())
+    return false;
+  if ((def->useCount > 2 && !def->use(2).is(1)) || (!def->mods.has(Mod::EQ) && !def->mods.has(Mod::NE))) return false;
+  const bool equal = def->mods.has(Mod::EQ) != condition.invert;
+  if (isLaneNumber(fn, def->use(0))) return equal;
+  // A predicate that was kept as a number.
+  const Instr* selection = fn.defOf(def->use(0));
+  if (selection == nullptr || !selection->is(Opcode::SEL) || selection->isGuarded()) return false;
+  if (!selection->use(0).isImm() || !selection->use(1).isImm()) return false;
+  const auto fails = [&](size_t side) { return (selection->use(side) == def->use(1)) != equal; };
+  return (fails(1) && singlesOutLane(fn, selection->use(2), depth - 1)) ||
+         (fails(0) && singlesOutLane(fn, inverted(selection->use(2)), depth - 1));
+}
+
+class StagingExpander {
+ public:
+  explicit StagingExpander(ori::Function& fn) : fn_(fn), builder_(fn, code_) {}
+
+  void run() {
+    const size_t count = fn_.blocks.size();
+    for (size_t index = 0; index < count; ++index) expandBlock(BlockId(index));
+    if (fn_.blocks.size() != count) sortBlocks(fn_);
+  }
+
+ private:
+  void expandBlock(BlockId block) {
+    if (std::ranges::none_of(fn_.blocks[block].instrs, &Instr::isStaged)) return;
+    const std::vector<Instr*> instrs = std::exchange(fn_.blocks[block].instrs, {});
+    const llvm::SmallVector<BlockId, 2> succs = std::exchange(fn_.blocks[block].succs, {});
+    current_ = block;
+    for (Instr* instr : instrs) {
+      builder_.setLine(instr->line);
+      if (!instr->isStaged()) {
+        code_.push_back(instr);
+      } else if (instr->defCount == 0) {
+        emitRound(*instr, kTrue, kTrue);
+      } else {
+        emitLoop(*instr);
+      }
+    }
+    fn_.blocks[current_].instrs = std::exchange(code_, {});
+    fn_.blocks[current_].succs = succs;
+    for (const BlockId succ : succs) std::ranges::replace(fn_.blocks[succ].preds, block, current_);
+  }
+
+  /// Ends the current block with the branch that was emitted last, which falls into a new one.
+  void startBlock() {
+    const BlockId next = fn_.blocks.add({.position = fn_.blocks[current_].position, .cold = fn_.blocks[current_].cold});
+    fn_.blocks[current_].instrs = std::exchange(code_, {});
+    addEdge(fn_, std::exchange(current_, next), next);
+  }
+
+  void setPredicate(Operand predicate, Operand value, Operand guard = kTrue) {
+    builder_
+        .emit(Opcode::PLOP3, {}, {predicate},
+              {kTrue, kTrue, value.isImm() ? kTrue : value, imm(value.is(0) ? 0x40 : 0x80), kZero})
+        .guard() = guard;
+  }
+
+  /// All lanes go round together until none is pending, so the loop does not split the warp.
+  void emitLoop(Instr& instr) {
+    const Operand pending = instr.def(0);
+    const Operand mark = instr.def(1);
+    setPredicate(pending, kTrue);
+    builder_.emit(Opcode::BRA, {}, {}, {});
+    startBlock();
+    if (instr.form == ori::Form::PerLane) {
+      setPredicate(mark, kFalse);
+      builder_.emit(Opcode::ELECT, {}, {Operand::ofReg(mercury::kURZ, ori::RegFile::UGpr), mark}, {kTrue}).guard() =
+          pending;
+      emitRound(instr, mark, kTrue);
+      setPredicate(pending, kFalse, mark);
+    } else {
+      setPredicate(mark, kTrue);
+      emitRound(instr, pending, mark);
+      setPredicate(pending, mark, pending);
+    }
+    builder_.emit(Opcode::BRA, {Mod::U, Mod::ANY}, {}, {}).guard() = pending;
+    addEdge(fn_, current_, current_);
+    startBlock();
+  }
+
+  /// Takes the sources from one of the lanes in `offering`, and sets `differs` in those of them that have others.
+  void emitRound(Instr& instr, Operand offering, Operand differs) {
+    const llvm::SmallVector<Operand, 16> sources(instr.uses().begin(), instr.uses().end() - 1);
+    const uint32_t starts = instr.uses().back().bits | 1U << sources.size();
+    const size_t first = code_.size();
+    fn_.reshape(instr, 0, sources.size(), 0);
+    uint32_t taken = 0;
+    bool compared = false;
+    for (uint32_t slot = 0; slot < sources.size();) {
+      const auto width = static_cast<uint32_t>(std::countr_zero(starts >> (slot + 1)) + 1);
+      const uint32_t base = place(width, taken, instr.line);
+      for (uint32_t word = 0; word < width; ++word, ++slot) {
+        const Operand uniform = Operand::ofReg(base + word, ori::RegFile::UGpr);
+        if (sources[slot].isImm()) {
+          builder_.emit(Opcode::UMOV, {}, {uniform}, {sources[slot]});
+        } else {
+          const bool accumulates = differs.isReg() && std::exchange(compared, true);
+          builder_.emit(Opcode::R2UR, {accumulates ? Mod::OR : Mod::None}, {uniform, differs}, {sources[slot]})
+              .guard() = offering;
+        }
+        instr.use(slot) = uniform;
+        instr.use(slot).width = word == 0 ? width : 0;
+      }
+    }
+    if (differs.isReg() && !compared) setPredicate(differs, kFalse);
+    // The others run once, whatever lanes are active.
+    if (instr.opcode == Opcode::ARRIVES && differs.isReg()) instr.guard() = inverted(differs);
+    instr.form = ori::Form::Machine;
+    code_.push_back(&instr);
+    for (size_t index = first; index < code_.size(); ++index) code_[index]->flags.anchored = true;
+  }
+
+  /// The first of `width` registers, aligned to the next power of two.
+  static uint32_t place(uint32_t width, uint32_t& taken, uint32_t line) {
+    const auto run = llvm::maskTrailingOnes<uint32_t>(width);
+    for (uint32_t base = 0; base + width <= ori::kStagingRegisterCount; base += std::bit_ceil(width)) {
+      if ((taken & run << base) != 0) continue;
+      taken |= run << base;
+      return ori::kFirstStagingRegister + base;
+    }
+    throw CompileError(line, "Internal error: too many uniform operands");
+  }
+
+  ori::Function& fn_;
+  std::vector<Instr*> code_;
+  ori::Builder builder_;
+  BlockId current_;
+};
+
+}  // namespace
+
+void planStaging(ori::Function& fn) {
+  if (!fn.resources.stagesUniforms) return;
+  const analysis::Dominators dominators(fn);
+  IdMap<BlockId, uint8_t> alone(fn.blocks.size());
+  for (size_t index = 0; index < fn.blocks.size(); ++index) {
+    const BlockId id(index);
+    const Block& block = fn.blocks[id];
+    alone[id] = index != 0 && dominators.parent(id) < id ? alone[dominators.parent(id)] : 0;
+    if (block.preds.size() == 1 && fn.blocks[block.preds[0]].terminator().opcode == Opcode::BRA) {
+      const Block& pred = fn.blocks[block.preds[0]];
+      const Operand taken = pred.terminator().guard();
+      if (singlesOutLane(fn, pred.succs[0] == id ? taken : inverted(taken))) alone[id] = 1;
+    }
+    for (Instr* instr : block.instrs) {
+      if (!instr->isStaged() || alone[id] != 0) continue;
+      const auto agreed = [&](Operand source) { return isSameInAllLanes(fn, source); };
+      if (instr->form == ori::Form::PerValue && std::ranges::all_of(instr->uses(), agreed)) continue;
+      fn.reshape(*instr, 2, instr->useCount, 0);
+      for (Operand& def : instr->defs()) def = fn.newValue(ori::RegFile::Pred);
+      fn.recordDefs(*instr);
+    }
+  }
+}
+
+void expandStaging(ori::Function& fn) {
+  if (fn.resources.stagesUniforms) StagingExpander(fn).run();
+}
+
+}  // namespace ptxng::warp
