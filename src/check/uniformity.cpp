@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <bitset>
+#include <utility>
+#include <vector>
 
 #include "check/checks.h"
 #include "check/flow.h"
@@ -22,6 +24,15 @@ struct WarpState {
   /// may gather only a part of the warp.
   std::bitset<target::kFlatRegisterCount> varies;
   bool split = false;
+  /// The guarded copies since the last branch. If the next branch has the same guard, they did not happen where it
+  /// falls through.
+  struct GuardedWrite {
+    uint32_t step;
+    uint16_t reg;
+    bool variedBefore;
+    bool operator==(const GuardedWrite&) const = default;
+  };
+  std::vector<GuardedWrite> guardedWrites;
 
   bool operator==(const WarpState&) const = default;
 };
@@ -46,6 +57,13 @@ class ConvergenceAnalysis {
       if (!access.write) continue;
       if (!isUniformFile(access.file)) {
         // What a guarded write leaves behind may be dead, so it gets the benefit of the doubt.
+        std::erase_if(state.guardedWrites, [&](const auto& write) {
+          const bool changesGuard = access.file == RegisterFile::Pred && access.reg == guardRegister(write.step);
+          return write.reg == access.reg || changesGuard;
+        });
+        if (step.condition != kAlways && step.instruction.mnemonic == Mnemonic::MOV) {
+          state.guardedWrites.push_back({index, access.reg, state.varies[access.reg]});
+        }
         state.varies[access.reg] = varies;
       } else if (state.split && !writesOnlyUniformly(step.instruction.mnemonic)) {
         report_.add(
@@ -56,8 +74,13 @@ class ConvergenceAnalysis {
     followBarriers(state, step);
   }
 
-  void leave(State& state, uint32_t index, bool /*taken*/) const {
+  void leave(State& state, uint32_t index, bool taken) const {
     const Step& step = program_[index];
+    for (const WarpState::GuardedWrite& write : std::exchange(state.guardedWrites, {})) {
+      if (!taken && step.transfer == Transfer::Jump && program_[write.step].condition == step.condition) {
+        state.varies[write.reg] = write.variedBefore;
+      }
+    }
     if (step.transfer == Transfer::Jump && !step.instruction.mods.has(Mod::U)) state.split |= readsVarying(state, step);
   }
 
@@ -69,6 +92,10 @@ class ConvergenceAnalysis {
   }
 
  private:
+  uint16_t guardRegister(uint32_t index) const {
+    return target::flatRegister(RegisterFile::Pred, program_[index].instruction.guard.reg);
+  }
+
   bool readsVarying(const State& state, const Step& step) const {
     return std::ranges::any_of(program_.accesses(step),
                                [&](const Access& access) { return !access.write && state.varies[access.reg]; });
