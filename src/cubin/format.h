@@ -20,22 +20,48 @@ inline constexpr uint32_t kSmallParameterBytes = 0x1100;
 // Section types. Only relocatable objects use the ones for data; whole programs use PROGBITS and NOBITS.
 inline constexpr uint32_t kInfoSection = 0x70000000;
 inline constexpr uint32_t kCallGraphSection = 0x70000001;
+inline constexpr uint32_t kPrototypeSection = 0x70000002;
 inline constexpr uint32_t kZeroedGlobalSection = 0x70000007;
+inline constexpr uint32_t kInitializedGlobalSection = 0x70000008;
 inline constexpr uint32_t kLocalSection = 0x70000009;
 inline constexpr uint32_t kSharedSection = 0x7000000a;
+inline constexpr uint32_t kFirstBankSection = 0x70000064;  ///< Plus the number of a constant bank.
 inline constexpr uint32_t kCompatSection = 0x70000086;
+
+constexpr bool takesRoomInFile(uint32_t sectionType) {
+  constexpr uint32_t kNull = 0;
+  constexpr uint32_t kNoBits = 8;
+  return sectionType != kNull && sectionType != kNoBits && sectionType != kZeroedGlobalSection &&
+         sectionType != kLocalSection && sectionType != kSharedSection;
+}
 
 // Bits of a symbol's `st_other`.
 inline constexpr uint8_t kManagedSymbol = 0x04;
 inline constexpr uint8_t kEntrySymbol = 0x10;
 
 enum class RelocationType : uint32_t {
-  Address64 = 2,  ///< The symbol's address in its own state space.
-  Generic64 = 4,  ///< The symbol's generic address.
-  Low32 = 56,     ///< The low half of an address, in an instruction's immediate.
+  Address64 = 2,      ///< The symbol's address in its own state space.
+  Generic64 = 4,      ///< The symbol's generic address.
+  Descriptor64 = 35,  ///< The handle of a kernel, for launching it from the device.
+  Immediate32 = 55,   ///< In an instruction's immediate, as are the types up to DescriptorHigh32.
+  Low32 = 56,
   High32 = 57,
-  GenericByte0 = 84,  ///< The lowest byte of the generic address; the next seven types are the higher bytes.
+  Immediate16 = 59,
+  DescriptorLow32 = 62,
+  DescriptorHigh32 = 63,
+  ClearIfUnused64 = 73,  ///< Zeroes the field if the linker drops the symbol.
+  Call55 = 75,           ///< The target of a CALL.ABS.
+  AddressByte0 = 76,     ///< The lowest byte of Address64; the next seven types are the higher bytes.
+  GenericByte0 = 84,     ///< Likewise for Generic64.
+  Function64 = 102,      ///< A function pointer. The linker turns these four kinds into plain addresses.
+  FunctionByte0 = 104,
+  FunctionLow32 = 112,
+  FunctionHigh32 = 113,
 };
+
+constexpr RelocationType byteOf(RelocationType byte0, uint32_t byte) {
+  return RelocationType{static_cast<uint32_t>(byte0) + byte};
+}
 
 enum class AttributeFormat : uint8_t { None = 1, Byte = 2, Half = 3, Words = 4 };
 

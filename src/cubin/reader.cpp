@@ -34,11 +34,6 @@ std::string_view stringAt(Bytes table, uint64_t offset) {
   return text.substr(offset, end - offset);
 }
 
-bool takesRoomInFile(uint32_t type) {
-  return type != elf::SHT_NULL && type != elf::SHT_NOBITS && type != kZeroedGlobalSection && type != kLocalSection &&
-         type != kSharedSection;
-}
-
 std::vector<Attribute> readAttributes(const Section& section) {
   struct Head {
     AttributeFormat format;

@@ -12,7 +12,7 @@ constexpr uint32_t kSeededPatience = 8;
 
 void jump(Step& step, LaneMask lanes, uint64_t address) {
   if (lanes == 0) return;
-  if (address % mercury::kInstructionBytes != 0 || address >= step.device.kernel.code.size()) {
+  if (address % mercury::kInstructionBytes != 0 || address >= step.device.code.size()) {
     throw Stop{FaultKind::BadCode, fmt::format("{:#x} is no instruction's address", address), firstLane(lanes)};
   }
   step.unsettled |= lanes != step.path.lanes;
@@ -54,6 +54,32 @@ void branchRelative(Step& step) {
     jump(step, group, base + offset);
     rest &= ~group;
   }
+}
+
+/// CALL.ABS and RET.ABS go to the sum of the register pair and the constant that they may have.
+void callOrReturn(Step& step) {
+  if (!step.has(Mod::ABS)) return branchRelative(step);
+  const auto isRegister = [&](size_t index) {
+    return step.op.value(index).kind == OperandKind::Gpr || step.op.value(index).kind == OperandKind::UGpr;
+  };
+  const size_t last = step.op.valueCount - 1;
+  const uint64_t constant = isRegister(last) ? 0 : step.op.value(last).value;
+  const WideLanes addresses = isRegister(0) ? step.rawWide(0) : WideLanes{};
+  for (LaneMask rest = takers(step); rest != 0;) {
+    const uint64_t address = addresses[firstLane(rest)];
+    const LaneMask group = rest & step.lanesWhere([&](uint32_t lane) { return addresses[lane] == address; });
+    rest &= ~group;
+    if (const std::string_view service = step.device.serviceAt(address + constant); !service.empty()) {
+      unmodelled(fmt::format("the driver's function {}", service));
+    }
+    jump(step, group, address + constant - kCodeWindow);
+  }
+}
+
+void readProgramCounter(Step& step) {
+  WideLanes addresses;
+  addresses.fill(kCodeWindow + (step.op.valueCount == 0 ? step.op.address : targetOf(step)));
+  step.writeWide(addresses);
 }
 
 void exitThreads(Step& step) {
@@ -184,12 +210,13 @@ void alreadyOrdered(Step&) {}
 /// Only a profiler sees the event: reading a counter is not modelled.
 void signalProfiler(Step&) {}
 
-constexpr std::array<Semantics, 24> kControlSemantics = {{
+constexpr std::array<Semantics, 25> kControlSemantics = {{
     {Mnemonic::BRA, branch, "DIV CONV U ANY"},
     {Mnemonic::BRX, branchRelative, ""},
     {Mnemonic::BRXU, branchRelative, ""},
-    {Mnemonic::CALL, branchRelative, "REL NOINC"},
-    {Mnemonic::RET, branchRelative, "REL NODEC"},
+    {Mnemonic::CALL, callOrReturn, "REL ABS NOINC"},
+    {Mnemonic::RET, callOrReturn, "REL ABS NODEC"},
+    {Mnemonic::LEPC, readProgramCounter, ""},
     {Mnemonic::EXIT, exitThreads, ""},
     {Mnemonic::BSSY, startRegion, ""},
     {Mnemonic::BSYNC, endRegion, ""},

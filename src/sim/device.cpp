@@ -49,10 +49,10 @@ Device::Device(Image& image, const cubin::Kernel& kernel, const Launch& launch, 
       garbage(~options.garbageSeed),
       stackTop(kStackTop - (options.moveStack ? kStackMove : 0)),
       stackBytes(kernel.stackSize == ~0U ? kUnboundedStackBytes + kernel.frameSize : kernel.stackSize),
-      sharedBytes(std::max<uint64_t>(kernel.sharedBytes, target.reservedSharedBytes) + launch.dynamicSharedBytes) {
+      sharedBytes(std::max<uint64_t>(kernel.sharedBytes, target.reservedSharedBytes) + launch.dynamicSharedBytes),
+      file_(image.file()) {
   checkLaunch();
   if (image.file().type() != llvm::ELF::ET_EXEC) unmodelled("an object that is not linked");
-  if (!kernel.text->relocations.empty()) unmodelled("a relocation in code");
   if (kernel.blocksPerCluster && product(*kernel.blocksPerCluster) > 1) unmodelled("a cluster of several blocks");
   for (size_t bank = 0; bank < banks_.size(); ++bank) {
     const cubin::Section* section = kernel.constantBanks.at(bank);
@@ -63,6 +63,7 @@ Device::Device(Image& image, const cubin::Kernel& kernel, const Launch& launch, 
     banks_.at(bank)->writable = false;
   }
   loadVariables(image.file());
+  relocateCode();
   fillParameterBank();
 }
 
@@ -105,38 +106,11 @@ void Device::loadVariables(const cubin::File& file) {
         {&symbol, &memory.allocate(fmt::format("variable {}", symbol.name), std::move(bytes), alignment)});
   }
   for (Variable& variable : variables_) {
-    relocate(file, *variable.symbol->section, variable.symbol->value, variable.allocation->bytes);
+    relocate(*variable.symbol->section, variable.symbol->value, variable.allocation->bytes);
     variable.initial = variable.allocation->bytes;
   }
   for (size_t bank = 1; bank < banks_.size(); ++bank) {
-    if (kernel.constantBanks.at(bank) != nullptr)
-      relocate(file, *kernel.constantBanks.at(bank), 0, banks_.at(bank)->bytes);
-  }
-}
-
-/// Patches `bytes`, which are those of `section` from `start` on.
-void Device::relocate(const cubin::File& file, const cubin::Section& section, uint64_t start,
-                      std::span<uint8_t> bytes) {
-  for (const cubin::Relocation& relocation : section.relocations) {
-    if (relocation.offset < start || relocation.offset - start >= bytes.size()) continue;
-    const bool generic = relocation.type == cubin::RelocationType::Generic64;
-    if (!generic && relocation.type != cubin::RelocationType::Address64) {
-      unmodelled(fmt::format("relocation type {}", static_cast<uint32_t>(relocation.type)));
-    }
-    const cubin::Symbol& symbol = file.symbols()[relocation.symbol];
-    // Variables are in the order of their symbols.
-    const auto variable = std::ranges::lower_bound(variables_, &symbol, {}, &Variable::symbol);
-    uint64_t address = symbol.value;
-    if (variable != variables_.end() && variable->symbol == &symbol) {
-      address = variable->allocation->address;
-    } else if (symbol.section != nullptr && symbol.section == kernel.constantBanks[target::kUserConstantBank]) {
-      address += generic ? banks_[target::kUserConstantBank]->address : 0;
-    } else {  // Functions and the driver's services get an address that faults if it is ever used.
-      address = memory.allocate(fmt::format("symbol {}", symbol.name), {}).address;
-    }
-    require(relocation.offset - start + sizeof address <= bytes.size(), "a relocation overruns {}", section.name);
-    address += relocation.addend;
-    std::memcpy(&bytes[relocation.offset - start], &address, sizeof address);
+    if (kernel.constantBanks.at(bank) != nullptr) relocate(*kernel.constantBanks.at(bank), 0, banks_.at(bank)->bytes);
   }
 }
 

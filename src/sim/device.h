@@ -16,6 +16,10 @@ namespace ptxng::sim {
 inline constexpr uint64_t kSharedWindow = 0x0000'3f10'0000'0000;
 inline constexpr uint64_t kLocalWindow = 0x0000'3f20'0500'0000;
 inline constexpr uint64_t kWindowBytes = 1 << 24;
+/// The absolute address of the running kernel's first instruction. Both halves matter.
+inline constexpr uint64_t kCodeWindow = 0x0000'3f30'0c0d'e000;
+/// Functions that the file leaves undefined lie here, by the index of their symbol.
+inline constexpr uint64_t kServiceWindow = 0x0000'3f40'0000'0000;
 /// Stands for the driver's descriptor of global memory, whose bits are unpublished.
 inline constexpr uint64_t kGlobalDescriptor = 0x0de5'c000'0000'de5c;
 inline constexpr uint32_t kMultiprocessorCount = 132;
@@ -27,6 +31,8 @@ class Device {
 
   /// Throws `Stop` unless the bank has these bytes.
   const uint8_t* constant(uint32_t bank, uint32_t offset, uint32_t size, uint32_t lane) const;
+  /// The name of the driver's function at an absolute address; empty if there is none.
+  std::string_view serviceAt(uint64_t address) const;
   void fillWithGarbage(void* start, size_t size);
   /// Moves the buffers and the changed variables into `outcome`.
   void collect(Outcome& outcome);
@@ -52,9 +58,12 @@ class Device {
 
   void checkLaunch() const;
   void loadVariables(const cubin::File& file);
-  void relocate(const cubin::File& file, const cubin::Section& section, uint64_t start, std::span<uint8_t> bytes);
+  uint64_t addressOf(const cubin::Relocation& relocation, bool generic);
+  void relocate(const cubin::Section& section, uint64_t start, std::span<uint8_t> bytes);
+  void relocateCode();
   void fillParameterBank();
 
+  const cubin::File& file_;
   std::array<Allocation*, cubin::kConstantBankCount> banks_{};
   std::bitset<1024> driverWords_;  ///< The words below the parameters whose meaning is known.
   std::vector<Allocation*> buffers_;

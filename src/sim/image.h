@@ -10,25 +10,38 @@
 
 namespace ptxng::sim {
 
+/// What one kernel can run: its own section from address 0, then those of the file's device functions.
 class Code {
  public:
-  Code(const mercury::Isa& isa, const cubin::Kernel& kernel)
-      : isa_(isa), kernel_(kernel), ops_(kernel.code.size() / mercury::kInstructionBytes) {}
+  struct Part {
+    const cubin::Section* section;
+    uint32_t start;
+  };
+
+  Code(const mercury::Isa& isa, const cubin::File& file, const cubin::Kernel& kernel);
 
   /// Throws `Stop` if there is no instruction at `address` that can run.
   const Op& at(uint32_t address) {
     const size_t index = address / mercury::kInstructionBytes;
     return index < ops_.size() && ops_[index] ? *ops_[index] : prepare(address);
   }
-  /// As nvdisasm prints it, as far as it decodes.
+  /// As nvdisasm prints it, as far as it decodes, and with the place in a device function.
   std::string text(uint32_t address) const;
+  size_t size() const { return words_.size() * mercury::kInstructionBytes; }
+
+  const std::vector<Part>& parts() const { return parts_; }
+  /// Null for a section that is no part.
+  const Part* partOf(const cubin::Section* section) const;
+  /// Replaces `width` bits of an instruction, which lie within one of its halves.
+  void patch(uint32_t address, uint32_t firstBit, uint32_t width, uint64_t value);
 
  private:
   const Op& prepare(uint32_t address);
-  mercury::Word word(uint32_t address) const;
 
   const mercury::Isa& isa_;
-  const cubin::Kernel& kernel_;
+  uint32_t registerCount_;
+  std::vector<Part> parts_;
+  std::vector<mercury::Word> words_;
   std::vector<std::unique_ptr<Op>> ops_;
 };
 
@@ -38,12 +51,12 @@ class Image {
 
   const cubin::File& file() const { return file_; }
   const target::Target& target() const { return *target_; }
-  Code& code(const cubin::Kernel& kernel) { return code_[&kernel - file_.kernels().data()]; }
+  Code& code(const cubin::Kernel& kernel);
 
  private:
   cubin::File file_;
   const target::Target* target_;
-  std::vector<Code> code_;
+  std::vector<std::unique_ptr<Code>> code_;
 };
 
 }  // namespace ptxng::sim

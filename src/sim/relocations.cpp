@@ -1,0 +1,100 @@
+// The relocations that are left to the driver, in data and in linked code.
+#include <fmt/core.h>
+#include <llvm/BinaryFormat/ELF.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "sim/device.h"
+
+namespace ptxng::sim {
+namespace {
+
+using cubin::RelocationType;
+
+constexpr uint32_t kAddressBytes = 8;
+
+[[noreturn]] void unmodelledRelocation(RelocationType type) {
+  unmodelled(fmt::format("relocation type {}", static_cast<uint32_t>(type)));
+}
+
+/// The bytes of an address that a relocation in data stores.
+struct AddressPart {
+  bool generic = false;
+  uint32_t first = 0;
+  uint32_t count = kAddressBytes;
+};
+
+AddressPart partStoredBy(RelocationType type) {
+  if (type == RelocationType::Generic64) return {true};
+  if (type == RelocationType::Address64 || type == RelocationType::Descriptor64) return {};
+  for (const RelocationType byte0 : {RelocationType::AddressByte0, RelocationType::GenericByte0}) {
+    const uint32_t byte = static_cast<uint32_t>(type) - static_cast<uint32_t>(byte0);
+    if (byte < kAddressBytes) return {byte0 == RelocationType::GenericByte0, byte, 1};
+  }
+  unmodelledRelocation(type);
+}
+
+bool isService(const cubin::Symbol& symbol) { return symbol.section == nullptr && symbol.type == llvm::ELF::STT_FUNC; }
+
+}  // namespace
+
+uint64_t Device::addressOf(const cubin::Relocation& relocation, bool generic) {
+  const cubin::Symbol& symbol = file_.symbols()[relocation.symbol];
+  // Variables are in the order of their symbols.
+  const auto variable = std::ranges::lower_bound(variables_, &symbol, {}, &Variable::symbol);
+  uint64_t address = symbol.value;
+  if (variable != variables_.end() && variable->symbol == &symbol) {
+    address = variable->allocation->address;
+  } else if (symbol.section != nullptr && symbol.section == kernel.constantBanks[target::kUserConstantBank]) {
+    address += generic ? banks_[target::kUserConstantBank]->address : 0;
+  } else if (const Code::Part* part = code.partOf(symbol.section)) {
+    address += kCodeWindow + part->start;
+  } else {  // Anything but a service faults if its address is ever used.
+    address = kServiceWindow + uint64_t{relocation.symbol} * mercury::kInstructionBytes;
+  }
+  return address + relocation.addend;
+}
+
+std::string_view Device::serviceAt(uint64_t address) const {
+  const uint64_t index = (address - kServiceWindow) / mercury::kInstructionBytes;
+  const bool found =
+      address % mercury::kInstructionBytes == 0 && index < file_.symbols().size() && isService(file_.symbols()[index]);
+  return found ? file_.symbols()[index].name : std::string_view();
+}
+
+/// Patches `bytes`, which are those of `section` from `start` on.
+void Device::relocate(const cubin::Section& section, uint64_t start, std::span<uint8_t> bytes) {
+  for (const cubin::Relocation& relocation : section.relocations) {
+    if (relocation.offset < start || relocation.offset - start >= bytes.size()) continue;
+    const auto [generic, first, count] = partStoredBy(relocation.type);
+    if (relocation.offset - start + count > bytes.size()) {
+      throw Stop{FaultKind::BadLaunch, fmt::format("a relocation overruns {}", section.name)};
+    }
+    const uint64_t value = addressOf(relocation, generic) >> 8 * first;
+    std::memcpy(&bytes[relocation.offset - start], &value, count);
+  }
+}
+
+void Device::relocateCode() {
+  for (const auto& [section, start] : code.parts()) {
+    for (const cubin::Relocation& relocation : section->relocations) {
+      const auto at = static_cast<uint32_t>(start + relocation.offset);
+      const uint64_t address = addressOf(relocation, false);
+      if (relocation.type == RelocationType::Low32 || relocation.type == RelocationType::DescriptorLow32) {
+        code.patch(at, 32, 32, address);
+      } else if (relocation.type == RelocationType::High32 || relocation.type == RelocationType::DescriptorHigh32) {
+        code.patch(at, 32, 32, address >> 32);
+      } else if (relocation.type == RelocationType::Call55) {
+        // The target counts 4-byte units, in bits 16 to 23 and 34 to 80.
+        code.patch(at, 16, 8, address >> 2);
+        code.patch(at, 34, 30, address >> 10);
+        code.patch(at, 64, 17, address >> 40);
+      } else {
+        unmodelledRelocation(relocation.type);
+      }
+    }
+  }
+}
+
+}  // namespace ptxng::sim
