@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cubin/mbarrier.h"
-
+#include "cubin/compatibility.h"
 #include "cubin/format.h"
 
 namespace ptxng::cubin {
@@ -74,6 +74,7 @@ struct KernelCode {
   uint32_t stackSize = 0;      ///< With the deepest chain of callees.
   uint32_t barrierCount = 0;
   bool usesConvergenceStack = false;  ///< It has a call or a BSSY.
+  Compatibility compatibility;
   std::vector<uint32_t> exitOffsets;
   std::vector<uint32_t> spillOffsets;     ///< The loads and stores of spilled registers.
   std::vector<uint32_t> warpSyncOffsets;  ///< The instructions that stand for PTX's `.sync` warp operations.

@@ -135,11 +135,13 @@ std::vector<uint8_t> targetNote(const ModuleDescription& module) {
 std::vector<uint8_t> compatibilityRecords(const ModuleDescription& module) {
   const auto code = [](CompatCode compat) { return static_cast<AttributeCode>(compat); };
   RecordWriter out;
+  Compatibility needs;
+  for (const KernelDescription& kernel : module.kernels) needs.include(kernel.machine.compatibility);
   out.byte(code(CompatCode::AcceleratedTarget), module.accelerated ? 1 : 0);
-  out.byte(code(CompatCode::IsaClass), 1);
+  out.byte(code(CompatCode::IsaClass), needs.isaClass);
   out.byte(code(CompatCode::Tcgen05Mma), 5);
   out.half(code(CompatCode::IsaVersion), kIsaVersion);
-  out.byte(code(CompatCode::TensorMapV1), 0);
+  out.byte(code(CompatCode::TensorMapV1), needs.tensorMaps);
   out.byte(code(CompatCode::OpportunisticFinalization), 1);
   out.words(code(CompatCode::FastPathFinalization), {0, 0});
   return std::move(out).take();

@@ -70,6 +70,7 @@ cubin::KernelCode machineCodeOf(ori::Function& fn) {
       .stackSize = fn.resources.frameBytes,
       .barrierCount = fn.resources.barrierCount,
       .usesConvergenceStack = fn.mayContain(ori::Opcode::BSSY) || fn.mayContain(ori::Opcode::CALL),
+      .compatibility = fn.resources.compatibility,
       .exitOffsets = std::move(fn.code.exits),
       .spillOffsets = std::move(fn.code.spills),
       .warpSyncOffsets = std::move(fn.code.warpOperations),

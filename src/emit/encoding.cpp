@@ -116,6 +116,7 @@ void addSources(const Instr& instr, bool uniformUnit, mercury::Instruction& mach
 
 mercury::Instruction toMachine(const Instr& instr) {
   mercury::Instruction machine = {.mnemonic = instr.mnemonic(), .mods = instr.machineMods(), .control = instr.control};
+  if (isMultimemLoad(instr)) machine.mnemonic = mercury::Mnemonic::LDGMC;
   const bool uniformUnit = spelling(instr.opcode).front() == 'U';
   machine.guard = asRegister(instr.guard(), false);
   forEachOperand(instr.defs(), [&](std::span<Operand> def) {

@@ -1,5 +1,6 @@
 // atom and red: one instruction where the machine has it, a loop around a compare-and-swap where it does not.
-#include "lower/lowering.h"
+#include "lower/atomic.h"
+
 #include "lower/ordering.h"
 #include "lower/packing.h"
 
@@ -27,11 +28,10 @@ class AtomicLowering {
  public:
   explicit AtomicLowering(Lowering& l)
       : l_(l), returns_(l.instr().opcode == ptx::Opcode::Atom), bytes_(bytesOf(l.type()) * l.instr().vectorSize) {
-    const auto* row = std::ranges::find_if(kAtomicOperations, [&](const auto& entry) { return l.has(entry.first); });
-    if (row == kAtomicOperations.end() || bytes_ > 16) l.unsupported();
-    operation_ = row->second;
+    if (bytes_ > 16) l.unsupported();
+    operation_ = atomicOperation(l);
     const size_t place = returns_ ? 1 : 0;
-    address_ = l.address(l.operand(place), l.instr().space());
+    address_ = l.address(l.operand(place), isMultimem() ? Space::Global : l.instr().space());
     data_ = isVector() ? readPacked(l, l.elements(place + 1), l.type()) : l.read(place + 1);
     if (operation_ == Mod::CAS) replacement_ = l.read(place + 2);
   }
@@ -50,6 +50,7 @@ class AtomicLowering {
   }
 
  private:
+  bool isMultimem() const { return l_.instr().opcode == ptx::Opcode::MultimemRed; }
   bool isVector() const { return l_.instr().vectorSize > 1; }
   bool isFloating() const { return isFloat(l_.type()) || classOf(l_.type()) == ptx::TypeClass::Packed; }
   bool isBrainFloat() const { return l_.type() == Type::Bf16 || l_.type() == Type::Bf16x2; }
@@ -59,17 +60,16 @@ class AtomicLowering {
 
   Mods typeModifiers() const {
     const size_t size = bytes_ / 8;
-    if (l_.type() == Type::F64) return {Mod::F64, Mod::RN};
-    if (l_.type() == Type::F32) return {std::array{Mod::F32, Mod::F32x2, Mod::F32x4}.at(size), Mod::FTZ, Mod::RN};
-    if (isBrainFloat()) return {std::array{Mod::BF16x2, Mod::BF16x4, Mod::BF16x8}.at(size), Mod::RN};
-    if (isFloating()) return {std::array{Mod::F16x2, Mod::F16x4, Mod::F16x8}.at(size), Mod::RN};
+    if (isFloating()) return {floatVectorType(l_), l_.type() == Type::F32 ? Mod::FTZ : Mod::None, Mod::RN};
     const bool signMatters = isSigned(l_.type()) && (operation_ == Mod::MIN || operation_ == Mod::MAX);
     if (signMatters) return {bytes_ == 8 ? Mod::S64 : Mod::S32};
     return {std::array{Mod::None, Mod::N64, Mod::N128}.at(size)};
   }
 
   Mods withScope(Mods mods, const Address& address) const {
-    return address.space == Space::Shared ? mods : mods.with(Mod::STRONG).with(strongScope(l_));
+    const bool systemByDefault = isMultimem() && !l_.has(ptx::Mod::Relaxed) && !l_.has(ptx::Mod::Release);
+    const Mod scope = systemByDefault ? Mod::SYS : strongScope(l_);
+    return address.space == Space::Shared ? mods : mods.with(Mod::STRONG).with(scope);
   }
 
   /// `done` tells whether a generic address was one where the machine could do it.
@@ -203,6 +203,30 @@ class AtomicLowering {
 };
 
 }  // namespace
+
+Mod atomicOperation(const Lowering& l) {
+  const auto* row = std::ranges::find_if(kAtomicOperations, [&](const auto& entry) { return l.has(entry.first); });
+  if (row == kAtomicOperations.end()) l.unsupported();
+  return row->second;
+}
+
+Mod floatVectorType(const Lowering& l) {
+  const size_t size = bytesOf(l.type()) * l.instr().vectorSize / 8;
+  switch (l.type()) {
+    case Type::F64:
+      return Mod::F64;
+    case Type::F32:
+      return std::array{Mod::F32, Mod::F32x2, Mod::F32x4}.at(size);
+    case Type::Bf16:
+    case Type::Bf16x2:
+      return std::array{Mod::BF16x2, Mod::BF16x4, Mod::BF16x8}.at(size);
+    case Type::F16:
+    case Type::F16x2:
+      return std::array{Mod::F16x2, Mod::F16x4, Mod::F16x8}.at(size);
+    default:
+      return Mod::None;
+  }
+}
 
 void lowerAtomic(Lowering& l) { AtomicLowering(l).run(); }
 

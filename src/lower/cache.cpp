@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "lower/lowering.h"
+#include "lower/tensor_map.h"
 
 namespace ptxng::lower {
 namespace {
@@ -62,7 +63,8 @@ void controlCache(Lowering& l, Mod operation) {
 }  // namespace
 
 void lowerPrefetch(Lowering& l) {
-  if (l.instr().opcode == ptx::Opcode::Prefetchu || l.has(ptx::Mod::Tensormap)) return;
+  if (l.instr().opcode == ptx::Opcode::Prefetchu) return;
+  if (l.has(ptx::Mod::Tensormap)) return prefetchTensorMap(l);
   controlCache(l, l.has(ptx::Mod::L1) ? Mod::PF1 : l.has(ptx::Mod::L2EvictLast) ? Mod::PML2 : Mod::PF2);
 }
 

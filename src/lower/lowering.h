@@ -54,6 +54,7 @@ class Lowering : public FlowBuilder {
   size_t operandCount() const { return instr_->operandCount; }
   const ptx::Operand& operand(size_t number) const { return body().operands(*instr_)[number]; }
   std::span<const ptx::Operand> elements(size_t number) const { return body().elements(operand(number)); }
+  std::span<const ptx::Operand> elements(const ptx::Operand& list) const { return body().elements(list); }
   /// The instruction is valid, but we cannot compile it.
   [[noreturn]] void unsupported(std::string_view what = {}) const;
 

@@ -1,5 +1,6 @@
 #include "lower/ordering.h"
 
+#include "lower/tensor_map.h"
 #include "lower/uniform_operands.h"
 
 namespace ptxng::lower {
@@ -24,10 +25,9 @@ void fenceAsyncProxy(Lowering& l) {
 }
 
 void fenceTensorMapProxy(Lowering& l) {
+  l.fn().resources.compatibility.include(cubin::kUsesCopyEngine);
   if (l.has(ptx::Mod::Release)) return emitMemoryBarrier(l, Mod::ALL, l.has(ptx::Mod::Sys) ? Mod::SYS : Mod::GPU);
-  const Address map = l.address(l.operand(0), ptx::Space::Generic);
-  const Vec start = l.toGeneric(map.space, l.add64({map.base.low(), map.base.size() == 2 ? map.base.high() : kZero},
-                                                   imm64(static_cast<int64_t>(map.offset))));
+  const Vec start = genericAddress(l, l.operand(0), ptx::Space::Generic);
   l.emit(Opcode::DEPBAR, {}, {}, {imm((1U << target::kScoreboardCount) - 1)});
   emitOnUniforms(l, Opcode::UTMACCTL, {Mod::IV}, Repeat::PerValue, {start});
 }

@@ -11,6 +11,7 @@
 
 #include "cubin/mbarrier.h"
 #include "mercury/instruction.h"
+#include "cubin/compatibility.h"
 #include "ori/instr.h"
 #include "ori/symbol.h"
 #include "target/target.h"
@@ -67,6 +68,7 @@ struct Resources {
   uint32_t barrierCount = 0;  ///< The highest block-wide barrier that it names, plus one.
   uint32_t sharedBytes = 0;
   bool stagesUniforms = false;           ///< It needs the registers from `kFirstStagingRegister` up.
+  cubin::Compatibility compatibility;
   std::array<uint32_t, 3> maxThreads{};  ///< From `.maxntid` or `.reqntid`; zeros if unknown.
 };
 

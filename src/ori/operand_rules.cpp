@@ -91,6 +91,11 @@ void exchangeWithSecond(Instr& instr, size_t other) {
 
 }  // namespace
 
+bool isMultimemLoad(const Instr& instr) {
+  constexpr std::array kReductions = {Mod::ADD, Mod::MIN, Mod::MAX, Mod::AND, Mod::OR, Mod::XOR, Mod::F32ADD};
+  return instr.opcode == Opcode::LDG && std::ranges::any_of(kReductions, [&](Mod mod) { return instr.mods.has(mod); });
+}
+
 std::string_view sourceKinds(const Instr& instr) {
   if ((instr.opcode == Opcode::LEA || instr.opcode == Opcode::ULEA) && instr.mods.has(Mod::HI) &&
       !instr.mods.has(Mod::SX32))
@@ -100,7 +105,7 @@ std::string_view sourceKinds(const Instr& instr) {
   if (instr.isStaged()) return "iiiiiiiiiiiiiii";
   if (instr.opcode == Opcode::DEPBAR && instr.mods.empty()) return "k";
   if (instr.opcode == Opcode::SYNCS_BASIC && instr.mods.has(Mod::CCTL)) return "an";
-  return traits(instr.opcode).sources;
+  return isMultimemLoad(instr) ? "a" : traits(instr.opcode).sources;
 }
 
 std::optional<size_t> findIllegalSource(const Instr& instr) {

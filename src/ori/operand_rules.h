@@ -7,6 +7,9 @@
 
 namespace ptxng::ori {
 
+/// `LDGMC` has no opcode of its own: it is an LDG with the modifier of a reduction, and without a descriptor.
+bool isMultimemLoad(const Instr& instr);
+
 /// The letters of `OpcodeTraits::sources` for this instruction, whose modifiers may change them.
 std::string_view sourceKinds(const Instr& instr);
 

@@ -1,4 +1,7 @@
 // Atomic operations and reductions in memory.
+#include "sim/atomic.h"
+
+#include <llvm/Support/Endian.h>
 #include <llvm/Support/MathExtras.h>
 
 #include <algorithm>
@@ -33,14 +36,28 @@ constexpr std::array<AtomicType, 14> kAtomicTypes = {{{Mod::N64, 8},
                                                       {Mod::BF16x8, 16, &kBF16},
                                                       {Mod::None, 4}}};
 
-uint64_t updateFloat(const Op& op, const FloatFormat& format, uint64_t old, uint64_t operand) {
-  if (!op.has(Mod::ADD)) return minOrMax(op, format, old, operand, op.has(Mod::MIN), 0);
-  const auto flush = [&](uint64_t x) { return op.has(Mod::FTZ) ? format.flush(x) : x; };
+const AtomicType& atomicType(const Op& op) {
+  return *std::ranges::find_if(kAtomicTypes,
+                               [&](const AtomicType& each) { return each.mod == Mod::None || op.has(each.mod); });
+}
+
+Element elementOf(const Op& op, const AtomicType& type) {
+  return {.bytes = type.format != nullptr ? type.format->bits() / 8 : std::min(type.bytes, 8U),
+          .format = type.format,
+          .isSigned = op.has(Mod::S32) || op.has(Mod::S64),
+          .flushes = op.has(Mod::FTZ)};
+}
+
+uint64_t updateFloat(const Op& op, const Element& element, uint64_t old, uint64_t operand) {
+  const FloatFormat& format = *element.format;
+  if (op.has(Mod::MIN) || op.has(Mod::MAX)) return minOrMax(op, format, old, operand, op.has(Mod::MIN), 0);
+  if (!op.has(Mod::ADD)) unmodelled("this operation on floating-point numbers");
+  const auto flush = [&](uint64_t x) { return element.flushes ? format.flush(x) : x; };
   const double a = format.toDouble(flush(old)), b = format.toDouble(flush(operand));
   return format.bits() == 64 ? std::bit_cast<uint64_t>(a + b) : flush(narrowFma(format, a, 1, b));
 }
 
-uint64_t updateInteger(const Op& op, uint64_t old, uint64_t operand) {
+uint64_t updateInteger(const Op& op, const Element& element, uint64_t old, uint64_t operand) {
   if (op.has(Mod::POPC)) return old + 1;
   if (op.has(Mod::ADD)) return old + operand;
   if (op.has(Mod::AND)) return old & operand;
@@ -49,7 +66,7 @@ uint64_t updateInteger(const Op& op, uint64_t old, uint64_t operand) {
   if (op.has(Mod::INC)) return old >= operand ? 0 : old + 1;
   if (op.has(Mod::DEC)) return old == 0 || old > operand ? operand : old - 1;
   if (!op.has(Mod::MIN) && !op.has(Mod::MAX)) unmodelled("this operation");
-  const uint64_t bias = op.has(Mod::S32) ? uint64_t{1} << 31 : op.has(Mod::S64) ? uint64_t{1} << 63 : 0;
+  const uint64_t bias = element.isSigned ? uint64_t{1} << (8 * element.bytes - 1) : 0;
   return ((old ^ bias) < (operand ^ bias)) == op.has(Mod::MIN) ? old : operand;
 }
 
@@ -69,16 +86,10 @@ AtomicValue updateMemory(const Step& step, const AtomicType& type, uint8_t* byte
     if (old == operand) std::memcpy(bytes, source(2).data(), type.bytes);
     return step.has(Mod::CAST) ? AtomicValue{old == operand ? 1U : 0U} : old;
   }
-  std::memcpy(bytes, operand.data(), type.bytes);
-  if (step.has(Mod::EXCH)) return old;
-  const uint32_t size = type.format != nullptr ? type.format->bits() / 8 : std::min(type.bytes, 8U);
-  for (uint32_t at = 0; at < type.bytes; at += size) {
-    uint64_t before = 0, given = 0;
-    std::memcpy(&before, reinterpret_cast<const uint8_t*>(old.data()) + at, size);
-    std::memcpy(&given, bytes + at, size);
-    const uint64_t after = type.format != nullptr ? updateFloat(step.op, *type.format, before, given)
-                                                  : updateInteger(step.op, before, given);
-    std::memcpy(bytes + at, &after, size);
+  if (step.has(Mod::EXCH)) {
+    std::memcpy(bytes, operand.data(), type.bytes);
+  } else {
+    reduceInto(step.op, elementOf(step.op, type), {bytes, type.bytes}, operand.data());
   }
   return old;
 }
@@ -86,8 +97,7 @@ AtomicValue updateMemory(const Step& step, const AtomicType& type, uint8_t* byte
 /// A generic atomic that the addressed memory cannot do changes nothing, and says so in its predicate.
 template <Space kSpace>
 void atomic(Step& step) {
-  const AtomicType& type = *std::ranges::find_if(
-      kAtomicTypes, [&](const AtomicType& each) { return each.mod == Mod::None || step.has(each.mod); });
+  const AtomicType& type = atomicType(step.op);
   const bool swaps = step.has(Mod::CAS) || step.has(Mod::CAST) || step.has(Mod::EXCH);
   const bool worksInShared = swaps || (type.format == nullptr && type.bytes == 4);
   const Access access(step, kSpace);
@@ -110,11 +120,39 @@ void atomic(Step& step) {
   step.writePredicate(0, done);
 }
 
+/// The address stands for this device's memory and that of two more, which hold `kPeerWord` everywhere.
+void loadFromAllDevices(Step& step) {
+  constexpr AtomicValue kPeer = {kPeerWord, kPeerWord, kPeerWord, kPeerWord};
+  const AtomicType& type = atomicType(step.op);
+  const Element element = elementOf(step.op, type);
+  const Access access(step, Space::Global);
+  std::array<Lanes, 4> results{};
+  forLanes(step.lanes, [&](uint32_t lane) {
+    std::array<uint8_t, sizeof(AtomicValue)> value{};
+    std::memcpy(value.data(), access.locate(lane, type.bytes, false), type.bytes);
+    if (step.has(Mod::F32ADD)) {
+      const auto peer = static_cast<float>(type.format->toDouble(kPeerWord & 0xffff));
+      for (uint32_t at = 0; at < type.bytes; at += 2) {
+        const auto own = static_cast<float>(type.format->toDouble(llvm::support::endian::read16le(&value.at(at))));
+        llvm::support::endian::write16le(&value.at(at), type.format->round(own + peer + peer, Rounding::Nearest));
+      }
+    } else {
+      for (int peer = 0; peer < 2; ++peer) reduceInto(step.op, element, {value.data(), type.bytes}, kPeer.data());
+    }
+    for (size_t word = 0; word < results.size(); ++word) std::memcpy(&results.at(word)[lane], &value.at(4 * word), 4);
+  });
+  for (uint32_t word = 0; word < type.bytes / 4; ++word) step.write(results.at(word), word);
+}
+
 constexpr std::string_view kAtomicModifiers =
     "E ADD MIN MAX INC DEC AND OR XOR EXCH CAS CAST SPIN POPC 32 64 128 S32 S64 F32 F32x2 F32x4 F64 F16x2 F16x4 F16x8 "
     "BF16x2 BF16x4 BF16x8 FTZ RN STRONG CTA SM GPU SYS EF EL EU EN LU NA";
 
-constexpr std::array<Semantics, 4> kAtomicSemantics = {{
+constexpr std::array<Semantics, 5> kAtomicSemantics = {{
+    {Mnemonic::LDGMC, loadFromAllDevices,
+     "E ADD F32ADD MIN MAX AND OR XOR 32 64 S32 S64 F32 F32x2 F32x4 F64 F16x2 F16x4 F16x8 BF16x2 BF16x4 BF16x8 RN "
+     "STRONG SYS",
+     Unit::Global},
     {Mnemonic::ATOM, atomic<Space::Generic>, kAtomicModifiers, Unit::Global},
     {Mnemonic::ATOMG, atomic<Space::Global>, kAtomicModifiers, Unit::Global},
     {Mnemonic::REDG, atomic<Space::Global>, kAtomicModifiers, Unit::Global},
@@ -122,6 +160,16 @@ constexpr std::array<Semantics, 4> kAtomicSemantics = {{
 }};
 
 }  // namespace
+
+void reduceInto(const Op& op, const Element& element, std::span<uint8_t> memory, const void* operands) {
+  for (size_t at = 0; at < memory.size(); at += element.bytes) {
+    uint64_t before = 0, given = 0;
+    std::memcpy(&before, &memory[at], element.bytes);
+    std::memcpy(&given, static_cast<const uint8_t*>(operands) + at, element.bytes);
+    const uint64_t after = (element.format != nullptr ? updateFloat : updateInteger)(op, element, before, given);
+    std::memcpy(&memory[at], &after, element.bytes);
+  }
+}
 
 std::span<const Semantics> atomicSemantics() { return kAtomicSemantics; }
 

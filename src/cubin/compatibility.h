@@ -1,0 +1,23 @@
+// What `.nv.compat` says about the instructions of a module.
+#pragma once
+
+#include <cstdint>
+
+namespace ptxng::cubin {
+
+struct Compatibility {
+  uint8_t isaClass = 1;
+  uint8_t tensorMaps = 0;  ///< A bit for copies through them, and one for changes to their fields.
+
+  constexpr void include(Compatibility other) {
+    if (other.isaClass > isaClass) isaClass = other.isaClass;
+    tensorMaps |= other.tensorMaps;
+  }
+};
+
+/// Bulk copies from global memory, and all that the hardware does with a tensor map.
+inline constexpr Compatibility kUsesCopyEngine = {.isaClass = 2};
+inline constexpr Compatibility kCopiesTensors = {.isaClass = 2, .tensorMaps = 1};
+inline constexpr Compatibility kEditsTensorMaps = {.tensorMaps = 2};
+
+}  // namespace ptxng::cubin
