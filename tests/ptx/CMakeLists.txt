@@ -1,1 +1,1 @@
-ptxng_test(ptx ptx)
+ptxng_test(ptx driver check)

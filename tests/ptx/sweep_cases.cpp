@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <random>
 #include <set>
 
@@ -174,6 +175,31 @@ std::string sweepDeclarations() {
     if (type != "b128") text += fmt::format(" .reg .{0} {0}_;", type);
   }
   return text + " Top: Table: .branchtargets Top;";
+}
+
+std::string sweepKernel(const std::string& instruction) {
+  std::string loads;
+  std::string stores;
+  for (const std::string_view type : kSweepRegisters) {
+    if (instruction.find(fmt::format("{}_", type)) == std::string::npos) continue;
+    if (type == "pred") {
+      loads += "ld.volatile.shared.b32 word, [slot]; setp.ne.b32 pred_, word, 0; ";
+      stores += "@pred_ st.volatile.shared.b32 [slot], 1; ";
+      continue;
+    }
+    const std::string_view bits = type.ends_with("x2") ? "32" : type.substr(type.find_first_of("13468"));
+    loads += fmt::format("ld.shared.b{} {}_, [slot]; ", bits, type);
+    stores += fmt::format("st.shared.b{} [slot], {}_; ", bits, type);
+  }
+  std::string text =
+      ".version 9.0 .target sm_90a .address_size 64 .shared .align 16 .b8 slot[16]; " + sweepDeclarations();
+  for (const auto& [name, declaration] :
+       {std::pair{"texture", ".global .texref texture;"}, {"surface", ".global .surfref surface;"}}) {
+    if (instruction.find(name) == std::string::npos) text.erase(text.find(declaration), std::strlen(declaration));
+  }
+  // setmaxnreg is ignored unless the kernel's register count is known.
+  text.replace(text.find("k()"), 3, "k() .maxntid 384 .minnctapersm 1");
+  return fmt::format("{} .reg .b128 b128_; .reg .b32 word;\n{}\n{}\n{}}}\n", text, loads, instruction, stores);
 }
 
 std::vector<SweepCase> makeSweepCases(uint32_t perRow, uint32_t seed) {

@@ -18,6 +18,9 @@ struct SweepCase {
 /// What the instructions need declared. It opens a kernel, and holds no newline.
 std::string sweepDeclarations();
 
+/// A whole module whose kernel loads the registers that `instruction` names, runs it, and stores them.
+std::string sweepKernel(const std::string& instruction);
+
 /// Up to `perRow` distinct instructions of each kind of change for each row of the table.
 std::vector<SweepCase> makeSweepCases(uint32_t perRow, uint32_t seed);
 
