@@ -34,6 +34,7 @@ std::vector<Finding> checkCode(const target::Target& target, const Code& code, c
   checkInstructions(program, options, report);
   checkDistances(program, options, report);
   checkScoreboards(program, options, report);
+  checkAsyncCopies(program, options, report);
   if (options.strict) checkUniformWrites(program, report);
   return report.take();
 }

@@ -16,7 +16,10 @@ void checkDistances(const Program& program, const Options& options, Report& repo
 /// Accesses at no fixed time must be waited for.
 void checkScoreboards(const Program& program, const Options& options, Report& report);
 
-/// Uniform registers must be written only where the warp is together.
+/// LDGSTS must keep its distance from loads of shared memory.
+void checkAsyncCopies(const Program& program, const Options& options, Report& report);
+
+/// Uniform registers must be written only where the warp is together, or be read before any other part of it can run.
 void checkUniformWrites(const Program& program, Report& report);
 
 /// Two accesses to one register, on some path, with no scoreboard wait between them.

@@ -42,11 +42,36 @@ bool isUniformFile(RegisterFile file) { return file == RegisterFile::UGpr || fil
 /// These have no other place for their result. The compiler gives them a register that nothing else uses.
 bool writesOnlyUniformly(Mnemonic mnemonic) { return mnemonic == Mnemonic::REDUX || mnemonic == Mnemonic::ELECT; }
 
+using Registers = std::bitset<target::kFlatRegisterCount>;
+
+/// The registers that are read, but only ever just after being written: with no label, jump or wait for other lanes
+/// between the two, and with a late read waited for at once. Any part of a warp may use those.
+Registers findShortLived(const Program& program) {
+  Registers read;
+  Registers lasting;
+  Registers fresh;
+  for (uint32_t index = 0; index + 1 < program.size(); ++index) {
+    const Step& step = program[index];
+    const mercury::Instruction& instruction = step.instruction;
+    if (step.startsBlock) fresh.reset();
+    const uint32_t raised = 1U << instruction.control.readScoreboard | 1U << instruction.control.writeScoreboard;
+    const bool awaited = (program[index + 1].instruction.control.waitMask & raised) != 0;
+    for (const Access& access : program.accesses(step)) {
+      if (access.file != RegisterFile::UGpr) continue;
+      (access.write ? fresh : read).set(access.reg);
+      if (!access.write && (!fresh[access.reg] || (step.isLate(access) && !awaited))) lasting.set(access.reg);
+    }
+    const bool blocks = instruction.mnemonic == Mnemonic::BAR || instruction.mods.has(Mod::PHASECHK);
+    if (blocks || (step.timing.port == target::Port::Branch && instruction.mnemonic != Mnemonic::NOP)) fresh.reset();
+  }
+  return read & ~lasting;
+}
+
 class ConvergenceAnalysis {
  public:
   using State = WarpState;
 
-  ConvergenceAnalysis(const Program& program, Report& report) : program_(program), report_(report) {}
+  ConvergenceAnalysis(const Program& program, Report& report) : program_(program), report_(report), shortLived_(findShortLived(program)) {}
 
   static State entry(bool kernel) { return {.varies = {}, .split = !kernel}; }
 
@@ -65,7 +90,7 @@ class ConvergenceAnalysis {
           state.guardedWrites.push_back({index, access.reg, state.varies[access.reg]});
         }
         state.varies[access.reg] = varies;
-      } else if (state.split && !writesOnlyUniformly(step.instruction.mnemonic)) {
+      } else if (state.split && !shortLived_[access.reg] && !writesOnlyUniformly(step.instruction.mnemonic)) {
         report_.add(
             Fault::DivergentUniformWrite, index,
             fmt::format("`{}` writes {} where the warp may be split", program_.text(index), registerName(access)));
@@ -114,6 +139,8 @@ class ConvergenceAnalysis {
       case Mnemonic::ATOMS:
       case Mnemonic::ELECT:
         return true;
+      case Mnemonic::SYNCS:
+        return instruction.mods.has(Mod::TMASK) || readsVarying(state, step);
       case Mnemonic::VOTE:
       case Mnemonic::B2R:
         return false;
@@ -141,6 +168,7 @@ class ConvergenceAnalysis {
 
   const Program& program_;
   Report& report_;
+  Registers shortLived_;
 };
 
 }  // namespace

@@ -70,6 +70,12 @@ void readOwnAttribute(const Attribute& attribute, Kernel& kernel) {
     case AttributeCode::RequiredThreads:
       kernel.requiredThreads = dimensionsOf(attribute);
       break;
+    case AttributeCode::ExplicitCluster:
+      kernel.explicitCluster = true;
+      break;
+    case AttributeCode::BlocksAreClusters:
+      kernel.blocksAreClusters = true;
+      break;
     case AttributeCode::BlocksPerCluster:
       kernel.blocksPerCluster = dimensionsOf(attribute);
       break;

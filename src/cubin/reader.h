@@ -92,6 +92,8 @@ struct Kernel {
   std::optional<Dim3> maxThreads;
   std::optional<Dim3> requiredThreads;
   std::optional<Dim3> blocksPerCluster;
+  bool explicitCluster = false;
+  bool blocksAreClusters = false;  ///< A launch gives its grid in clusters.
   /// The kernel's own section for each bank, else the module's, else null.
   std::array<const Section*, kConstantBankCount> constantBanks{};
   std::vector<uint32_t> exitOffsets;

@@ -5,14 +5,16 @@
 
 namespace ptxng::sim {
 
-enum class Space : uint8_t { Generic, Global, Shared, Local };
+/// `Shared` is the block's own memory, and `Cluster` that of any block of its cluster.
+enum class Space : uint8_t { Generic, Global, Shared, Cluster, Local };
 
 class Access {
  public:
-  /// For the instruction's first source. Throws `Stop` if its descriptor is wrong.
-  Access(const Step& step, Space space);
+  /// For one of the instruction's sources. Throws `Stop` if its descriptor is wrong.
+  Access(const Step& step, Space space, size_t source = 0);
 
-  /// Where a lane's address points; never `Generic`.
+  uint64_t address(uint32_t lane) const { return addresses_[lane]; }
+  /// Where a lane's address points; never `Generic`, and `Cluster` only if that may be another block.
   Space spaceOf(uint32_t lane) const;
   /// Throws `Stop` if the access is misaligned or out of bounds.
   uint8_t* locate(uint32_t lane, uint32_t size, bool write) const;

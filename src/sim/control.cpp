@@ -90,6 +90,7 @@ void exitThreads(Step& step) {
   if (step.warp.alive != 0) return;
   --step.warp.block.liveWarps;
   step.warp.block.openBarriers();
+  if (step.device.explicitCluster) step.warp.block.cluster.openBarrier();
 }
 
 Path& blockLanes(Step& step, LaneMask lanes, Wait wait) {
@@ -197,9 +198,10 @@ void readBarrierResult(Step& step) {
 
 void waitForScoreboard(Step& step) {
   const Op& op = step.op;
-  if (op.valueCount < 2 || op.value(0).kind != OperandKind::Scoreboard) unmodelled("this form");
-  step.warp.scoreboards.wait(1U << op.value(0).reg, static_cast<uint32_t>(op.value(1).value));
-  if (op.valueCount > 2) step.warp.scoreboards.wait(static_cast<uint32_t>(op.value(2).value));
+  if (op.valueCount == 1) return step.warp.await(static_cast<uint32_t>(op.value(0).value));
+  if (op.value(0).kind != OperandKind::Scoreboard) unmodelled("this form");
+  step.warp.await(1U << op.value(0).reg, static_cast<uint32_t>(op.value(1).value));
+  if (op.valueCount > 2) step.warp.await(static_cast<uint32_t>(op.value(2).value));
 }
 
 void trap(Step& step) { throw Stop{FaultKind::Trap, "the kernel trapped", firstLane(step.lanes)}; }
@@ -225,7 +227,7 @@ constexpr std::array<Semantics, 25> kControlSemantics = {{
     {Mnemonic::WARPSYNC, syncWarp, "ALL COLLECTIVE EXCLUSIVE"},
     {Mnemonic::ENDCOLLECTIVE, endCollective, ""},
     {Mnemonic::YIELD, yieldTurn, ""},
-    {Mnemonic::NANOSLEEP, yieldTurn, ""},
+    {Mnemonic::NANOSLEEP, yieldTurn, "SYNCS"},
     {Mnemonic::BAR, blockBarrier, "SYNC ARV RED POPC AND OR DEFER_BLOCKING", Unit::Other},
     {Mnemonic::B2R, readBarrierResult, "RESULT", Unit::Other},
     {Mnemonic::DEPBAR, waitForScoreboard, "LE"},

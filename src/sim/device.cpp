@@ -5,6 +5,7 @@
 #include <llvm/Support/MathExtras.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 namespace ptxng::sim {
@@ -21,11 +22,6 @@ constexpr uint64_t kMaxVariableBytes = uint64_t{1} << 31;
 
 // More of bank 0, as ptxas's code reads it on sm_90.
 constexpr uint32_t kReservedSharedSlot = 0x114;
-constexpr uint32_t kExplicitClusterSlot = 0x140;
-constexpr uint32_t kClusterSizeSlot = 0x144;
-constexpr uint32_t kClusterSizeInverseSlot = 0x150;
-constexpr uint32_t kClusterCountSlot = 0x15c;
-constexpr uint32_t kClusterBlocksSlot = 0x188;
 constexpr uint32_t kParameterWindowSlot = 0x198;
 constexpr uint32_t kEnvironmentRegisterCount = 32;
 
@@ -53,7 +49,7 @@ Device::Device(Image& image, const cubin::Kernel& kernel, const Launch& launch, 
       file_(image.file()) {
   checkLaunch();
   if (image.file().type() != llvm::ELF::ET_EXEC) unmodelled("an object that is not linked");
-  if (kernel.blocksPerCluster && product(*kernel.blocksPerCluster) > 1) unmodelled("a cluster of several blocks");
+  formClusters();
   for (size_t bank = 0; bank < banks_.size(); ++bank) {
     const cubin::Section* section = kernel.constantBanks.at(bank);
     // The driver writes all of bank 0 itself; what the file holds there does not reach the kernel.
@@ -92,6 +88,19 @@ void Device::checkLaunch() const {
   }
 }
 
+void Device::formClusters() {
+  constexpr uint32_t kMaxClusterBlocks = 16;
+  grid = launch.grid;
+  explicitCluster = kernel.blocksPerCluster || kernel.explicitCluster;
+  if (!kernel.blocksPerCluster) return;
+  const auto [x, y, z] = *kernel.blocksPerCluster;
+  clusterSize = {x, y, z};
+  require(std::max({x, y, z}) <= kMaxClusterBlocks && clusterSize.count() - 1 < kMaxClusterBlocks,
+          "the cluster's size is illegal");
+  if (kernel.blocksAreClusters) grid = {grid.x * x, grid.y * y, grid.z * z};
+  require(grid.x % x == 0 && grid.y % y == 0 && grid.z % z == 0, "the grid is no multiple of the cluster's size");
+}
+
 void Device::loadVariables(const cubin::File& file) {
   for (const cubin::Symbol& symbol : file.symbols()) {
     const cubin::Section* section = symbol.section;
@@ -127,7 +136,7 @@ void Device::fillParameterBank() {
     for (uint32_t at = 0; at < sizeof value; at += 4) driverWords_.set((offset + at) / 4);
   };
   put(layout.blockSize, launch.block);
-  put(layout.gridSize, launch.grid);
+  put(layout.gridSize, grid);
   put(layout.localWindow, kLocalWindow);
   put(layout.stackPointer, stackTop);
   put(layout.dynamicSharedSize, launch.dynamicSharedBytes);
@@ -137,11 +146,16 @@ void Device::fillParameterBank() {
   put(layout.multiprocessorCount, kMultiprocessorCount);
   put(layout.globalDescriptor, kGlobalDescriptor);
   put(kReservedSharedSlot, target.reservedSharedBytes);
-  put(kExplicitClusterSlot, uint32_t{0});
-  put(kClusterSizeSlot, Dim3{});
-  put(kClusterSizeInverseSlot, std::array{1.0F, 1.0F, 1.0F});
-  put(kClusterCountSlot, launch.grid);
-  put(kClusterBlocksSlot, uint32_t{1});
+  // Rounded up, so that truncating a product with it divides exactly.
+  const auto inverse = [](uint32_t size) {
+    const float nearest = 1.0F / static_cast<float>(size);
+    return double{nearest} * size < 1 ? std::nextafter(nearest, 1.0F) : nearest;
+  };
+  put(layout.explicitCluster, explicitCluster ? 1U : 0U);
+  put(layout.clusterSize, clusterSize);
+  put(layout.clusterSizeInverse, std::array{inverse(clusterSize.x), inverse(clusterSize.y), inverse(clusterSize.z)});
+  put(layout.clusterCount, clusterCount());
+  put(layout.clusterBlocks, static_cast<uint32_t>(clusterSize.count()));
   put(kParameterWindowSlot, bank.address + layout.parameters);
 
   for (size_t index = 0; index < launch.arguments.size(); ++index) {

@@ -33,6 +33,7 @@ class Device {
   const uint8_t* constant(uint32_t bank, uint32_t offset, uint32_t size, uint32_t lane) const;
   /// The name of the driver's function at an absolute address; empty if there is none.
   std::string_view serviceAt(uint64_t address) const;
+  Dim3 clusterCount() const { return {grid.x / clusterSize.x, grid.y / clusterSize.y, grid.z / clusterSize.z}; }
   void fillWithGarbage(void* start, size_t size);
   /// Moves the buffers and the changed variables into `outcome`.
   void collect(Outcome& outcome);
@@ -48,6 +49,9 @@ class Device {
   uint32_t stackTop;
   uint32_t stackBytes;
   uint64_t sharedBytes;  ///< With the reserved start.
+  Dim3 grid;             ///< In blocks, even where the launch counts clusters.
+  Dim3 clusterSize;
+  bool explicitCluster = false;
 
  private:
   struct Variable {
@@ -57,6 +61,7 @@ class Device {
   };
 
   void checkLaunch() const;
+  void formClusters();
   void loadVariables(const cubin::File& file);
   uint64_t addressOf(const cubin::Relocation& relocation, bool generic);
   void relocate(const cubin::Section& section, uint64_t start, std::span<uint8_t> bytes);

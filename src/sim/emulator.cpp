@@ -11,8 +11,8 @@
 namespace ptxng::sim {
 namespace {
 
-/// Blocks start in order and this many interleave, so one may wait for its neighbours.
-constexpr size_t kConcurrentBlocks = 16;
+/// Clusters, or blocks, start in order and this many interleave, so one may wait for its neighbours.
+constexpr size_t kConcurrentClusters = 16;
 constexpr uint32_t kFixedTurn = 256;
 constexpr uint32_t kLongTurn = 1 << 16;
 
@@ -21,19 +21,18 @@ class Scheduler {
   explicit Scheduler(Device& device) : device_(device), model_(residentBlocks(device)) {}
 
   void run() {
-    const uint64_t total = device_.launch.grid.count();
-    for (uint64_t started = 0; started < total || !blocks_.empty();) {
-      while (started < total && blocks_.size() < (device_.options.longTurns ? 1 : kConcurrentBlocks)) {
-        blocks_.push_back(std::make_unique<Block>(device_, started++));
+    const uint64_t total = device_.clusterCount().count();
+    for (uint64_t started = 0; started < total || !clusters_.empty();) {
+      while (started < total && clusters_.size() < (device_.options.longTurns ? 1 : kConcurrentClusters)) {
+        clusters_.push_back(std::make_unique<Cluster>(device_, started++));
       }
-      const size_t choice = pick(blocks_.size(), blockTurn_);
-      Block& block = *blocks_[choice];
-      runTurn(block);
-      if (block.liveWarps != 0) continue;
-      for (const Warp& warp : block.warps) model_.addWarp(warp.clock);
-      model_.endBlock();
+      const size_t choice = pick(clusters_.size(), clusterTurn_);
+      Cluster& cluster = *clusters_[choice];
+      runTurn(cluster);
+      if (!cluster.finished()) continue;
       warp_ = nullptr;
-      blocks_.erase(blocks_.begin() + static_cast<ptrdiff_t>(choice));
+      retire(cluster);
+      clusters_.erase(clusters_.begin() + static_cast<ptrdiff_t>(choice));
     }
   }
 
@@ -59,18 +58,32 @@ class Scheduler {
     return device_.options.fixedSchedule ? turn++ % count : device_.schedule.below(count);
   }
 
-  /// Gives each warp of the block that can run one turn; the seeded order skips some, so that others run far ahead.
-  void runTurn(Block& block) {
+  /// Gives each warp of the cluster that can run one turn; the seeded order skips some, so that others run far ahead.
+  void runTurn(Cluster& cluster) {
     const bool fixed = device_.options.fixedSchedule;
-    const size_t first = fixed ? 0 : device_.schedule.below(block.warps.size());
+    const size_t perBlock = cluster.blocks.front()->warps.size();
+    const size_t count = cluster.blocks.size() * perBlock;
+    const size_t first = fixed ? 0 : device_.schedule.below(count);
     bool live = false;
-    for (size_t i = 0; i < block.warps.size(); ++i) {
-      Warp& warp = block.warps[(first + i) % block.warps.size()];
+    for (size_t i = first; i < first + count; ++i) {
+      Warp& warp = cluster.blocks[i % count / perBlock]->warps[i % perBlock];
       if (warp.waitingLanes(Wait::None) == 0) continue;
       if (!live || fixed || device_.schedule.below(2) == 0) runWarp(warp);
       live = true;
     }
-    if (!live) reportDeadlock(block);
+    if (live) return;
+    reportDeadlock(**std::ranges::find_if(cluster.blocks, [](const auto& block) { return block->liveWarps != 0; }));
+  }
+
+  void retire(Cluster& cluster) {
+    cluster.signals.deliver();
+    for (const auto& block : cluster.blocks) {
+      for (Warp& warp : block->warps) {
+        warp.bulkCopies.finishUpTo(warp.bulkCopies.added());
+        model_.addWarp(warp.clock);
+      }
+      model_.endBlock();
+    }
   }
 
   uint32_t turnLength() {
@@ -101,7 +114,7 @@ class Scheduler {
     const Op& op = device_.code.at(path.next);
     path.next += mercury::kInstructionBytes;
     warp.clock.issue(op);
-    if (op.instruction.control.waitMask != 0) warp.scoreboards.wait(op.instruction.control.waitMask);
+    if (op.instruction.control.waitMask != 0) warp.await(op.instruction.control.waitMask);
 
     const LaneMask reached = path.lanes;
     Step step(warp, path, op, reached);
@@ -112,7 +125,7 @@ class Scheduler {
       op.semantics->execute(step);
       if ((op.liveResults & ~step.written) != 0) unmodelled("one of this form's results");
     }
-    if (op.semantics->unit != Unit::Fixed && !op.uniform) warp.scoreboards.issue(op, enabled);
+    if (op.semantics->unit != Unit::Fixed && !op.uniform) warp.scoreboards.issue(op, op.readsUniformLate ? kAllLanes : enabled);
     if (device_.options.trace) trace(warp, op, reached, enabled);
     warp.keepsPath =
         (warp.keepsPath || op.writesUniform) && !step.unsettled && path.next == address_ + mercury::kInstructionBytes;
@@ -159,8 +172,8 @@ class Scheduler {
 
   Device& device_;
   CycleModel model_;
-  std::vector<std::unique_ptr<Block>> blocks_;
-  uint64_t blockTurn_ = 0;
+  std::vector<std::unique_ptr<Cluster>> clusters_;
+  uint64_t clusterTurn_ = 0;
   uint64_t instructions_ = 0;
   const Warp* warp_ = nullptr;
   uint32_t address_ = 0;
@@ -188,6 +201,7 @@ std::vector<KernelSignature> Program::kernels() const {
     KernelSignature& signature = signatures.emplace_back(KernelSignature{std::string(kernel.name)});
     for (const cubin::Parameter& parameter : kernel.parameters) signature.parameterBytes.push_back(parameter.size);
     if (const auto& size = kernel.requiredThreads) signature.requiredBlock = {(*size)[0], (*size)[1], (*size)[2]};
+    if (const auto& size = kernel.blocksPerCluster) signature.cluster = {(*size)[0], (*size)[1], (*size)[2]};
     if (const auto& size = kernel.maxThreads) signature.maxThreads = (*size)[0] * (*size)[1] * (*size)[2];
   }
   return signatures;

@@ -84,6 +84,7 @@ struct KernelSignature {
   std::vector<uint32_t> parameterBytes;
   std::optional<Dim3> requiredBlock;
   uint32_t maxThreads = 1024;
+  Dim3 cluster;
 };
 
 class Image;

@@ -97,14 +97,17 @@ void elect(Step& step) {
   step.writePredicate(0, candidates & -candidates);
 }
 
-/// Which lane is read is unpublished, so any may be. The predicate marks the lanes whose value is another.
+/// Which lane is read is unpublished, so any may be. The predicate marks the lanes whose value is another; loops that
+/// use it need each R2UR to read the same lane.
 void moveToUniform(Step& step) {
   const Lanes values = step.bits(0);
   LaneMask rest = step.lanes;
-  for (uint32_t skip = step.device.garbage.below(std::popcount(rest)); skip != 0; --skip) rest &= rest - 1;
+  const bool compares = step.op.liveResults > 1;
+  for (uint32_t skip = compares ? 0 : step.device.garbage.below(std::popcount(rest)); skip != 0; --skip) rest &= rest - 1;
   const uint32_t chosen = values[firstLane(rest)];
   step.compute([&](uint32_t) { return chosen; });
-  step.writePredicate(0, step.lanesWhere([&](uint32_t lane) { return values[lane] != chosen; }));
+  const LaneMask before = step.has(Mod::OR) ? step.predicate(step.op.instruction.def(1)) : 0;
+  step.writePredicate(0, before | step.lanesWhere([&](uint32_t lane) { return values[lane] != chosen; }));
 }
 
 constexpr std::array<Semantics, 7> kWarpSemantics = {{
@@ -114,7 +117,7 @@ constexpr std::array<Semantics, 7> kWarpSemantics = {{
     {Mnemonic::MATCH, match, "ALL ANY U64", Unit::Other},
     {Mnemonic::REDUX, reduceLanes, "AND OR XOR SUM MIN MAX S32", Unit::Reduction},
     {Mnemonic::ELECT, elect, ""},
-    {Mnemonic::R2UR, moveToUniform, ""},
+    {Mnemonic::R2UR, moveToUniform, "OR"},
 }};
 
 }  // namespace

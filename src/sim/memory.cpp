@@ -66,11 +66,12 @@ void store(Step& step) {
   });
 }
 
-/// Without clusters, the shared memory of the cluster (`.D`) is that of the block.
+/// `.D` is the shared memory of the whole cluster.
 void querySpace(Step& step) {
   const Access access(step, Space::Generic);
   const Space wanted = step.has(Mod::G) ? Space::Global : step.has(Mod::L) ? Space::Local : Space::Shared;
-  step.writePredicate(0, step.lanesWhere([&](uint32_t lane) { return access.spaceOf(lane) == wanted; }));
+  step.writePredicate(0, step.lanesWhere([&](uint32_t lane) {
+ return access.spaceOf(lane) == wanted || (step.has(Mod::D) && access.spaceOf(lane) == Space::Cluster); }));
 }
 
 constexpr std::string_view kAccessModifiers =
@@ -91,8 +92,8 @@ constexpr std::array<Semantics, 10> kMemorySemantics = {{
 
 }  // namespace
 
-Access::Access(const Step& step, Space space) : step_(step), space_(space) {
-  const Operand& operand = step.op.value(0);
+Access::Access(const Step& step, Space space, size_t source) : step_(step), space_(space) {
+  const Operand& operand = step.op.value(source);
   if (operand.kind != OperandKind::Mem) unmodelled("this form");
   const bool wide = space == Space::Generic || space == Space::Global;
   if (wide && !step.has(Mod::E)) unmodelled("a global address of 32 bits");
@@ -115,7 +116,9 @@ Access::Access(const Step& step, Space space) : step_(step), space_(space) {
 Space Access::spaceOf(uint32_t lane) const {
   if (space_ != Space::Generic) return space_;
   const uint64_t window = addresses_[lane] & ~(kWindowBytes - 1);
-  return window == kSharedWindow ? Space::Shared : window == kLocalWindow ? Space::Local : Space::Global;
+  const uint64_t rank = (window - kSharedWindow) / kWindowBytes;
+  if (rank <= 0xff) return rank == step_.warp.block.rank ? Space::Shared : Space::Cluster;
+  return window == kLocalWindow ? Space::Local : Space::Global;
 }
 
 uint8_t* Access::locate(uint32_t lane, uint32_t size, bool write) const {
@@ -126,16 +129,21 @@ uint8_t* Access::locate(uint32_t lane, uint32_t size, bool write) const {
   Device& device = step_.device;
   const Space space = spaceOf(lane);
   if (space == Space::Global) return device.memory.locate(address, size, write, lane);
-  const uint64_t offset = space_ == Space::Generic ? address % kWindowBytes : address;
-  const bool shared = space == Space::Shared;
-  const uint64_t start = shared ? device.target.reservedSharedBytes : device.stackTop - device.stackBytes;
-  const uint64_t end = shared ? device.sharedBytes : device.stackTop;
-  if (offset < start || offset + size > end) {
-    throw Stop{shared ? FaultKind::OutsideShared : FaultKind::OutsideFrame,
-               fmt::format("{} bytes at {:#x} are not within {:#x} to {:#x}", size, offset, start, end), lane};
+  if (space != Space::Local) {
+    const Block& block = step_.warp.block;
+    const auto shared = static_cast<uint32_t>(address);
+    if (space == Space::Shared && shared / kWindowBytes != block.rank) {
+      throw Stop{FaultKind::OutsideShared, fmt::format("{:#x} is not in the block's own memory", shared), lane};
+    }
+    return block.cluster.locate(shared, size, size, lane);
   }
-  return shared ? &step_.warp.block.shared[offset]
-                : &step_.warp.stacks[size_t{lane} * device.stackBytes + offset - start];
+  const uint64_t offset = address % kWindowBytes;
+  const uint64_t start = device.stackTop - device.stackBytes;
+  if (offset < start || offset + size > device.stackTop) {
+    throw Stop{FaultKind::OutsideFrame,
+               fmt::format("{} bytes at {:#x} are not within {:#x} to {:#x}", size, offset, start, device.stackTop), lane};
+  }
+  return &step_.warp.stacks[size_t{lane} * device.stackBytes + offset - start];
 }
 
 std::span<const Semantics> memorySemantics() { return kMemorySemantics; }

@@ -20,7 +20,7 @@ Mnemonic vectorTwin(Mnemonic mnemonic) {
 const Semantics* findSemantics(Mnemonic mnemonic) {
   for (const auto family :
        {integerSemantics, bitSemantics, floatSemantics, halfSemantics, conversionSemantics, mufuSemantics,
-        memorySemantics, atomicSemantics, warpSemantics, specialSemantics, controlSemantics}) {
+        memorySemantics, atomicSemantics, warpSemantics, specialSemantics, controlSemantics, asyncSemantics}) {
     for (const Semantics& row : family()) {
       if (row.mnemonic == mnemonic) return &row;
     }
@@ -114,6 +114,9 @@ Op::Op(const mercury::Isa& isa, mercury::Word word, uint32_t address, uint32_t r
     if (source.kind == OperandKind::Special) special = specialRegisterName(isa, static_cast<uint8_t>(source.value));
   }
   lateReads = reads & (RegisterSet().set() >> (reads.size() - kFirstUniformSlot));
+  const std::string_view name = spelling(instruction.mnemonic);
+  readsUniformLate = name.starts_with("UTMA") || name.starts_with("UBLK") || (name == "SYNCS" && has(Mod::EXCH));
+  if (readsUniformLate) lateReads = reads;
   addRegisters(reads, instruction.guard, registerCount);
   touched = reads | writes;
 }

@@ -69,6 +69,7 @@ std::span<const Semantics> atomicSemantics();
 std::span<const Semantics> warpSemantics();
 std::span<const Semantics> specialSemantics();
 std::span<const Semantics> controlSemantics();
+std::span<const Semantics> asyncSemantics();
 
 /// Registers of all files: R0 up, then UR0, P0 and UP0.
 inline constexpr uint32_t kFirstUniformSlot = 256;
@@ -104,6 +105,7 @@ struct Op {
   uint8_t relations = 0;
   bool uniform = false;  ///< Runs once for the warp.
   bool writesUniform = false;
+  bool readsUniformLate = false;  ///< Its uniform sources are among the `lateReads`, and so concern every lane.
   /// Positions in `instruction.operands`.
   std::array<uint8_t, mercury::Instruction::kMaxOperands> values{}, predicates{}, predicateResults{};
   uint8_t valueCount = 0, predicateCount = 0, predicateResultCount = 0;

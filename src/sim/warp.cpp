@@ -57,6 +57,12 @@ LaneMask Warp::waitingLanes(Wait wait) const {
   return lanes;
 }
 
+void Warp::await(uint32_t mask, uint32_t allowed) {
+  scoreboards.wait(mask, allowed);
+  if (copies.hasGroups()) copies.wait(mask, allowed);
+  if (bulkCopies.hasGroups()) bulkCopies.wait(mask, allowed);
+}
+
 void Warp::leave(uint32_t barrier, LaneMask lanes) {
   Lanes& views = convergence.at(barrier);
   while (lanes != 0) {
@@ -162,13 +168,14 @@ void Warp::settle() {
   if (alive != 0 && waitingLanes(Wait::Gather) == alive) block.arrive(*this);
 }
 
-Block::Block(Device& device, uint64_t number)
-    : number(number),
-      shared(device.sharedBytes),
-      liveWarps(static_cast<uint32_t>(llvm::divideCeil(device.launch.block.count(), kLaneCount))) {
-  const Dim3& grid = device.launch.grid;
-  position = {static_cast<uint32_t>(number % grid.x), static_cast<uint32_t>(number / grid.x % grid.y),
-              static_cast<uint32_t>(number / grid.x / grid.y)};
+Block::Block(Cluster& cluster, uint32_t rank, Dim3 position)
+    : cluster(cluster),
+      rank(rank),
+      number((uint64_t{position.z} * cluster.device.grid.y + position.y) * cluster.device.grid.x + position.x),
+      position(position),
+      shared(cluster.device.sharedBytes),
+      liveWarps(static_cast<uint32_t>(llvm::divideCeil(cluster.device.launch.block.count(), kLaneCount))) {
+  Device& device = cluster.device;
   device.fillWithGarbage(shared.data(), shared.size());
   warps.reserve(liveWarps);
   for (uint32_t index = 0; index < liveWarps; ++index) warps.emplace_back(device, *this, index);
@@ -176,6 +183,7 @@ Block::Block(Device& device, uint64_t number)
 
 void Block::arrive(Warp& warp) {
   const Arrival& arrival = warp.arrival;
+  if (arrival.ofCluster) return cluster.arrive(warp);
   Barrier& barrier = barriers.at(arrival.barrier);
   const auto everybody = static_cast<uint32_t>(warps.size() * kLaneCount);
   if (barrier.arrivals != 0 && barrier.threads != arrival.threads && barrier.threads + arrival.threads != everybody) {

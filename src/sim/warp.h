@@ -2,9 +2,11 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <vector>
 
+#include "sim/async.h"
 #include "sim/cycle_model.h"
 #include "sim/device.h"
 #include "sim/scoreboard.h"
@@ -17,6 +19,7 @@ enum class Wait : uint8_t {
   WarpSync,  ///< For the lanes in `named`.
   Gather,    ///< At BAR, for the rest of its warp.
   Barrier,   ///< At BAR, for other warps.
+  Cluster,   ///< At UCGABAR_WAIT.
 };
 
 /// Lanes that run together.
@@ -39,9 +42,11 @@ struct Arrival {
   uint32_t threads = 0;  ///< 0 for all that have not exited.
   LaneMask votes = 0;
   bool waits = true;
+  bool ofCluster = false;
 };
 
 struct Block;
+struct Cluster;
 
 struct Warp {
   Warp(Device& device, Block& block, uint32_t index);
@@ -55,6 +60,8 @@ struct Warp {
   /// Takes `lanes` out of a convergence barrier.
   void leave(uint32_t barrier, LaneMask lanes);
   LaneMask waitingLanes(Wait wait) const;
+  /// Waits until at most `allowed` instructions, or groups of copies, still hold each scoreboard in `mask`.
+  void await(uint32_t mask, uint32_t allowed = 0);
 
   Device& device;
   Block& block;
@@ -69,6 +76,11 @@ struct Warp {
   std::array<Lanes, target::kBarrierRegisterCount> convergence{};
   std::vector<uint8_t> stacks;
   Scoreboards scoreboards;
+  WorkGroups copies;
+  WorkGroups bulkCopies;
+  std::array<Lanes, 2> returnAddress{};
+  uint64_t clusterArrivals = 0;
+  uint64_t clusterWaits = 0;
   WarpClock clock;
   Arrival arrival;
   uint32_t barrierVotes = 0;  ///< Of the last barrier, for B2R.
@@ -86,7 +98,7 @@ struct Warp {
 };
 
 struct Block {
-  Block(Device& device, uint64_t number);
+  Block(Cluster& cluster, uint32_t rank, Dim3 position);
 
   void arrive(Warp& warp);
   /// Opens the barriers that have all their warps.
@@ -100,12 +112,30 @@ struct Block {
     uint32_t voters = 0;
   };
 
+  Cluster& cluster;
+  uint32_t rank;
   uint64_t number;
   Dim3 position;
   std::vector<uint8_t> shared;
   std::vector<Warp> warps;
   uint32_t liveWarps;
   std::array<Barrier, 16> barriers{};
+};
+
+/// In a launch without clusters, each block is one.
+struct Cluster {
+  Cluster(Device& device, uint64_t number);
+
+  bool finished() const;
+  /// For a shared address, whose top byte is a block's rank. Throws `Stop` unless that block runs and has the bytes.
+  uint8_t* locate(uint32_t address, uint32_t size, uint32_t alignment, uint32_t lane);
+  /// The warp has gathered at either half of the cluster's barrier.
+  void arrive(Warp& warp);
+  void openBarrier();
+
+  Device& device;
+  std::vector<std::unique_ptr<Block>> blocks;
+  Signals signals;
 };
 
 }  // namespace ptxng::sim
