@@ -71,7 +71,8 @@ class ConvergenceAnalysis {
  public:
   using State = WarpState;
 
-  ConvergenceAnalysis(const Program& program, Report& report) : program_(program), report_(report), shortLived_(findShortLived(program)) {}
+  ConvergenceAnalysis(const Program& program, Report& report)
+      : program_(program), report_(report), shortLived_(findShortLived(program)) {}
 
   static State entry(bool kernel) { return {.varies = {}, .split = !kernel}; }
 

@@ -78,7 +78,8 @@ void arriveAtMbarrier(Step& step) {
   const Lanes values = step.bits(1);
   WideLanes states{};
   forLanes(step.lanes, [&](uint32_t lane) {
-    const LaneMask peers = step.lanesWhere([&](uint32_t other) { return access.address(other) == access.address(lane); });
+    const LaneMask peers =
+        step.lanesWhere([&](uint32_t other) { return access.address(other) == access.address(lane); });
     states[lane] = updateMbarrier(access.locate(lane, kMbarrierBytes, true), updateOf(step, values[lane]));
     states[lane] = states[firstLane(peers)];
     if (step.has(Mod::TMASK)) states[lane] = states[lane] >> 32 << 32 | peers;

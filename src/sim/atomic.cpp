@@ -107,7 +107,8 @@ void atomic(Step& step) {
   forLanes(std::rotr(step.lanes, static_cast<int>(first)), [&](uint32_t turn) {
     const uint32_t lane = (turn + first) % kLaneCount;
     const Space space = access.spaceOf(lane);
-    if (space == Space::Local || (space == Space::Shared && !worksInShared) || (space == Space::Cluster && type.format != nullptr)) {
+    if (space == Space::Local || (space == Space::Shared && !worksInShared) ||
+        (space == Space::Cluster && type.format != nullptr)) {
       if (step.op.liveResults > 1) return;
       throw Stop{FaultKind::BadAddress, "this memory cannot do the atomic operation", lane};
     }

@@ -125,7 +125,8 @@ class Scheduler {
       op.semantics->execute(step);
       if ((op.liveResults & ~step.written) != 0) unmodelled("one of this form's results");
     }
-    if (op.semantics->unit != Unit::Fixed && !op.uniform) warp.scoreboards.issue(op, op.readsUniformLate ? kAllLanes : enabled);
+    if (op.semantics->unit != Unit::Fixed && !op.uniform)
+      warp.scoreboards.issue(op, op.readsUniformLate ? kAllLanes : enabled);
     if (device_.options.trace) trace(warp, op, reached, enabled);
     warp.keepsPath =
         (warp.keepsPath || op.writesUniform) && !step.unsettled && path.next == address_ + mercury::kInstructionBytes;

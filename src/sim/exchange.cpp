@@ -103,7 +103,8 @@ void moveToUniform(Step& step) {
   const Lanes values = step.bits(0);
   LaneMask rest = step.lanes;
   const bool compares = step.op.liveResults > 1;
-  for (uint32_t skip = compares ? 0 : step.device.garbage.below(std::popcount(rest)); skip != 0; --skip) rest &= rest - 1;
+  for (uint32_t skip = compares ? 0 : step.device.garbage.below(std::popcount(rest)); skip != 0; --skip)
+    rest &= rest - 1;
   const uint32_t chosen = values[firstLane(rest)];
   step.compute([&](uint32_t) { return chosen; });
   const LaneMask before = step.has(Mod::OR) ? step.predicate(step.op.instruction.def(1)) : 0;

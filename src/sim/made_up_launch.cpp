@@ -64,7 +64,10 @@ MadeUpLaunch makeUpLaunch(const Program& program, const KernelSignature& kernel,
   const Recipe& recipe = kRecipes.at(attempt);
   options.endlessMemory = recipe.memory;
   options.trace = nullptr;
-  MadeUpLaunch result = {{.kernel = kernel.name, .grid = kernel.cluster.count() > 1 ? kernel.cluster : Dim3{2}, .dynamicSharedBytes = kMadeUpSharedBytes}, recipe.memory};
+  MadeUpLaunch result = {{.kernel = kernel.name,
+                          .grid = kernel.cluster.count() > 1 ? kernel.cluster : Dim3{2},
+                          .dynamicSharedBytes = kMadeUpSharedBytes},
+                         recipe.memory};
   Launch& launch = result.launch;
   launch.block =
       kernel.requiredBlock.value_or(recipe.block.count() <= kernel.maxThreads ? recipe.block : Dim3{kernel.maxThreads});

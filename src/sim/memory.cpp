@@ -71,7 +71,8 @@ void querySpace(Step& step) {
   const Access access(step, Space::Generic);
   const Space wanted = step.has(Mod::G) ? Space::Global : step.has(Mod::L) ? Space::Local : Space::Shared;
   step.writePredicate(0, step.lanesWhere([&](uint32_t lane) {
- return access.spaceOf(lane) == wanted || (step.has(Mod::D) && access.spaceOf(lane) == Space::Cluster); }));
+    return access.spaceOf(lane) == wanted || (step.has(Mod::D) && access.spaceOf(lane) == Space::Cluster);
+  }));
 }
 
 constexpr std::string_view kAccessModifiers =
@@ -141,7 +142,8 @@ uint8_t* Access::locate(uint32_t lane, uint32_t size, bool write) const {
   const uint64_t start = device.stackTop - device.stackBytes;
   if (offset < start || offset + size > device.stackTop) {
     throw Stop{FaultKind::OutsideFrame,
-               fmt::format("{} bytes at {:#x} are not within {:#x} to {:#x}", size, offset, start, device.stackTop), lane};
+               fmt::format("{} bytes at {:#x} are not within {:#x} to {:#x}", size, offset, start, device.stackTop),
+               lane};
   }
   return &step_.warp.stacks[size_t{lane} * device.stackBytes + offset - start];
 }
