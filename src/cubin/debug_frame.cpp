@@ -13,6 +13,7 @@ namespace {
 namespace dwarf = llvm::dwarf;
 
 constexpr uint32_t kStackPointerColumn = kFirstRegister + 1;
+constexpr uint32_t kReturnPairColumn = kFirstRegister + 20;
 constexpr uint32_t kZeroRegisterColumn = kFirstRegister + 255;
 constexpr uint32_t kReturnAddressColumn = kFirstRegister + 256;
 constexpr uint32_t kNoReturnAddress = 0xffffffff;
@@ -22,6 +23,18 @@ constexpr uint8_t kDataFactorMinus4 = 0x7c;
 
 class FrameWriter {
  public:
+  explicit FrameWriter(uint32_t sectionSymbol) : sectionSymbol_(sectionSymbol) {}
+
+  /// A device function of an object returns to the address in R20 and R21.
+  void addFunction(const KernelCode& machine, uint32_t symbol) {
+    symbol_ = symbol;
+    const size_t common = beginCommon(kReturnPairColumn);
+    putRule(dwarf::DW_CFA_same_value, kReturnPairColumn);
+    putRule(dwarf::DW_CFA_same_value, kReturnPairColumn + 1);
+    endEntry(common);
+    addRange(common, 0, machine.code.size(), machine.frameSetupEnd, machine.frameSize);
+  }
+
   void addKernel(const KernelCode& machine, uint32_t symbol) {
     symbol_ = symbol;
     size_t common = beginCommon(kNoReturnAddress);
@@ -82,6 +95,11 @@ class FrameWriter {
   void addRange(size_t common, uint32_t begin, uint32_t end, uint32_t frameSetupEnd, uint32_t frameSize) {
     const size_t start = beginEntry(common);
     putCodeAddress(begin);
+    if (sectionSymbol_ != 0) {
+      putRelocation(relocations_, out_.size() - 16, RelocationType::Address64, sectionSymbol_,
+                    static_cast<int64_t>(common));
+      putRelocation(relocations_, out_.size(), RelocationType::ClearIfUnused64, symbol_, 0);
+    }
     out_.put<uint64_t>(end - begin);
     if (frameSize != 0) {
       out_.put<uint8_t>(dwarf::DW_CFA_advance_loc4);
@@ -108,14 +126,18 @@ class FrameWriter {
 
   ByteWriter out_;
   ByteWriter relocations_;
+  uint32_t sectionSymbol_;
   uint32_t symbol_ = 0;
 };
 
 }  // namespace
 
-DebugFrame debugFrame(const ModuleDescription& module, std::span<const KernelSymbols> symbols) {
-  FrameWriter writer;
-  for (size_t k = 0; k < module.kernels.size(); ++k) writer.addKernel(module.kernels[k].machine, symbols[k].kernel);
+DebugFrame debugFrame(const ModuleDescription& module, std::span<const KernelSymbols> symbols, uint32_t sectionSymbol) {
+  FrameWriter writer(sectionSymbol);
+  for (size_t k = 0; k < module.kernels.size(); ++k) {
+    const auto add = module.kernels[k].isEntry ? &FrameWriter::addKernel : &FrameWriter::addFunction;
+    (writer.*add)(module.kernels[k].machine, symbols[k].kernel);
+  }
   return std::move(writer).take();
 }
 

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "cubin/mbarrier.h"
 #include "cubin/compatibility.h"
 #include "cubin/format.h"
+#include "cubin/mbarrier.h"
 
 namespace ptxng::cubin {
 
@@ -20,8 +20,12 @@ enum class DataKind : uint8_t {
   Addresses,    ///< Bank 4: the address of each `.global` variable.
   Initialized,  ///< `.global` variables with an initialiser.
   Zeroed,       ///< Those without.
+  Shared,       ///< In an object: the `.shared` variables that belong to no kernel.
 };
-inline constexpr size_t kDataKindCount = 4;
+inline constexpr size_t kDataKindCount = 5;
+
+/// Only an object has variables that are not placed `Here`.
+enum class Definition : uint8_t { Here, Common, External };
 
 struct DataVariable {
   std::string name;
@@ -30,6 +34,8 @@ struct DataVariable {
   bool managed = false;
   uint64_t offset = 0;
   uint64_t size = 0;
+  uint32_t alignment = 1;
+  Definition definition = Definition::Here;
 };
 
 struct DataRelocation {
@@ -37,6 +43,7 @@ struct DataRelocation {
   RelocationType type{};
   uint32_t variable = 0;  ///< An index into `ModuleData::variables`.
   int64_t addend = 0;
+  bool toFunction = false;  ///< In an object: `variable` is an index into `ObjectLinks::functions` instead.
 };
 
 struct DataSection {
@@ -89,6 +96,7 @@ struct KernelCode {
 struct KernelDescription {
   std::string name;
   Binding binding = Binding::Global;
+  bool isEntry = true;  ///< An object describes its device functions this way too.
   KernelCode machine;
   uint32_t registerLimit = 0;
   std::vector<Parameter> parameters;
@@ -110,7 +118,8 @@ inline constexpr uint32_t kHopperSm = 90;
 struct ModuleDescription {
   uint32_t sm = 0;
   bool accelerated = false;  ///< An `a` architecture.
-  uint32_t sourceSm = 0;     ///< Of the PTX `.target`.
+  bool relocatable = false;
+  uint32_t sourceSm = 0;  ///< Of the PTX `.target`.
   uint32_t parameterBase = 0;
   /// For `.note.nv.tkinfo`.
   std::string toolName;

@@ -17,9 +17,7 @@ constexpr uint32_t kSymbolNameTable = 2;
 constexpr uint64_t kTableAlignment = 8;
 
 uint64_t memorySizeOf(const OutputSection& section) { return std::max<uint64_t>(section.size, section.bytes.size()); }
-uint64_t fileSizeOf(const OutputSection& section) {
-  return section.type == elf::SHT_NOBITS ? 0 : memorySizeOf(section);
-}
+uint64_t fileSizeOf(const OutputSection& section) { return takesRoomInFile(section.type) ? memorySizeOf(section) : 0; }
 
 }  // namespace
 
@@ -50,7 +48,10 @@ uint32_t ElfBuilder::addSymbol(std::string_view name, const OutputSymbol& symbol
                         .st_size = symbol.size};
   record.setBindingAndType(symbol.binding, symbol.type);
   symbols_.put<elf::Elf64_Sym>(record);
-  return symbols_.size() / sizeof(record) - 1;
+  const uint32_t count = symbols_.size() / sizeof(record);
+  // Local and global symbols interleave; `info` says where the last local one ends.
+  if (symbol.binding == elf::STB_LOCAL) section(kSymbolTable).info = count;
+  return count - 1;
 }
 
 uint32_t ElfBuilder::addSectionSymbol(uint32_t section) {
@@ -82,8 +83,6 @@ void ElfBuilder::writeSegments(ByteWriter& table, uint64_t tableOffset, uint32_t
 }
 
 std::string ElfBuilder::finish(uint16_t type, uint32_t flags, uint32_t tableFlags) && {
-  // Local and global symbols interleave, so `info` counts them all.
-  section(kSymbolTable).info = symbols_.size() / sizeof(elf::Elf64_Sym);
   section(kSymbolTable).bytes = std::move(symbols_).take();
   section(kSymbolNameTable).bytes = std::move(symbolNames_).take();
   ByteWriter names;

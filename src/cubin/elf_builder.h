@@ -46,6 +46,8 @@ class ElfBuilder {
 
   uint32_t addSymbol(std::string_view name, const OutputSymbol& symbol);
   uint32_t addSectionSymbol(uint32_t section);
+  /// Returns its offset among the names of the symbols.
+  uint32_t addString(std::string_view text) { return symbolNames_.putString(text); }
 
   /// Makes a loadable segment of the sections from `first` to just before `end`, unless there are none.
   void addSegment(uint32_t flags, uint32_t first, uint32_t end);

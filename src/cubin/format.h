@@ -40,6 +40,7 @@ inline constexpr uint8_t kManagedSymbol = 0x04;
 inline constexpr uint8_t kEntrySymbol = 0x10;
 
 enum class RelocationType : uint32_t {
+  Address32 = 1,
   Address64 = 2,      ///< The symbol's address in its own state space.
   Generic64 = 4,      ///< The symbol's generic address.
   Descriptor64 = 35,  ///< The handle of a kernel, for launching it from the device.

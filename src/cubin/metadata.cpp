@@ -159,15 +159,19 @@ std::vector<uint8_t> callGraph() {
 
 std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<const KernelSymbols> symbols) {
   RecordWriter out;
-  if (module.kernels.empty()) out.half(AttributeCode::IsaVersion, module.sm >= kHopperSm ? kIsaVersion : 0);
   for (size_t k = module.kernels.size(); k-- > 0;) {
     const KernelCode& machine = module.kernels[k].machine;
     out.words(AttributeCode::RegisterCount, {symbols[k].kernel, machine.registerCount});
+    if (module.relocatable) out.words(AttributeCode::MaxStackSize, {symbols[k].kernel, 0});
     for (size_t r = machine.routines.size(); r-- > 0;) {
       out.words(AttributeCode::FrameSize, {symbols[k].routines[r], machine.routines[r].frameSize});
     }
     out.words(AttributeCode::FrameSize, {symbols[k].kernel, machine.frameSize});
   }
+  if (std::ranges::none_of(module.kernels, &KernelDescription::isEntry)) {
+    out.half(AttributeCode::IsaVersion, module.sm >= kHopperSm ? kIsaVersion : 0);
+  }
+  if (module.relocatable) return std::move(out).take();
   for (const bool global : {false, true}) {
     for (size_t k = 0; k < module.kernels.size(); ++k) {
       if ((module.kernels[k].binding == Binding::Global) != global) continue;
@@ -188,8 +192,9 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
   if (kernel.blocksPerCluster) out.list(AttributeCode::BlocksPerCluster, *kernel.blocksPerCluster);
   if (kernel.maxClusterRank != 0) out.words(AttributeCode::MaxClusterRank, {kernel.maxClusterRank});
   out.half(AttributeCode::SparseMmaMask, 0);
-  out.half(AttributeCode::RegisterLimit, kernel.registerLimit);
+  if (kernel.isEntry) out.half(AttributeCode::RegisterLimit, kernel.registerLimit);
   if (machine.barrierCount != 0) out.byte(AttributeCode::BarrierCount, machine.barrierCount);
+  out.list(AttributeCode::Externs, symbols.externs);
   writeSpills(out, machine);
   out.half(AttributeCode::IsaVersion, kIsaVersion);
   out.list(AttributeCode::WarpWideOffsets, machine.warpWideOffsets);

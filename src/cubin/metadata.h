@@ -17,6 +17,7 @@ struct KernelSymbols {
   uint32_t kernel = 0;
   uint32_t parameterBank = 0;
   std::vector<uint32_t> routines;
+  std::vector<uint32_t> externs;  ///< The functions that it names and the file does not define.
 };
 
 std::vector<uint8_t> toolNote(const ModuleDescription& module);
@@ -33,7 +34,9 @@ struct DebugFrame {
   std::vector<uint8_t> entries;
   std::vector<uint8_t> relocations;
 };
-DebugFrame debugFrame(const ModuleDescription& module, std::span<const KernelSymbols> symbols);
+/// An object gives the symbol of the section itself, which the linker joins with others.
+DebugFrame debugFrame(const ModuleDescription& module, std::span<const KernelSymbols> symbols,
+                      uint32_t sectionSymbol = 0);
 
 /// Where the part of a kernel's code ends that starts with routine `next - 1`, or with the kernel itself for 0.
 inline uint32_t endBeforeRoutine(const KernelCode& machine, size_t next) {

@@ -3,8 +3,8 @@
 
 #include <llvm/BinaryFormat/ELF.h>
 
-#include "cubin/elf_builder.h"
 #include "cubin/metadata.h"
+#include "cubin/section_writer.h"
 #include "support/diagnostics.h"
 
 namespace ptxng::cubin {
@@ -12,39 +12,16 @@ namespace {
 
 namespace elf = llvm::ELF;
 
-constexpr uint64_t kToolNoteFlag = 0x2000000;
-constexpr uint64_t kTargetNoteFlag = 0x1000000;
-constexpr uint32_t kAddresses64Flag = 0x4;
 constexpr uint8_t kReservedSharedSymbol = 0xa0;
-constexpr uint64_t kCodeAlignment = 128;
-constexpr uint64_t kWritableData = elf::SHF_WRITE | elf::SHF_ALLOC;
 
 constexpr uint32_t kRelocationActionSection = 0x7000000b;
 /// The same in each cubin of ptxas's from sm_75 to sm_89.
 constexpr std::array<uint8_t, 16> kRelocationActions = {0x73, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x11, 0x25, 0, 0x05, 0x36};
 
-struct DataSectionShape {
-  std::string_view name;
-  uint32_t type;
-  uint64_t flags;
-};
-constexpr std::array<DataSectionShape, kDataKindCount> kDataShapes = {{
-    {".nv.constant3", elf::SHT_PROGBITS, elf::SHF_ALLOC},
-    {".nv.constant4", elf::SHT_PROGBITS, elf::SHF_ALLOC},
-    {".nv.global.init", elf::SHT_PROGBITS, kWritableData},
-    {".nv.global", elf::SHT_NOBITS, kWritableData},
-}};
-
-uint8_t elfBinding(Binding binding) {
-  if (binding == Binding::Local) return elf::STB_LOCAL;
-  return binding == Binding::Weak ? elf::STB_WEAK : elf::STB_GLOBAL;
-}
-
-/// A section index of 0 stands for a section that the file does not have.
-class ModuleWriter {
+class ModuleWriter : SectionWriter {
  public:
   explicit ModuleWriter(const ModuleDescription& module)
-      : module_(module),
+      : SectionWriter(module),
         kernelSections_(module.kernels.size()),
         kernelSymbols_(module.kernels.size()),
         variableSymbols_(module.data.variables.size()) {}
@@ -59,12 +36,17 @@ class ModuleWriter {
     addSymbols();
     for (size_t k = 0; k < module_.kernels.size(); ++k) completeKernel(k);
     completeModule();
-    return finish(elf::PF_R);
+    return finish(elf::ET_EXEC, elf::PF_R);
   }
 
   std::string writeEmptyBeforeHopper() && {
     addCommonSections();
     addCallGraph();
+    if (module_.relocatable) {
+      for (const uint32_t section : {toolNote_, targetNote_, callGraph_}) elf_.addSectionSymbol(section);
+      completeModule();
+      return finish(elf::ET_REL, 0);
+    }
     const uint32_t actions =
         elf_.addSection(".nv.rel.action", {.type = kRelocationActionSection,
                                            .alignment = 8,
@@ -72,7 +54,7 @@ class ModuleWriter {
                                            .bytes = {kRelocationActions.begin(), kRelocationActions.end()}});
     for (const uint32_t section : {toolNote_, targetNote_, callGraph_, actions}) elf_.addSectionSymbol(section);
     completeModule();
-    return finish(elf::PF_R | elf::PF_X);
+    return finish(elf::ET_EXEC, elf::PF_R | elf::PF_X);
   }
 
  private:
@@ -85,57 +67,13 @@ class ModuleWriter {
     uint32_t shared = 0;
     uint32_t parameters = 0;
   };
-  struct DataSections {
-    uint32_t data = 0;
-    uint32_t relocations = 0;
-  };
-
-  std::string finish(uint32_t tableFlags) {
-    return std::move(elf_).finish(elf::ET_EXEC, targetNote_ << 24 | module_.sm << 8 | kAddresses64Flag, tableFlags);
-  }
-
-  DataSections& sectionsOf(DataKind kind) { return dataSections_[static_cast<size_t>(kind)]; }
-
   void addMetadataSections() {
     addCommonSections();
-    const uint32_t compat =
-        elf_.addSection(".nv.compat", {.type = kCompatSection, .alignment = 4, .bytes = compatibilityRecords(module_)});
-    elf_.section(targetNote_).info = compat;
-    elf_.section(targetNote_).flags |= elf::SHF_INFO_LINK;
-    OutputSection records = elf_.section(records_);
-    records.flags = elf::SHF_INFO_LINK;
+    addCompatibility();
     for (size_t k = 0; k < module_.kernels.size(); ++k) {
-      kernelSections_[k].records = elf_.addSection(".nv.info." + module_.kernels[k].name, records);
+      kernelSections_[k].records = addRecordSection(module_.kernels[k]);
     }
     addCallGraph();
-  }
-
-  void addCommonSections() {
-    frames_ = elf_.addSection(".debug_frame", {.type = elf::SHT_PROGBITS});
-    toolNote_ = elf_.addSection(
-        ".note.nv.tkinfo", {.type = elf::SHT_NOTE, .flags = kToolNoteFlag, .alignment = 4, .bytes = toolNote(module_)});
-    targetNote_ = elf_.addSection(".note.nv.cuinfo", {.type = elf::SHT_NOTE,
-                                                      .flags = kTargetNoteFlag,
-                                                      .link = toolNote_,
-                                                      .alignment = 4,
-                                                      .bytes = targetNote(module_)});
-    records_ = elf_.addSection(".nv.info", {.type = kInfoSection, .link = ElfBuilder::kSymbolTable, .alignment = 4});
-  }
-
-  void addCallGraph() {
-    callGraph_ = elf_.addSection(".nv.callgraph", {.type = kCallGraphSection,
-                                                   .link = ElfBuilder::kSymbolTable,
-                                                   .alignment = 4,
-                                                   .entrySize = 8,
-                                                   .bytes = callGraph()});
-  }
-
-  uint32_t addRelocationSection(std::string_view targetName) {
-    return elf_.addSection(std::string(".rela").append(targetName), {.type = elf::SHT_RELA,
-                                                                     .flags = elf::SHF_INFO_LINK,
-                                                                     .link = ElfBuilder::kSymbolTable,
-                                                                     .alignment = 8,
-                                                                     .entrySize = sizeof(elf::Elf64_Rela)});
   }
 
   void addRelocationSections() {
@@ -151,7 +89,7 @@ class ModuleWriter {
     }
     for (const DataKind kind : {DataKind::Addresses, DataKind::Constants, DataKind::Initialized}) {
       if (module_.data[kind].relocations.empty()) continue;
-      sectionsOf(kind).relocations = addRelocationSection(kDataShapes[static_cast<size_t>(kind)].name);
+      sectionsOf(kind).relocations = addRelocationSection(nameOf(kind));
     }
     if (!module_.kernels.empty()) frameRelocations_ = addRelocationSection(".debug_frame");
   }
@@ -162,22 +100,6 @@ class ModuleWriter {
     elf_.addSegment(flags, first, elf_.sectionCount());
   }
 
-  void addDataSection(DataKind kind) {
-    const DataSection& data = module_.data[kind];
-    if (data.alignment == 0) return;
-    const auto& [name, type, flags] = kDataShapes[static_cast<size_t>(kind)];
-    sectionsOf(kind).data = elf_.addSection(
-        name, {.type = type, .flags = flags, .alignment = data.alignment, .bytes = data.bytes, .size = data.size});
-  }
-
-  uint32_t addBankSection(const std::string& name, const std::vector<uint8_t>& bytes, uint64_t size) {
-    return elf_.addSection(name, {.type = elf::SHT_PROGBITS,
-                                  .flags = elf::SHF_ALLOC | elf::SHF_INFO_LINK,
-                                  .alignment = 4,
-                                  .bytes = bytes,
-                                  .size = size});
-  }
-
   void addConstantSections() {
     const auto& variables = module_.data.variables;
     const bool constantsFirst = !variables.empty() && variables.front().section == DataKind::Constants;
@@ -186,18 +108,14 @@ class ModuleWriter {
     for (size_t k = 0; k < module_.kernels.size(); ++k) {
       const KernelDescription& kernel = module_.kernels[k];
       if (kernel.machine.constants.empty()) continue;
-      kernelSections_[k].constants = addBankSection(".nv.constant2." + kernel.name, kernel.machine.constants, 0);
+      kernelSections_[k].constants = addJumpTableSection(kernel);
     }
   }
 
   void addCodeSections() {
     for (size_t k = 0; k < module_.kernels.size(); ++k) {
       const KernelDescription& kernel = module_.kernels[k];
-      kernelSections_[k].code = elf_.addSection(".text." + kernel.name, {.type = elf::SHT_PROGBITS,
-                                                                         .flags = elf::SHF_ALLOC | elf::SHF_EXECINSTR,
-                                                                         .link = ElfBuilder::kSymbolTable,
-                                                                         .alignment = kCodeAlignment,
-                                                                         .bytes = kernel.machine.code});
+      kernelSections_[k].code = addCodeSection(kernel);
     }
   }
 
@@ -222,8 +140,7 @@ class ModuleWriter {
   void addParameterSections() {
     for (size_t k = 0; k < module_.kernels.size(); ++k) {
       const KernelDescription& kernel = module_.kernels[k];
-      kernelSections_[k].parameters =
-          addBankSection(".nv.constant0." + kernel.name, {}, module_.parameterBase + kernel.parameterBytes);
+      kernelSections_[k].parameters = addParameterSection(kernel);
     }
   }
 
@@ -290,10 +207,6 @@ class ModuleWriter {
     }
   }
 
-  void setInfo(uint32_t section, uint32_t info) {
-    if (section != 0) elf_.section(section).info = info;
-  }
-
   void completeKernel(size_t k) {
     const KernelSections& sections = kernelSections_[k];
     setInfo(sections.code, kernelSymbols_[k].kernel);
@@ -311,29 +224,17 @@ class ModuleWriter {
       const DataSections& sections = dataSections_[kind];
       if (sections.relocations == 0) continue;
       ByteWriter table;
-      for (const auto& [offset, type, variable, addend] : module_.data.sections[kind].relocations) {
-        putRelocation(table, offset, type, variableSymbols_[variable], addend);
+      for (const DataRelocation& each : module_.data.sections[kind].relocations) {
+        putRelocation(table, each.offset, each.type, variableSymbols_[each.variable], each.addend);
       }
       elf_.section(sections.relocations).bytes = std::move(table).take();
       setInfo(sections.relocations, sections.data);
     }
     if (frameRelocations_ == 0) return;
-    DebugFrame frame = debugFrame(module_, kernelSymbols_);
-    elf_.section(frames_).bytes = std::move(frame.entries);
-    elf_.section(frameRelocations_).bytes = std::move(frame.relocations);
-    setInfo(frameRelocations_, frames_);
+    fillFrames(debugFrame(module_, kernelSymbols_));
   }
 
-  const ModuleDescription& module_;
-  ElfBuilder elf_;
-  uint32_t frames_ = 0;
-  uint32_t frameRelocations_ = 0;
-  uint32_t toolNote_ = 0;
-  uint32_t targetNote_ = 0;
-  uint32_t records_ = 0;
-  uint32_t callGraph_ = 0;
   uint32_t reservedShared_ = 0;
-  std::array<DataSections, kDataKindCount> dataSections_;
   std::vector<KernelSections> kernelSections_;
   std::vector<KernelSymbols> kernelSymbols_;
   std::vector<uint32_t> variableSymbols_;

@@ -118,6 +118,13 @@ Invocation InvocationBuilder::finish() && {
   if (options.fastestCompile && options.level() != 0) {
     throw UsageError("Conflicting options -opt-level=<1,2,3> and --Ofast-compile=max specified");
   }
+  if (options.maxFunctionRegisters && !options.relocatable) {
+    options.warnings.emplace_back(
+        "Command line option 'device-function-maxrregcount' not supported for 'whole program compilation', will be "
+        "ignored");
+    options.maxFunctionRegisters.reset();
+  }
+  if (options.relocatable) options.entries.clear();
   if (options.maxRegisters && options.minBlocksPerSm != 0) {
     options.warnings.emplace_back(
         "Conflicting options -maxrregcount and -minnctapersm specified, ignoring -minnctapersm option");

@@ -17,6 +17,7 @@
 #include "driver/kernel.h"
 #include "driver/launch_bounds.h"
 #include "driver/log.h"
+#include "driver/object.h"
 #include "driver/report.h"
 
 namespace ptxng::driver {
@@ -73,7 +74,7 @@ class Compilation {
       const ptx::FunctionId id(index);
       const ptx::Function& function = module_.functions[id];
       if (function.defined && (!function.isKernel || function.declaresStatics)) shared.push_back(id);
-      if (function.defined && function.isKernel) kernels.push_back(id);
+      if (function.defined && (function.isKernel || options_.relocatable)) kernels.push_back(id);
     }
     forEach(shared, [&](ptx::FunctionId id) { parse(id); });
     const bool sound = !moduleDiagnostics_.failed() &&
@@ -83,10 +84,13 @@ class Compilation {
     std::optional<lower::ModuleLayout> layout;
     std::optional<ModuleContext> context;
     if (sound && target_ != nullptr) {
-      const std::optional<uint32_t> limit = globalRegisterLimit(options_, *target_, moduleWide);
-      layout.emplace(module_, bodies_, moduleWide);
+      const std::optional<uint32_t> limit = registerLimitOf(options_.maxRegisters, *target_, moduleWide);
+      const std::optional<uint32_t> functionLimit =
+          registerLimitOf(options_.maxFunctionRegisters, *target_, moduleWide);
+      layout.emplace(module_, bodies_, moduleWide, options_.relocatable);
+      if (options_.relocatable) checkDefinitions(module_, moduleWide);
       if (!moduleWide.failed()) {
-        context.emplace(ModuleContext{options_, module_, *layout, bodies_, *target_, settings, limit});
+        context.emplace(ModuleContext{options_, module_, *layout, bodies_, *target_, settings, limit, functionLimit});
       }
     }
     forEach(kernels, [&](ptx::FunctionId id) { processKernel(id, context ? &*context : nullptr); });
@@ -124,7 +128,8 @@ class Compilation {
     std::vector<ptx::FunctionId> selected;
     const auto select = [&](ptx::FunctionId id) {
       const ptx::Function& function = module_.functions[id];
-      if (function.isKernel && function.defined && !std::exchange(job(id).selected, true)) selected.push_back(id);
+      const bool hasOwnCode = function.defined && (function.isKernel || options_.relocatable);
+      if (hasOwnCode && !std::exchange(job(id).selected, true)) selected.push_back(id);
     };
     for (const std::string& name : options_.entries) {
       const ptx::FunctionId id = module_.findFunction(name);
@@ -179,6 +184,7 @@ class Compilation {
     if (context != nullptr && own.selected && !own.parseDiagnostics.failed()) {
       own.result = std::make_unique<CompiledKernel>(compileKernel(*context, id));
     }
+    if (!module_.functions[id].isKernel) return;
     bodies_[id] = nullptr;
     own.body.reset();
   }
@@ -223,6 +229,7 @@ class Compilation {
         fmt::format("-arch {} -O {} -fmad {}", options_.architecture, options_.level(), options_.fuseMultiplyAdd);
     cubin::ModuleDescription description{.sm = architecture_.sm,
                                          .accelerated = architecture_.suffix == 'a',
+                                         .relocatable = options_.relocatable,
                                          .sourceSm = module_.targetSm,
                                          .parameterBase = target_ != nullptr ? target_->constants.parameters : 0,
                                          .toolName = std::string(kToolName),
@@ -232,7 +239,10 @@ class Compilation {
                                          .data = std::move(data)};
     description.kernels.reserve(kernels.size());
     for (const ptx::FunctionId id : kernels) description.kernels.push_back(std::move(job(id).result->description));
-    return cubin::write(description);
+    if (!options_.relocatable || architecture_.sm < cubin::kHopperSm) return cubin::write(description);
+    cubin::ObjectLinks links{.functions = describeFunctions(module_)};
+    for (const ptx::FunctionId id : kernels) links.code.push_back(std::move(job(id).result->links));
+    return cubin::writeObject(description, links);
   }
 
   const Options& options_;

@@ -7,6 +7,7 @@
 #include <chrono>
 
 #include "driver/launch_bounds.h"
+#include "driver/object.h"
 #include "lower/lower.h"
 
 namespace ptxng::driver {
@@ -41,6 +42,7 @@ cubin::KernelDescription describe(const ptx::Function& kernel, const lower::Kern
                                   const LaunchBounds& bounds, const target::Target& target) {
   return {.name = std::string(kernel.name),
           .binding = lower::bindingOf(kernel.linkage),
+          .isEntry = kernel.isKernel,
           .registerLimit = bounds.registerLimit,
           .parameters = layout.parameters(),
           .parameterBytes = layout.parameterBytes(),
@@ -88,15 +90,19 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
   const Options& options = context.options;
   const ptx::Function& kernel = context.module.functions[id];
   const LaunchBounds bounds =
-      launchBounds(kernel, options, context.globalRegisterLimit, context.target, result.diagnostics);
+      kernel.isKernel ? launchBounds(kernel, options, context.globalRegisterLimit, context.target, result.diagnostics)
+                      : deviceFunctionBounds(context);
   const lower::KernelLayout layout(context.module, context.layout, context.bodies, id, context.target,
                                    result.diagnostics);
   checkCallees(context.module, layout, result.diagnostics);
   if (result.diagnostics.failed()) return;
 
+  if (!kernel.isKernel) throw CompileError(0, "ptxas-ng does not support device functions with -c yet");
   const auto level = static_cast<uint8_t>(options.level());
   ori::Function fn = lower::lowerKernel(context.module, context.bodies, id, layout, context.target,
-                                        {.optLevel = level, .fuseMultiplyAdd = options.fuseMultiplyAdd && level != 0});
+                                        {.optLevel = level,
+                                         .fuseMultiplyAdd = options.fuseMultiplyAdd && level != 0,
+                                         .relocatable = options.relocatable});
   fn.resources.registerLimit = bounds.registerLimit;
   fn.resources.sharedBytes = layout.staticSharedBytes();
   fn.resources.maxThreads = bounds.requiredThreads.value_or(bounds.maxThreads.value_or(cubin::Dim3()));
@@ -105,6 +111,7 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
   result.description = describe(kernel, layout, bounds, context.target);
   result.description.machine = machineCodeOf(fn);
   for (const ptx::FunctionId callee : layout.callees()) result.callees.push_back(context.module.functions[callee].name);
+  if (options.relocatable) prepareForLinking(context, id, layout, fn, result);
   result.staticSharedBytes = layout.staticSharedBytes();
   result.spillStoreBytes = fn.resources.spillStoreBytes;
   result.spillLoadBytes = fn.resources.spillLoadBytes;

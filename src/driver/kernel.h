@@ -1,4 +1,4 @@
-// The compilation of one kernel, which is the unit of parallel work.
+// The compilation of one kernel, or of one device function of an object, which is the unit of parallel work.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cubin/description.h"
+#include "cubin/object.h"
 #include "driver/options.h"
 #include "lower/layout.h"
 #include "phases/manager.h"
@@ -25,10 +25,12 @@ struct ModuleContext {
   const target::Target& target;
   const phases::Options& phases;
   std::optional<uint32_t> globalRegisterLimit;
+  std::optional<uint32_t> functionRegisterLimit;
 };
 
 struct CompiledKernel {
   cubin::KernelDescription description;
+  cubin::FunctionLinks links;  ///< Only for an object.
   std::vector<std::string_view> callees;
   uint64_t staticSharedBytes = 0;
   uint32_t spillStoreBytes = 0;

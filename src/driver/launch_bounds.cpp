@@ -115,10 +115,10 @@ class BoundsFinder {
 
 }  // namespace
 
-std::optional<uint32_t> globalRegisterLimit(const Options& options, const target::Target& target,
-                                            Diagnostics& diagnostics) {
-  if (!options.maxRegisters) return {};
-  const int64_t count = *options.maxRegisters;
+std::optional<uint32_t> registerLimitOf(std::optional<int64_t> option, const target::Target& target,
+                                        Diagnostics& diagnostics) {
+  if (!option) return {};
+  const int64_t count = *option;
   if (count == Options::kFewestRegisters) return kArchMinRegisters;
   if (count == Options::kMostRegisters) return target.maxRegisters;
   if (count < 0 || count > target.maxRegisters) {

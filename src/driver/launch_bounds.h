@@ -20,9 +20,9 @@ struct LaunchBounds {
   uint32_t minBlocksPerSm = 0;  ///< 0 if unknown.
 };
 
-/// What --maxrregcount comes to on this target, if it counts.
-std::optional<uint32_t> globalRegisterLimit(const Options& options, const target::Target& target,
-                                            Diagnostics& diagnostics);
+/// What --maxrregcount or its like comes to on this target, if it counts.
+std::optional<uint32_t> registerLimitOf(std::optional<int64_t> option, const target::Target& target,
+                                        Diagnostics& diagnostics);
 
 LaunchBounds launchBounds(const ptx::Function& kernel, const Options& options, std::optional<uint32_t> globalLimit,
                           const target::Target& target, Diagnostics& diagnostics);

@@ -83,13 +83,6 @@ void setMaxThreads(Invocation& invocation, Value value) {
   invocation.maxThreads = extents;
 }
 
-void checkFunctionRegisters(Invocation& invocation, Value value) {
-  registerCountOf(value, "device-function-maxrregcount");
-  invocation.warnings.emplace_back(
-      "Command line option 'device-function-maxrregcount' not supported for 'whole program compilation', will be "
-      "ignored");
-}
-
 void checkUsageLevel(Invocation& invocation, Value value) {
   if (const int64_t level = numberOf(value); level < 0 || level > 10) {
     invocation.warnings.push_back(
@@ -122,6 +115,7 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
     {"options-file", "optf", kList, "files", ignore, "Read more arguments from files"},
     {"entry", "e", kList, "kernels", addItems<&Options::entries>, "Compile only these kernels"},
     {"machine", "m", kSingle, "bits", checkMachine, "Must be 64"},
+    {"compile-only", "c", kNone, "", setFlag<&Options::relocatable>, "Write a relocatable object for nvlink"},
     {"help", "h", kNone, "", setFlag<&Invocation::showHelp>, "Print the options"},
     {"version", "V", kNone, "", setFlag<&Invocation::showVersion>, "Print the version"},
     {"list-version", "version-ls", kNone, "", setFlag<&Invocation::listVersions>, "Print each accepted PTX version"},
@@ -166,8 +160,9 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
     {"verify-each", "", kNone, "", setFlag<&Options::verifyEach>, "Verify the IR after each phase"},
     {"time-phases", "", kNone, "", setFlag<&Options::timePhases>, "Report the time that each phase takes"},
 
-    {"device-function-maxrregcount", "func-maxrregcount", kSingle, "N", checkFunctionRegisters,
-     "Has no effect on a whole program"},
+    {"device-function-maxrregcount", "func-maxrregcount", kSingle, "N",
+     [](Invocation& i, Value v) { i.maxFunctionRegisters = registerCountOf(v, "device-function-maxrregcount"); },
+     "With -c, the most registers for a device function"},
     {"device-stack-protector", "device-stack-protector", kSingle, "false", checkStackProtector, "Must be false"},
     {"position-independent-code", "pic", kSingle, "true", checkPositionIndependent, "Must be true"},
     {"allow-expensive-optimizations", "allow-expensive-optimizations", kSingle, "true|false", ignoreBoolean, kNoEffect},
@@ -188,7 +183,6 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
     {"suppress-sparse-mma-advisory-info", "suppress-sparse-mma-advisory-info", kNone, "", ignore, kNoEffect},
     {"suppress-stack-size-warning", "suppress-stack-size-warning", kNone, "", ignore, kNoEffect},
 
-    {"compile-only", "c", kNone, "", nullptr, kRefused},
     {"compile-as-tools-patch", "astoolspatch", kNone, "", nullptr, kRefused},
     {"extensible-whole-program", "ewp", kNone, "", nullptr, kRefused},
     {"make-errors-visible-at-exit", "make-errors-visible-at-exit", kNone, "", nullptr, kRefused},

@@ -17,6 +17,7 @@ struct Options {
 
   std::string architecture = "sm_75";
   std::vector<std::string> entries;  ///< Empty for all kernels.
+  bool relocatable = false;
 
   std::optional<uint32_t> optimizationLevel;
   bool fastestCompile = false;
@@ -27,6 +28,7 @@ struct Options {
   bool suppressDebugInfo = false;
 
   std::optional<int64_t> maxRegisters;
+  std::optional<int64_t> maxFunctionRegisters;
   std::optional<std::array<uint32_t, 3>> maxThreads;
   uint32_t minBlocksPerSm = 0;
   bool overrideDirectives = false;

@@ -46,12 +46,13 @@ void reportModule(const cubin::ModuleData& data, Log& log) {
 void reportKernel(const CompiledKernel& kernel, const target::Target& target, Log& log) {
   const std::string& name = kernel.description.name;
   const cubin::KernelCode& machine = kernel.description.machine;
-  log.add(Severity::Info, 0, fmt::format("Compiling entry function '{}' for '{}'", name, target.name));
+  const bool isEntry = kernel.description.isEntry;
+  if (isEntry) log.add(Severity::Info, 0, fmt::format("Compiling entry function '{}' for '{}'", name, target.name));
   reportFrame(name, machine.frameSize, kernel.spillStoreBytes, kernel.spillLoadBytes, log);
   std::string used = fmt::format("Used {} registers, used {} barriers", machine.registerCount, machine.barrierCount);
   if (machine.stackSize != 0) used += fmt::format(", {} bytes cumulative stack size", machine.stackSize);
   if (kernel.staticSharedBytes != 0) used += fmt::format(", {} bytes smem", kernel.staticSharedBytes);
-  log.add(Severity::Info, 0, used);
+  if (isEntry) log.add(Severity::Info, 0, used);
   log.add(Severity::Info, 0, fmt::format("Compile time = {:.3f} ms", kernel.milliseconds));
   // Callees are inlined, so their frames and spills are part of the kernel's.
   for (const std::string_view callee : kernel.callees) reportFrame(callee, 0, 0, 0, log);

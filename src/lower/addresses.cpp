@@ -44,19 +44,29 @@ Vec Lowering::symbolAddress(const ptx::Operand& symbol) {
   }
 
   const uint32_t place = layout_.offsetOf(calls_.back().function, symbol);
+  const bool relocatable = fn().options.relocatable;
+  const auto linked = [&](cubin::RelocationType type) {
+    return relocated(static_cast<uint32_t>(type), {ori::Symbol::Kind::Variable, place});
+  };
   switch (variable->space) {
     case Space::Global: {
-      const Vec start = loadConstant(target::kAddressBank, place, 2);
+      const Vec start = relocatable ? Vec{linked(cubin::RelocationType::Low32), linked(cubin::RelocationType::High32)}
+                                    : loadConstant(target::kAddressBank, place, 2);
       return symbol.value == 0 ? start : add64(start, imm64(symbol.bits()));
     }
     case Space::Shared:
       // A block's rank in its cluster is part of its shared addresses.
       if (sharedBase_.isUndef()) atEntry([&] { sharedBase_ = shiftLeft(readSpecial("SR_CgaCtaId"), imm(24)); });
-      return {add(sharedBase_, imm(place + offset)), kZero};
+      if (!relocatable) return {add(sharedBase_, imm(place + offset)), kZero};
+      // The linker's offsets leave out the reserved start.
+      return {add(add(sharedBase_, linked(cubin::RelocationType::Immediate32)),
+                  imm(fn().target->reservedSharedBytes + offset)),
+              kZero};
     case Space::Param:
       return imm64(place - fn().target->constants.parameters + symbol.bits());
     default:
-      return imm64(place + symbol.bits());
+      if (!relocatable) return imm64(place + symbol.bits());
+      return add64({linked(cubin::RelocationType::Immediate16), kZero}, imm64(symbol.bits()));
   }
 }
 

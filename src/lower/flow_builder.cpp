@@ -6,6 +6,8 @@
 #include "ori/cfg.h"
 #include "support/diagnostics.h"
 
+#include "cubin/format.h"
+
 namespace ptxng::lower {
 
 using ori::Instr;
@@ -248,7 +250,12 @@ void FlowBuilder::branchIndexed(Operand index, std::span<const BlockId> targets)
     if (added) addEdge(fn(), current_, target);
     table.successors.push_back(edge->second);
   }
-  const Operand place = add(shiftLeft(index, ori::imm(2)), ori::imm(table.bankOffset));
+  Operand place = add(shiftLeft(index, ori::imm(2)), ori::imm(table.bankOffset));
+  if (fn().options.relocatable) {
+    // The linker puts the tables of a kernel and of all its callees into one bank.
+    place = add(place,
+                relocated(static_cast<uint32_t>(cubin::RelocationType::Immediate16), {ori::Symbol::Kind::JumpTables}));
+  }
   const Operand address = op(Opcode::LDC, {}, {ori::imm(target::kJumpTableBank), place});
   emit(Opcode::BRX, {}, {}, {Vec(address, ori::kZero)}).offset = static_cast<int32_t>(fn().jumpTables.size());
   fn().jumpTables.push_back(std::move(table));

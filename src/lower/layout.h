@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -20,10 +21,14 @@ using Bodies = IdMap<ptx::FunctionId, const ptx::Body*>;
 class ModuleLayout {
  public:
   /// `bodies` must hold each function that `declaresStatics`; they need not outlive the layout.
-  ModuleLayout(const ptx::Module& module, const Bodies& bodies, Diagnostics& diagnostics);
+  /// A relocatable object also has the `.shared` variables outside kernels here, and needs each device function's body.
+  ModuleLayout(const ptx::Module& module, const Bodies& bodies, Diagnostics& diagnostics, bool relocatable = false);
+
+  bool relocatable() const { return relocatable_; }
 
   /// For a `.const` variable its offset in bank 3; for a `.global` one the offset of its address in bank 4.
-  /// `base` is ModuleVariable, or BodyVariable for one declared in `function`.
+  /// In an object, the variable's index in `data().variables`. `base` is ModuleVariable, or BodyVariable for one
+  /// declared in `function`.
   uint32_t offsetOf(ptx::FunctionId function, ptx::Base base, uint32_t index) const;
 
   /// What dynamic shared memory is aligned to; 0 if the module declares none.
@@ -38,13 +43,14 @@ class ModuleLayout {
     return base == ptx::Base::BodyVariable ? firstKeys_[function] + index : index;
   }
 
+  bool relocatable_;
   IdMap<ptx::FunctionId, uint32_t> firstKeys_;
   std::vector<uint32_t> offsets_;
   uint32_t dynamicSharedAlignment_ = 0;
   cubin::ModuleData data_;
 };
 
-/// The parameters and shared memory of one kernel.
+/// The parameters and shared memory of one kernel. In an object a device function has one too, with neither.
 class KernelLayout {
  public:
   /// `bodies` must hold the kernel and each defined device function. Reports a kernel that exceeds a limit.
@@ -56,6 +62,7 @@ class KernelLayout {
   ///   `.const`            its offset in bank 3
   ///   `.global`           the offset in bank 4 of its 64-bit address
   ///   kernel parameter    its offset in bank 0
+  /// In an object, all but a parameter give the index of their cubin::CodeRelocation.
   uint32_t offsetOf(ptx::FunctionId function, const ptx::Operand& operand) const;
 
   /// The device functions that the kernel may reach, in the module's order. Aliases are resolved.
@@ -68,6 +75,8 @@ class KernelLayout {
   bool hasStaticShared() const { return hasStaticShared_; }
   /// 0 if the kernel needs no shared section.
   uint32_t sharedAlignment() const { return sharedAlignment_; }
+  /// In an object, the `.shared` variables of the kernel's body. The figures above count only these.
+  const std::vector<cubin::DataVariable>& ownShared() const { return ownShared_; }
 
  private:
   /// A variable of the module has an invalid `function`.
@@ -83,6 +92,7 @@ class KernelLayout {
   void placeParameters(const ptx::Module& module, const ptx::Function& kernel, Diagnostics& diagnostics);
   void placeShared(const ptx::Module& module, const Bodies& bodies, ptx::FunctionId kernel,
                    std::span<const ptx::VariableId> used, uint32_t reservedBytes);
+  void listOwnShared(const ptx::Body& body, ptx::FunctionId kernel);
 
   const ModuleLayout* moduleLayout_;
   uint32_t parameterBase_;
@@ -90,11 +100,14 @@ class KernelLayout {
   std::vector<cubin::Parameter> parameters_;
   uint32_t parameterBytes_ = 0;
   std::vector<SharedPlace> shared_;  ///< Sorted by function, then index.
+  std::vector<cubin::DataVariable> ownShared_;
   bool hasStaticShared_ = false;
   uint64_t staticSharedBytes_ = 0;
   uint32_t sharedAlignment_ = 0;
 };
 
 cubin::Binding bindingOf(ptx::Linkage linkage);
+/// The symbol of a variable that is not placed yet. One of a body has a `number` that makes its name unique.
+cubin::DataVariable describeVariable(const ptx::Variable& variable, std::optional<size_t> number, bool relocatable);
 
 }  // namespace ptxng::lower

@@ -35,8 +35,13 @@ KernelLayout::KernelLayout(const ptx::Module& module, const ModuleLayout& module
                            ptx::FunctionId kernel, const target::Target& target, Diagnostics& diagnostics)
     : moduleLayout_(&moduleLayout), parameterBase_(target.constants.parameters) {
   const ptx::Function& function = module.functions[kernel];
+  if (!function.isKernel) return;
   placeParameters(module, function, diagnostics);
-  placeShared(module, bodies, kernel, findUses(module, bodies, kernel), target.reservedSharedBytes);
+  if (moduleLayout.relocatable()) {
+    listOwnShared(*bodies[kernel], kernel);
+  } else {
+    placeShared(module, bodies, kernel, findUses(module, bodies, kernel), target.reservedSharedBytes);
+  }
   if (staticSharedBytes_ > target.maxStaticSharedBytes) {
     diagnostics.report(Severity::Error, 0,
                        fmt::format("Entry function '{}' uses too much shared data ({:#x} bytes, {:#x} max)",
@@ -163,6 +168,21 @@ void KernelLayout::placeShared(const ptx::Module& module, const Bodies& bodies, 
   sharedAlignment_ = std::max(sharedAlignment_, dynamicAlignment);
   staticSharedBytes_ = end - reservedBytes;
   std::sort(shared_.begin(), shared_.end());
+}
+
+void KernelLayout::listOwnShared(const ptx::Body& body, ptx::FunctionId kernel) {
+  for (uint32_t index = 0; index < body.variables.size(); ++index) {
+    const ptx::Variable& variable = body.variables[ptx::VariableId(index)];
+    if (variable.space != ptx::Space::Shared) continue;
+    shared_.push_back(
+        {kernel, index, static_cast<uint32_t>(moduleLayout_->data().variables.size() + ownShared_.size())});
+    ownShared_.push_back(describeVariable(variable, size_t{kernel.index()} << 16 | ownShared_.size(), true));
+    if (ownShared_.back().definition != cubin::Definition::Here) continue;
+    hasStaticShared_ = true;
+    // The linker places them, and needs little padding, since it starts with the most aligned.
+    staticSharedBytes_ += std::min(variable.size, kOversized);
+    sharedAlignment_ = std::max(sharedAlignment_, variable.alignment);
+  }
 }
 
 uint32_t KernelLayout::offsetOf(ptx::FunctionId function, const ptx::Operand& operand) const {

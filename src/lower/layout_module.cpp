@@ -35,17 +35,41 @@ cubin::Binding bindingOf(ptx::Linkage linkage) {
   return linkage == ptx::Linkage::Weak ? cubin::Binding::Weak : cubin::Binding::Global;
 }
 
+cubin::DataVariable describeVariable(const ptx::Variable& variable, std::optional<size_t> number, bool relocatable) {
+  cubin::DataVariable described{
+      .name = std::string(variable.name),
+      .section = variable.initialized ? cubin::DataKind::Initialized : cubin::DataKind::Zeroed,
+      .binding = bindingOf(variable.linkage),
+      .managed = variable.managed,
+      .size = variable.size,
+      .alignment = variable.alignment};
+  if (variable.space == ptx::Space::Const) described.section = cubin::DataKind::Constants;
+  if (variable.space == ptx::Space::Shared) described.section = cubin::DataKind::Shared;
+  if (relocatable && variable.linkage == ptx::Linkage::Common) described.definition = cubin::Definition::Common;
+  if (relocatable && variable.linkage == ptx::Linkage::Extern) {
+    described.definition = cubin::Definition::External;
+  } else if (number) {
+    described.name = fmt::format("$__{}__{}", variable.name, *number);
+  }
+  return described;
+}
+
 class ModuleLayout::Builder {
  public:
   Builder(ModuleLayout& layout, Diagnostics& diagnostics)
       : layout_(layout), data_(layout.data_), diagnostics_(diagnostics) {}
 
   void build(const ptx::Module& module, const Bodies& bodies) {
+    module_ = &module;
     collect(module, bodies);
-    placeConstants();
+    if (layout_.relocatable_) {
+      placeForLinker();
+    } else {
+      placeConstants();
+      placeAddressSlots();
+    }
     placeGlobals(cubin::DataKind::Initialized, kMostInitializedBytes);
     placeGlobals(cubin::DataKind::Zeroed, kMostZeroedBytes);
-    placeAddressSlots();
     if (diagnostics_.failed()) return;
     for (const auto kind : {cubin::DataKind::Constants, cubin::DataKind::Addresses, cubin::DataKind::Initialized}) {
       data_[kind].bytes.resize(data_[kind].size);
@@ -73,10 +97,13 @@ class ModuleLayout::Builder {
     layout_.firstKeys_.resize(module.functions.size());
     for (size_t i = 0; i < module.functions.size(); ++i) {
       const ptx::FunctionId function(i);
-      if (!module.functions[function].declaresStatics) continue;
+      const ptx::Function& owner = module.functions[function];
+      const bool sharesWithModule = layout_.relocatable_ && owner.defined && !owner.isKernel;
+      if (!owner.declaresStatics && !sharesWithModule) continue;
       layout_.firstKeys_[function] = entries_.size();
       for (const ptx::Variable& variable : bodies[function]->variables) {
         entries_.push_back(kUnplaced);
+        if (variable.space == ptx::Space::Shared && layout_.relocatable_ && owner.isKernel) continue;
         add(variable, function, entries_.size() - 1);
       }
     }
@@ -88,7 +115,9 @@ class ModuleLayout::Builder {
       return refuse(variable, "a texture, sampler or surface reference");
     }
     const bool external = variable.linkage == ptx::Linkage::Extern;
-    if (variable.space == ptx::Space::Shared && variable.unsized) {
+    if (layout_.relocatable_) {
+      if (variable.space == ptx::Space::Shared) addEntry(variable, function, key);
+    } else if (variable.space == ptx::Space::Shared && variable.unsized) {
       layout_.dynamicSharedAlignment_ =
           std::max({layout_.dynamicSharedAlignment_, variable.alignment, kLeastDynamicSharedAlignment});
     } else if (external && variable.unsized) {
@@ -99,23 +128,21 @@ class ModuleLayout::Builder {
           fmt::format("Unresolved extern variable '{}' in whole program compilation, ignoring extern qualifier",
                       variable.name));
     }
-    if (variable.space != ptx::Space::Global && variable.space != ptx::Space::Const) return;
+    if (variable.space == ptx::Space::Global || variable.space == ptx::Space::Const) addEntry(variable, function, key);
+  }
 
-    const auto global = variable.initialized ? cubin::DataKind::Initialized : cubin::DataKind::Zeroed;
+  void addEntry(const ptx::Variable& variable, ptx::FunctionId function, size_t key) {
     entries_[key] = sources_.size();
     sources_.push_back({&variable, function, key});
     data_.variables.push_back(
-        {.name = function.valid() ? fmt::format("$__{}__{}", variable.name, key) : std::string(variable.name),
-         .section = variable.space == ptx::Space::Const ? cubin::DataKind::Constants : global,
-         .binding = bindingOf(variable.linkage),
-         .managed = variable.managed,
-         .size = variable.size});
+        describeVariable(variable, function.valid() ? std::optional(key) : std::nullopt, layout_.relocatable_));
   }
 
   std::vector<uint32_t> entriesIn(cubin::DataKind kind) const {
     std::vector<uint32_t> entries;
     for (uint32_t i = 0; i < sources_.size(); ++i) {
-      if (data_.variables[i].section == kind) entries.push_back(i);
+      const cubin::DataVariable& variable = data_.variables[i];
+      if (variable.section == kind && variable.definition == cubin::Definition::Here) entries.push_back(i);
     }
     return entries;
   }
@@ -137,8 +164,20 @@ class ModuleLayout::Builder {
     checkSize("global constant data", cubin::DataKind::Constants, kConstantBankBytes);
   }
 
-  /// The most aligned come first, and of those the smallest.
+  void placeForLinker() {
+    for (uint32_t entry = 0; entry < sources_.size(); ++entry) layout_.offsets_[sources_[entry].key] = entry;
+    placeByAlignment(cubin::DataKind::Shared);
+    placeByAlignment(cubin::DataKind::Constants);
+    checkSize("global constant data", cubin::DataKind::Constants, kConstantBankBytes);
+  }
+
   void placeGlobals(cubin::DataKind kind, uint64_t limit) {
+    placeByAlignment(kind);
+    checkSize("global data", kind, limit);
+  }
+
+  /// The most aligned come first, and of those the smallest.
+  void placeByAlignment(cubin::DataKind kind) {
     std::vector<uint32_t> order = entriesIn(kind);
     dealOut(order);
     std::stable_sort(order.begin(), order.end(), [&](uint32_t a, uint32_t b) {
@@ -147,7 +186,6 @@ class ModuleLayout::Builder {
       return first.alignment != second.alignment ? first.alignment > second.alignment : first.size < second.size;
     });
     for (const uint32_t entry : order) place(entry);
-    checkSize("global data", kind, limit);
   }
 
   void placeAddressSlots() {
@@ -176,26 +214,50 @@ class ModuleLayout::Builder {
     std::copy(source.variable->initializer.begin(), source.variable->initializer.end(),
               section.bytes.data() + variable.offset);
     for (const ptx::AddressInitializer& address : source.variable->addresses) {
-      storeAddress(source, address, section, variable.offset + address.offset);
+      if (address.base == ptx::Base::Function && layout_.relocatable_) {
+        relocateFunctionAddress(source, address, section, variable.offset + address.offset);
+      } else {
+        storeAddress(source, address, section, variable.offset + address.offset);
+      }
     }
+  }
+
+  void relocateFunctionAddress(const Source& source, const ptx::AddressInitializer& address,
+                               cubin::DataSection& section, uint64_t offset) {
+    const ptx::Function& named = module_->functions[ptx::FunctionId(address.index)];
+    cubin::RelocationType type =
+        named.isKernel ? cubin::RelocationType::Descriptor64 : cubin::RelocationType::Function64;
+    if (address.maskedByte >= 0 && !named.isKernel) {
+      type = byteOf(cubin::RelocationType::FunctionByte0, address.maskedByte);
+    } else if (address.maskedByte >= 0 || address.size != kAddressSlotBytes) {
+      return refuse(*source.variable, "a part of this address in an initializer");
+    }
+    section.relocations.push_back(
+        {offset, type, named.aliasOf.valid() ? named.aliasOf.index() : address.index, address.addend, true});
   }
 
   void storeAddress(const Source& source, const ptx::AddressInitializer& address, cubin::DataSection& section,
                     uint64_t offset) {
     if (address.base == ptx::Base::Function) return refuse(*source.variable, "a function's address in an initializer");
     const uint32_t entry = entries_[layout_.keyOf(source.function, address.base, address.index)];
-    if (entry == kUnplaced) return refuse(*source.variable, "an initializer with an address in this state space");
+    if (entry == kUnplaced || data_.variables[entry].section == cubin::DataKind::Shared)
+      return refuse(*source.variable, "an initializer with an address in this state space");
     const cubin::DataVariable& pointee = data_.variables[entry];
     const bool masked = address.maskedByte >= 0;
-    if (pointee.section == cubin::DataKind::Constants && !address.generic) {
+    const bool inBank = pointee.section == cubin::DataKind::Constants && !address.generic;
+    if (inBank && !layout_.relocatable_) {
       const uint64_t value = pointee.offset + address.addend;
       const uint64_t stored = masked ? (value >> (8 * address.maskedByte)) & 0xff : value;
       std::memcpy(&section.bytes[offset], &stored, std::min<size_t>(address.size, sizeof(stored)));
     } else if (masked) {
-      const cubin::RelocationType type{static_cast<uint32_t>(cubin::RelocationType::GenericByte0) + address.maskedByte};
-      section.relocations.push_back({offset, type, entry, address.addend});
+      const auto byte0 = inBank ? cubin::RelocationType::AddressByte0 : cubin::RelocationType::GenericByte0;
+      section.relocations.push_back({offset, byteOf(byte0, address.maskedByte), entry, address.addend});
     } else if (address.size == kAddressSlotBytes) {
-      section.relocations.push_back({offset, cubin::RelocationType::Generic64, entry, address.addend});
+      const auto type = inBank ? cubin::RelocationType::Address64 : cubin::RelocationType::Generic64;
+      section.relocations.push_back({offset, type, entry, address.addend});
+    } else if (inBank && address.size == sizeof(uint32_t)) {
+      // ptxas asks for 64 bits here, and the linker then adds to the next element too.
+      section.relocations.push_back({offset, cubin::RelocationType::Address32, entry, address.addend});
     } else {
       refuse(*source.variable, "a 64-bit address in a narrower initializer");
     }
@@ -206,6 +268,7 @@ class ModuleLayout::Builder {
                         fmt::format("ptxas-ng does not support {} yet (variable '{}')", what, variable.name));
   }
 
+  const ptx::Module* module_ = nullptr;
   ModuleLayout& layout_;
   cubin::ModuleData& data_;
   Diagnostics& diagnostics_;
@@ -213,7 +276,8 @@ class ModuleLayout::Builder {
   std::vector<uint32_t> entries_;  ///< For each key, the index into `sources_` and `ModuleData::variables`.
 };
 
-ModuleLayout::ModuleLayout(const ptx::Module& module, const Bodies& bodies, Diagnostics& diagnostics) {
+ModuleLayout::ModuleLayout(const ptx::Module& module, const Bodies& bodies, Diagnostics& diagnostics, bool relocatable)
+    : relocatable_(relocatable) {
   Builder(*this, diagnostics).build(module, bodies);
 }
 

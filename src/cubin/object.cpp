@@ -1,0 +1,344 @@
+#include "cubin/object.h"
+
+#include <fmt/core.h>
+#include <llvm/ADT/SetVector.h>
+#include <llvm/ADT/StringMap.h>
+
+#include <algorithm>
+
+#include "cubin/section_writer.h"
+
+namespace ptxng::cubin {
+namespace {
+
+namespace elf = llvm::ELF;
+
+constexpr uint8_t kVariableSymbol = 13;
+// Values of `st_other`.
+constexpr uint8_t kInGlobalSpace = 0x20;
+constexpr uint8_t kInSharedSpace = 0x40;
+constexpr uint8_t kInConstantSpace = 0x80;
+constexpr uint8_t kCompilerConstant = 0x81;
+
+/// The linker defines these if it builds tables of unified functions and data.
+constexpr auto kUnifiedTableSymbols = std::to_array<std::string_view>(
+    {"__UDT_OFFSET", "__UFT_OFFSET", "__UFT_CANONICAL", "__UDT_CANONICAL", "__UFT", "__UDT", "__UFT_END", "__UDT_END"});
+
+uint8_t spaceOf(const DataVariable& variable) {
+  if (variable.section == DataKind::Shared) return kInSharedSpace;
+  if (variable.section == DataKind::Constants) return kInConstantSpace;
+  return kInGlobalSpace | (variable.managed ? kManagedSymbol : 0);
+}
+
+class ObjectWriter : SectionWriter {
+ public:
+  ObjectWriter(const ModuleDescription& module, const ObjectLinks& links)
+      : SectionWriter(module),
+        links_(links),
+        code_(module.kernels.size()),
+        codeSymbols_(module.kernels.size()),
+        functions_(links.functions.size()),
+        variableSymbols_(module.data.variables.size()) {}
+
+  std::string write() && {
+    findReferences();
+    addSections();
+    addSymbols();
+    for (size_t k = 0; k < code_.size(); ++k) completeFunction(k);
+    completeData();
+    elf_.section(records_).bytes = moduleRecords(module_, codeSymbols_);
+    elf_.section(callGraph_).bytes = callGraphLists();
+    if (prototypes_ != 0) elf_.section(prototypes_).bytes = prototypeList();
+    if (!code_.empty()) fillFrames(debugFrame(module_, codeSymbols_, framesSymbol_));
+    return finish(elf::ET_REL, 0);
+  }
+
+ private:
+  using Functions = llvm::SmallSetVector<uint32_t, 4>;
+
+  /// Sections and symbols, for each function that has code.
+  struct Code {
+    uint32_t records = 0;
+    uint32_t relocations = 0;
+    uint32_t jumpTables = 0;
+    uint32_t text = 0;
+    uint32_t shared = 0;
+    uint32_t parameters = 0;
+    uint32_t jumpTablesSymbol = 0;
+    std::vector<uint32_t> sharedSymbols;
+    Functions called;
+    Functions taken;
+  };
+  struct Function {
+    std::optional<size_t> code;
+    bool called = false;
+    bool taken = false;
+    uint32_t symbol = 0;
+  };
+
+  void findReferences() {
+    for (size_t k = 0; k < code_.size(); ++k) {
+      const FunctionLinks& links = links_.code[k];
+      functions_[links.function].code = k;
+      code_[k].called.insert(links.listedCallees.begin(), links.listedCallees.end());
+      for (const CodeRelocation& each : links.relocations) {
+        const bool returnAddress = each.type == RelocationType::Low32 || each.type == RelocationType::High32;
+        if (each.target != CodeRelocation::Target::Function || returnAddress) continue;
+        (each.type == RelocationType::Call55 ? code_[k].called : code_[k].taken).insert(each.index);
+      }
+      for (const uint32_t function : code_[k].called) functions_[function].called = true;
+      for (const uint32_t function : code_[k].taken) functions_[function].taken = true;
+    }
+    for (const DataSection& section : module_.data.sections) {
+      for (const DataRelocation& each : section.relocations) {
+        if (each.toFunction) takenByData_.insert(each.variable);
+      }
+    }
+    for (const uint32_t function : takenByData_) functions_[function].taken = true;
+  }
+
+  bool hasSymbol(size_t function) const {
+    const Function& own = functions_[function];
+    return own.code || own.called || own.taken || links_.functions[function].aliasOf;
+  }
+
+  /// A function whose address is taken has its prototype in the call graph instead.
+  bool listsPrototype(size_t function) const {
+    const FunctionSymbol& declared = links_.functions[function];
+    return hasSymbol(function) && !functions_[function].taken && !declared.isEntry &&
+           declared.binding != Binding::Local;
+  }
+
+  void addSections() {
+    addCommonSections();
+    addCompatibility();
+    forEachCode([&](Code& code, const KernelDescription& function) { code.records = addRecordSection(function); });
+    addCallGraph();
+    for (size_t function = 0; function < functions_.size() && prototypes_ == 0; ++function) {
+      if (!listsPrototype(function)) continue;
+      prototypes_ = elf_.addSection(
+          ".nv.prototype",
+          {.type = kPrototypeSection, .link = ElfBuilder::kSymbolTable, .alignment = 4, .entrySize = 8});
+    }
+    for (size_t k = 0; k < code_.size(); ++k) {
+      if (links_.code[k].relocations.empty()) continue;
+      code_[k].relocations = addRelocationSection(".text." + module_.kernels[k].name);
+    }
+    for (const DataKind kind : {DataKind::Constants, DataKind::Initialized}) {
+      if (!module_.data[kind].relocations.empty()) sectionsOf(kind).relocations = addRelocationSection(nameOf(kind));
+    }
+    if (!code_.empty()) frameRelocations_ = addRelocationSection(".debug_frame");
+
+    addDataSection(DataKind::Constants);
+    forEachCode([&](Code& code, const KernelDescription& function) {
+      if (!function.machine.constants.empty()) code.jumpTables = addJumpTableSection(function);
+    });
+    forEachCode([&](Code& code, const KernelDescription& function) { code.text = addCodeSection(function); });
+    for (const DataKind kind : {DataKind::Initialized, DataKind::Zeroed, DataKind::Shared}) addDataSection(kind);
+    forEachCode([&](Code& code, const KernelDescription& function) {
+      if (!function.hasStaticShared) return;
+      code.shared = elf_.addSection(".nv.shared." + function.name, {.type = kSharedSection,
+                                                                    .flags = kWritableData | elf::SHF_INFO_LINK,
+                                                                    .alignment = function.sharedAlignment,
+                                                                    .size = function.sharedBytes});
+    });
+    forEachCode([&](Code& code, const KernelDescription& function) {
+      if (function.isEntry) code.parameters = addParameterSection(function);
+    });
+  }
+
+  void forEachCode(llvm::function_ref<void(Code&, const KernelDescription&)> visit) {
+    for (size_t k = 0; k < code_.size(); ++k) visit(code_[k], module_.kernels[k]);
+  }
+
+  uint32_t addOptionalSectionSymbol(uint32_t section) { return section != 0 ? elf_.addSectionSymbol(section) : 0; }
+
+  /// Global symbols follow the local and weak ones, but the parameter banks come last.
+  void addSymbols() {
+    elf_.addSectionSymbol(toolNote_);
+    elf_.addSectionSymbol(targetNote_);
+    for (const std::string_view name : kUnifiedTableSymbols) {
+      elf_.addSymbol(name, {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .size = 8});
+    }
+    elf_.addSymbol(".nv.reservedSmem.offset0", {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .size = 4});
+    for (const DataSections& sections : dataSections_) addOptionalSectionSymbol(sections.data);
+    addNamedSymbols(false);
+    forEachCode([&](Code& code, const KernelDescription& function) {
+      for (const uint32_t section : {code.text, code.shared, code.jumpTables}) addOptionalSectionSymbol(section);
+      if (code.jumpTables == 0) return;
+      const size_t size = function.machine.constants.size();
+      code.jumpTablesSymbol = elf_.addSymbol(
+          fmt::format("{}.const_opt.0.{}", function.name, size),
+          {.type = kVariableSymbol, .other = kCompilerConstant, .section = code.jumpTables, .size = size});
+    });
+    if (!code_.empty()) framesSymbol_ = elf_.addSectionSymbol(frames_);
+    elf_.addSectionSymbol(callGraph_);
+    addOptionalSectionSymbol(prototypes_);
+    addNamedSymbols(true);
+    for (size_t k = 0; k < code_.size(); ++k) {
+      codeSymbols_[k].kernel = functions_[links_.code[k].function].symbol;
+      codeSymbols_[k].parameterBank = addOptionalSectionSymbol(code_[k].parameters);
+    }
+  }
+
+  void addNamedSymbols(bool global) {
+    const auto addVariable = [&](const DataVariable& variable, uint32_t section, uint32_t& symbol) {
+      if ((variable.binding == Binding::Global) == global) symbol = addVariableSymbol(variable, section);
+    };
+    for (size_t i = 0; i < variableSymbols_.size(); ++i) {
+      const DataVariable& variable = module_.data.variables[i];
+      addVariable(variable, sectionsOf(variable.section).data, variableSymbols_[i]);
+    }
+    for (size_t k = 0; k < code_.size(); ++k) {
+      const std::vector<DataVariable>& shared = links_.code[k].shared;
+      code_[k].sharedSymbols.resize(shared.size());
+      for (size_t i = 0; i < shared.size(); ++i) addVariable(shared[i], code_[k].shared, code_[k].sharedSymbols[i]);
+    }
+    for (size_t i = 0; i < functions_.size(); ++i) {
+      if (hasSymbol(i) && (links_.functions[i].binding == Binding::Global) == global) addFunctionSymbol(i);
+    }
+  }
+
+  uint32_t addVariableSymbol(const DataVariable& variable, uint32_t section) {
+    // Several bodies may declare the same external variable.
+    uint32_t unshared = 0;
+    uint32_t& index = variable.binding == Binding::Local ? unshared : linkedVariables_[variable.name];
+    if (index != 0) return index;
+    OutputSymbol symbol{.type = kVariableSymbol,
+                        .binding = elfBinding(variable.binding),
+                        .other = spaceOf(variable),
+                        .size = variable.size};
+    if (variable.definition != Definition::External) {
+      const bool common = variable.definition == Definition::Common;
+      symbol.section = common ? uint32_t{elf::SHN_COMMON} : section;
+      // What the linker places has its alignment for a value.
+      symbol.value = common || variable.section == DataKind::Shared ? variable.alignment : variable.offset;
+    }
+    index = elf_.addSymbol(variable.name, symbol);
+    return index;
+  }
+
+  void addFunctionSymbol(size_t function) {
+    const FunctionSymbol& declared = links_.functions[function];
+    const std::optional<size_t> code = functions_[declared.aliasOf.value_or(function)].code;
+    functions_[function].symbol = elf_.addSymbol(
+        declared.name, {.type = elf::STT_FUNC,
+                        .binding = elfBinding(declared.binding),
+                        .other = declared.isEntry ? kEntrySymbol : uint8_t{0},
+                        .section = code ? code_[*code].text : 0,
+                        .size = code && !declared.aliasOf ? module_.kernels[*code].machine.code.size() : 0});
+  }
+
+  uint32_t symbolOf(const CodeRelocation& relocation, const Code& code) const {
+    if (relocation.target == CodeRelocation::Target::JumpTables) return code.jumpTablesSymbol;
+    if (relocation.target == CodeRelocation::Target::Function) return functions_[relocation.index].symbol;
+    const size_t ofModule = variableSymbols_.size();
+    return relocation.index < ofModule ? variableSymbols_[relocation.index]
+                                       : code.sharedSymbols[relocation.index - ofModule];
+  }
+
+  void completeFunction(size_t k) {
+    const Code& code = code_[k];
+    setInfo(code.text, codeSymbols_[k].kernel);
+    for (const uint32_t owned : {code.records, code.relocations, code.jumpTables, code.shared, code.parameters}) {
+      setInfo(owned, code.text);
+    }
+    // The first function answers for the addresses in data.
+    Functions referenced = k == 0 ? takenByData_ : Functions();
+    referenced.set_union(code.called);
+    referenced.set_union(code.taken);
+    for (const uint32_t function : referenced) {
+      const FunctionSymbol& declared = links_.functions[function];
+      const bool defined = functions_[function].code || declared.aliasOf;
+      if (declared.isEntry || !defined) codeSymbols_[k].externs.push_back(functions_[function].symbol);
+    }
+    elf_.section(code.records).bytes = kernelRecords(module_, module_.kernels[k], codeSymbols_[k]);
+    if (code.relocations == 0) return;
+    ByteWriter table;
+    for (const CodeRelocation& each : links_.code[k].relocations) {
+      putRelocation(table, each.offset, each.type, symbolOf(each, code), each.addend);
+    }
+    elf_.section(code.relocations).bytes = std::move(table).take();
+  }
+
+  void completeData() {
+    for (const DataKind kind : {DataKind::Constants, DataKind::Initialized}) {
+      const DataSections& sections = sectionsOf(kind);
+      if (sections.relocations == 0) continue;
+      ByteWriter table;
+      for (const DataRelocation& each : module_.data[kind].relocations) {
+        const uint32_t symbol = each.toFunction ? functions_[each.variable].symbol : variableSymbols_[each.variable];
+        putRelocation(table, each.offset, each.type, symbol, each.addend);
+      }
+      elf_.section(sections.relocations).bytes = std::move(table).take();
+      setInfo(sections.relocations, sections.data);
+    }
+  }
+
+  uint32_t prototypeOffset(std::string_view prototype) {
+    uint32_t& offset = prototypeOffsets_[prototype];
+    if (offset == 0 && !prototype.empty()) offset = elf_.addString(prototype);
+    return offset;
+  }
+
+  static void putPair(ByteWriter& out, uint32_t first, uint32_t second) {
+    out.put<uint32_t>(first);
+    out.put<uint32_t>(second);
+  }
+
+  /// From these lists the linker finds what is reachable, and each kernel's registers, stack and shared memory.
+  std::vector<uint8_t> callGraphLists() {
+    ByteWriter out;
+    const auto putEdges = [&](Functions Code::* targets) {
+      for (size_t k = 0; k < code_.size(); ++k) {
+        for (const uint32_t target : code_[k].*targets) putPair(out, codeSymbols_[k].kernel, functions_[target].symbol);
+      }
+    };
+    putPair(out, 0, -1);
+    putEdges(&Code::called);
+    for (size_t i = 0; i < functions_.size(); ++i) {
+      if (const auto aliasee = links_.functions[i].aliasOf)
+        putPair(out, functions_[i].symbol, functions_[*aliasee].symbol);
+    }
+    putPair(out, 0, -2);
+    for (size_t i = 0; i < functions_.size(); ++i) {
+      if (functions_[i].taken) putPair(out, functions_[i].symbol, prototypeOffset(links_.functions[i].prototype));
+    }
+    putPair(out, 0, -3);
+    for (size_t k = 0; k < code_.size(); ++k) {
+      for (const std::string& prototype : links_.code[k].indirectPrototypes) {
+        putPair(out, codeSymbols_[k].kernel, prototypeOffset(prototype));
+      }
+    }
+    putPair(out, 0, -4);
+    putEdges(&Code::taken);
+    return std::move(out).take();
+  }
+
+  std::vector<uint8_t> prototypeList() {
+    ByteWriter out;
+    for (size_t i = 0; i < functions_.size(); ++i) {
+      if (listsPrototype(i)) putPair(out, functions_[i].symbol, prototypeOffset(links_.functions[i].prototype));
+    }
+    return std::move(out).take();
+  }
+
+  const ObjectLinks& links_;
+  std::vector<Code> code_;
+  std::vector<KernelSymbols> codeSymbols_;
+  std::vector<Function> functions_;
+  std::vector<uint32_t> variableSymbols_;
+  Functions takenByData_;
+  llvm::StringMap<uint32_t> linkedVariables_;
+  llvm::StringMap<uint32_t> prototypeOffsets_;
+  uint32_t prototypes_ = 0;
+  uint32_t framesSymbol_ = 0;
+};
+
+}  // namespace
+
+std::string writeObject(const ModuleDescription& module, const ObjectLinks& links) {
+  return ObjectWriter(module, links).write();
+}
+
+}  // namespace ptxng::cubin

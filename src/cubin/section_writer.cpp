@@ -1,0 +1,130 @@
+#include "cubin/section_writer.h"
+
+#include <fmt/core.h>
+
+namespace ptxng::cubin {
+namespace {
+
+namespace elf = llvm::ELF;
+
+constexpr uint64_t kToolNoteFlag = 0x2000000;
+constexpr uint64_t kTargetNoteFlag = 0x1000000;
+constexpr uint32_t kAddresses64Flag = 0x4;
+constexpr uint64_t kCodeAlignment = 128;
+
+struct DataSectionShape {
+  std::string_view name;
+  uint32_t type;
+  uint32_t typeInObject;
+  uint64_t flags;
+};
+constexpr std::array<DataSectionShape, kDataKindCount> kDataShapes = {{
+    {".nv.constant3", elf::SHT_PROGBITS, kFirstBankSection + 3, elf::SHF_ALLOC},
+    {".nv.constant4", elf::SHT_PROGBITS, kFirstBankSection + 4, elf::SHF_ALLOC},
+    {".nv.global.init", elf::SHT_PROGBITS, kInitializedGlobalSection, kWritableData},
+    {".nv.global", elf::SHT_NOBITS, kZeroedGlobalSection, kWritableData},
+    {".nv_debug.shared", elf::SHT_NOBITS, kSharedSection, kWritableData},
+}};
+
+}  // namespace
+
+uint8_t elfBinding(Binding binding) {
+  if (binding == Binding::Local) return elf::STB_LOCAL;
+  return binding == Binding::Weak ? elf::STB_WEAK : elf::STB_GLOBAL;
+}
+
+std::string_view nameOf(DataKind kind) { return kDataShapes[static_cast<size_t>(kind)].name; }
+
+void SectionWriter::addCommonSections() {
+  frames_ = elf_.addSection(".debug_frame", {.type = elf::SHT_PROGBITS});
+  toolNote_ = elf_.addSection(
+      ".note.nv.tkinfo", {.type = elf::SHT_NOTE, .flags = kToolNoteFlag, .alignment = 4, .bytes = toolNote(module_)});
+  targetNote_ = elf_.addSection(".note.nv.cuinfo", {.type = elf::SHT_NOTE,
+                                                    .flags = kTargetNoteFlag,
+                                                    .link = toolNote_,
+                                                    .alignment = 4,
+                                                    .bytes = targetNote(module_)});
+  records_ = elf_.addSection(".nv.info", {.type = kInfoSection, .link = ElfBuilder::kSymbolTable, .alignment = 4});
+}
+
+void SectionWriter::addCallGraph() {
+  callGraph_ = elf_.addSection(".nv.callgraph", {.type = kCallGraphSection,
+                                                 .link = ElfBuilder::kSymbolTable,
+                                                 .alignment = 4,
+                                                 .entrySize = 8,
+                                                 .bytes = callGraph()});
+}
+
+uint32_t SectionWriter::addRelocationSection(std::string_view targetName) {
+  return elf_.addSection(std::string(".rela").append(targetName), {.type = elf::SHT_RELA,
+                                                                   .flags = elf::SHF_INFO_LINK,
+                                                                   .link = ElfBuilder::kSymbolTable,
+                                                                   .alignment = 8,
+                                                                   .entrySize = sizeof(elf::Elf64_Rela)});
+}
+
+void SectionWriter::addCompatibility() {
+  const uint32_t compat =
+      elf_.addSection(".nv.compat", {.type = kCompatSection, .alignment = 4, .bytes = compatibilityRecords(module_)});
+  elf_.section(targetNote_).info = compat;
+  elf_.section(targetNote_).flags |= elf::SHF_INFO_LINK;
+}
+
+uint32_t SectionWriter::addRecordSection(const KernelDescription& function) {
+  return elf_.addSection(
+      ".nv.info." + function.name,
+      {.type = kInfoSection, .flags = elf::SHF_INFO_LINK, .link = ElfBuilder::kSymbolTable, .alignment = 4});
+}
+
+void SectionWriter::addDataSection(DataKind kind) {
+  const DataSection& data = module_.data[kind];
+  if (data.alignment == 0) return;
+  const auto& [name, type, typeInObject, flags] = kDataShapes[static_cast<size_t>(kind)];
+  sectionsOf(kind).data = elf_.addSection(name, {.type = module_.relocatable ? typeInObject : type,
+                                                 .flags = flags,
+                                                 .alignment = data.alignment,
+                                                 .bytes = data.bytes,
+                                                 .size = data.size});
+}
+
+uint32_t SectionWriter::addCodeSection(const KernelDescription& function) {
+  return elf_.addSection(".text." + function.name, {.type = elf::SHT_PROGBITS,
+                                                    .flags = elf::SHF_ALLOC | elf::SHF_EXECINSTR,
+                                                    .link = ElfBuilder::kSymbolTable,
+                                                    .alignment = kCodeAlignment,
+                                                    .bytes = function.machine.code});
+}
+
+uint32_t SectionWriter::addBankSection(uint32_t bank, const std::string& owner, const std::vector<uint8_t>& bytes,
+                                       uint64_t size) {
+  return elf_.addSection(fmt::format(".nv.constant{}.{}", bank, owner),
+                         {.type = module_.relocatable ? kFirstBankSection + bank : elf::SHT_PROGBITS,
+                          .flags = elf::SHF_ALLOC | elf::SHF_INFO_LINK,
+                          .alignment = 4,
+                          .bytes = bytes,
+                          .size = size});
+}
+
+uint32_t SectionWriter::addJumpTableSection(const KernelDescription& function) {
+  return addBankSection(2, function.name, function.machine.constants, 0);
+}
+
+uint32_t SectionWriter::addParameterSection(const KernelDescription& kernel) {
+  return addBankSection(0, kernel.name, {}, module_.parameterBase + kernel.parameterBytes);
+}
+
+void SectionWriter::setInfo(uint32_t section, uint32_t info) {
+  if (section != 0) elf_.section(section).info = info;
+}
+
+void SectionWriter::fillFrames(DebugFrame frame) {
+  elf_.section(frames_).bytes = std::move(frame.entries);
+  elf_.section(frameRelocations_).bytes = std::move(frame.relocations);
+  setInfo(frameRelocations_, frames_);
+}
+
+std::string SectionWriter::finish(uint16_t type, uint32_t tableFlags) {
+  return std::move(elf_).finish(type, targetNote_ << 24 | module_.sm << 8 | kAddresses64Flag, tableFlags);
+}
+
+}  // namespace ptxng::cubin

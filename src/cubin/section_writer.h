@@ -1,0 +1,58 @@
+// The sections that whole programs and relocatable objects have in common.
+#pragma once
+
+#include <llvm/BinaryFormat/ELF.h>
+
+#include <array>
+#include <string>
+
+#include "cubin/elf_builder.h"
+#include "cubin/metadata.h"
+
+namespace ptxng::cubin {
+
+inline constexpr uint64_t kWritableData = llvm::ELF::SHF_WRITE | llvm::ELF::SHF_ALLOC;
+
+uint8_t elfBinding(Binding binding);
+std::string_view nameOf(DataKind kind);
+
+/// A section index of 0 stands for a section that the file does not have.
+class SectionWriter {
+ protected:
+  struct DataSections {
+    uint32_t data = 0;
+    uint32_t relocations = 0;
+  };
+
+  explicit SectionWriter(const ModuleDescription& module) : module_(module) {}
+
+  void addCommonSections();
+  void addCompatibility();
+  void addCallGraph();
+  void addDataSection(DataKind kind);
+  uint32_t addRecordSection(const KernelDescription& function);
+  uint32_t addRelocationSection(std::string_view targetName);
+  uint32_t addCodeSection(const KernelDescription& function);
+  uint32_t addJumpTableSection(const KernelDescription& function);
+  uint32_t addParameterSection(const KernelDescription& kernel);
+
+  DataSections& sectionsOf(DataKind kind) { return dataSections_[static_cast<size_t>(kind)]; }
+  void setInfo(uint32_t section, uint32_t info);
+  void fillFrames(DebugFrame frame);
+  std::string finish(uint16_t type, uint32_t tableFlags);
+
+  const ModuleDescription& module_;
+  ElfBuilder elf_;
+  uint32_t frames_ = 0;
+  uint32_t frameRelocations_ = 0;
+  uint32_t toolNote_ = 0;
+  uint32_t targetNote_ = 0;
+  uint32_t records_ = 0;
+  uint32_t callGraph_ = 0;
+  std::array<DataSections, kDataKindCount> dataSections_;
+
+ private:
+  uint32_t addBankSection(uint32_t bank, const std::string& owner, const std::vector<uint8_t>& bytes, uint64_t size);
+};
+
+}  // namespace ptxng::cubin

@@ -1,0 +1,111 @@
+#include "driver/object.h"
+
+#include <fmt/core.h>
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/Support/MathExtras.h>
+
+#include <algorithm>
+#include <span>
+
+namespace ptxng::driver {
+namespace {
+
+/// The driver's functions have this after their prototypes: the registers of arguments, return address and callee.
+constexpr std::string_view kServiceConvention =
+    "|12p4r20sRx000000000000000000000000000000000000000000000000000000000000fff9";
+
+constexpr auto kConventionServices = std::to_array<std::string_view>({"vprintf", "malloc", "free", "__assertfail"});
+
+std::string typeCode(const ptx::Variable& formal) {
+  constexpr std::string_view kBySize = "bhilx";
+  const uint32_t bytes = std::max(bytesOf(formal.type), 1U) * formal.vectorSize;
+  char letter = kBySize[std::min<size_t>(llvm::Log2_32(bytes), kBySize.size() - 1)];
+  if (formal.vectorSize == 1 && formal.type == ptx::Type::F32) letter = 'f';
+  if (formal.vectorSize == 1 && formal.type == ptx::Type::F64) letter = 'd';
+  return formal.isArray ? fmt::format("{}{}", letter, formal.size / bytes) : std::string(1, letter);
+}
+
+std::string prototypeOf(std::span<const ptx::Variable> results, std::span<const ptx::Variable> parameters) {
+  std::string text = results.empty() ? "#v" : "#";
+  for (const ptx::Variable& formal : llvm::concat<const ptx::Variable>(results, parameters)) text += typeCode(formal);
+  return text;
+}
+
+void listIndirectCalls(const ptx::Module& module, const ptx::Body& body, cubin::FunctionLinks& links) {
+  const auto list = [&](ptx::FunctionId callee) {
+    const ptx::FunctionId aliasee = module.functions[callee].aliasOf;
+    links.listedCallees.push_back((aliasee.valid() ? aliasee : callee).index());
+  };
+  for (const ptx::Instr& instr : body.instrs) {
+    if (instr.opcode != ptx::Opcode::Call || instr.operandCount < 4) continue;
+    const ptx::Operand& targets = body.operands(instr)[3];
+    if (targets.kind == ptx::OperandKind::Prototype) {
+      const ptx::Prototype& prototype = body.prototypes[targets.index];
+      links.indirectPrototypes.push_back(prototypeOf(prototype.results, prototype.parameters));
+    } else if (targets.kind == ptx::OperandKind::CallTargets) {
+      llvm::for_each(body.callTargets[targets.index], list);
+    } else {
+      const auto& variables = targets.base == ptx::Base::BodyVariable ? body.variables : module.variables;
+      for (const ptx::AddressInitializer& entry : variables[targets.variable()].addresses) {
+        if (entry.base == ptx::Base::Function) list(ptx::FunctionId(entry.index));
+      }
+    }
+  }
+}
+
+cubin::CodeRelocation relocationOf(const ori::Relocation& relocation, ptx::FunctionId self) {
+  using Target = cubin::CodeRelocation::Target;
+  const auto& [kind, index] = relocation.symbol;
+  Target target = kind == ori::Symbol::Kind::Variable ? Target::Variable : Target::Function;
+  if (kind == ori::Symbol::Kind::JumpTables) target = Target::JumpTables;
+  return {relocation.address, cubin::RelocationType{relocation.type}, target,
+          kind == ori::Symbol::Kind::Self ? self.index() : index, relocation.addend};
+}
+
+}  // namespace
+
+void checkDefinitions(const ptx::Module& module, Diagnostics& diagnostics) {
+  for (const ptx::Function& function : module.functions) {
+    if (function.defined || function.aliasOf.valid() || function.linkage == ptx::Linkage::Extern) continue;
+    diagnostics.report(Severity::Fatal, 0, fmt::format("Unresolved extern function '{}'", function.name));
+  }
+}
+
+LaunchBounds deviceFunctionBounds(const ModuleContext& context) {
+  return {.registerLimit = context.functionRegisterLimit.value_or(
+              context.globalRegisterLimit.value_or(context.target.maxRegisters))};
+}
+
+void prepareForLinking(const ModuleContext& context, ptx::FunctionId id, const lower::KernelLayout& layout,
+                       const ori::Function& fn, CompiledKernel& result) {
+  cubin::KernelDescription& description = result.description;
+  description.sharedBytes = layout.staticSharedBytes();
+  cubin::FunctionLinks& links = result.links;
+  links = {.function = id.index(), .shared = layout.ownShared()};
+  for (const ori::Relocation& relocation : fn.code.relocations) {
+    // A table's address can outlive a branch that was optimised away.
+    if (relocation.symbol.kind == ori::Symbol::Kind::JumpTables && description.machine.constants.empty()) continue;
+    links.relocations.push_back(relocationOf(relocation, id));
+  }
+  listIndirectCalls(context.module, *context.bodies[id], links);
+  llvm::sort(links.indirectPrototypes);
+  links.indirectPrototypes.erase(llvm::unique(links.indirectPrototypes), links.indirectPrototypes.end());
+}
+
+std::vector<cubin::FunctionSymbol> describeFunctions(const ptx::Module& module) {
+  std::vector<cubin::FunctionSymbol> symbols;
+  for (const ptx::Function& function : module.functions) {
+    cubin::FunctionSymbol& symbol =
+        symbols.emplace_back(cubin::FunctionSymbol{.name = std::string(function.name),
+                                                   .binding = lower::bindingOf(function.linkage),
+                                                   .isEntry = function.isKernel});
+    if (function.aliasOf.valid()) symbol.aliasOf = function.aliasOf.index();
+    if (function.isKernel) continue;
+    symbol.prototype = prototypeOf(function.results, function.parameters);
+    if (!function.defined && llvm::is_contained(kConventionServices, function.name))
+      symbol.prototype += kServiceConvention;
+  }
+  return symbols;
+}
+
+}  // namespace ptxng::driver
