@@ -6,6 +6,12 @@ namespace {
 
 void emitMasked(Lowering& l, Opcode opcode, Mods mods, Lowering::Operands defs, const Vec& a = {}, const Vec& b = {},
                 const Vec& c = {}) {
+  // The forms from before PTX 6.0 have no mask, and take whichever lanes are active.
+  const bool mayLackMask = opcode == Opcode::SHFL || opcode == Opcode::VOTE;
+  if (mayLackMask && !l.has(ptx::Mod::Sync)) {
+    l.emit(opcode, mods, defs, {a, b, c});
+    return;
+  }
   const Operand mask = l.read32(l.operandCount() - 1);
   l.emit(opcode, mods, defs, {a, b, c, mask}).form = ori::Form::Masked;
 }
@@ -29,7 +35,7 @@ struct ValueAndPredicate {
 
 void lowerShuffle(Lowering& l) {
   using enum ptx::Mod;
-  if (!l.has(Sync)) l.unsupported();
+
   const Mod mode = l.has(Up) ? Mod::UP : l.has(Down) ? Mod::DOWN : l.has(Bfly) ? Mod::BFLY : Mod::IDX;
   const ValueAndPredicate results(l);
   const Operand source = l.read32(1);
@@ -41,7 +47,7 @@ void lowerShuffle(Lowering& l) {
 
 void lowerVote(Lowering& l) {
   using enum ptx::Mod;
-  if (!l.has(Sync)) l.unsupported();
+
   const Operand ballot = l.has(Ballot) ? l.fn().newValue() : kZero;
   const Operand verdict = l.has(Ballot) ? kTrue : l.newPredicate();
   const Mod mode = l.has(All) ? Mod::ALL : l.has(Uni) ? Mod::EQ : Mod::ANY;
