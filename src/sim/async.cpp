@@ -170,7 +170,6 @@ constexpr auto kAsyncSemantics = std::to_array<Semantics>({
     {Mnemonic::UCGABAR_WAIT, clusterBarrier, ""},
     {Mnemonic::RPCMOV, moveReturnAddress, "32 Rpc.LO Rpc.HI"},
     {Mnemonic::FENCE, nothingToOrder, "VIEW ASYNC S G", Unit::Other},
-    {Mnemonic::UTMACCTL, nothingToOrder, "IV PF", Unit::Other},
     {Mnemonic::PREEXIT, nothingToOrder, ""},
     {Mnemonic::ACQBULK, nothingToOrder, ""},
 });

@@ -143,6 +143,7 @@ void Device::fillParameterBank() {
   put(layout.gridId, uint64_t{1});
   put(layout.environmentRegisters, std::array<uint32_t, kEnvironmentRegisterCount>{});
   put(layout.constantWindow, banks_[target::kUserConstantBank]->address);
+  put(layout.parameterWindow, std::array{bank.address + layout.parameters, bank.address + bank.bytes.size() - 1});
   put(layout.multiprocessorCount, kMultiprocessorCount);
   put(layout.globalDescriptor, kGlobalDescriptor);
   put(kReservedSharedSlot, target.reservedSharedBytes);
@@ -202,6 +203,7 @@ void Device::collect(Outcome& outcome) {
     if (allocation.bytes == variable.initial) continue;
     outcome.regions.push_back({allocation.name, std::move(allocation.bytes), std::move(variable.initial)});
   }
+  for (const llvm::StringRef request : requests.keys()) outcome.regions.push_back({request.str(), {1}, {0}});
   memory.reportPages(outcome);
 }
 

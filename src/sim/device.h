@@ -1,6 +1,8 @@
 // What all threads of a launch share: what the driver would set up from the cubin and the launch.
 #pragma once
 
+#include <llvm/ADT/StringSet.h>
+
 #include <array>
 #include <bitset>
 #include <span>
@@ -44,6 +46,8 @@ class Device {
   const RunOptions& options;
   Code& code;
   GlobalMemory memory;
+  /// The distinct prefetches, and copies with operands whose effect is not modelled, as text.
+  llvm::StringSet<> requests;
   Random schedule;
   Random garbage;
   uint32_t stackTop;

@@ -63,6 +63,7 @@ struct Fault {
 };
 
 /// Memory that the launch changed and that is no argument: a variable, or a page of endless memory.
+/// A request such as a prefetch, which changes no memory, is a region of one byte with its operands in its name.
 struct Region {
   std::string name;
   std::vector<uint8_t> bytes;

@@ -18,9 +18,9 @@ Mnemonic vectorTwin(Mnemonic mnemonic) {
 }
 
 const Semantics* findSemantics(Mnemonic mnemonic) {
-  for (const auto family :
-       {integerSemantics, bitSemantics, floatSemantics, halfSemantics, conversionSemantics, mufuSemantics,
-        memorySemantics, atomicSemantics, warpSemantics, specialSemantics, controlSemantics, asyncSemantics}) {
+  for (const auto family : {integerSemantics, bitSemantics, floatSemantics, halfSemantics, conversionSemantics,
+                            mufuSemantics, memorySemantics, atomicSemantics, warpSemantics, specialSemantics,
+                            controlSemantics, asyncSemantics, bulkCopySemantics}) {
     for (const Semantics& row : family()) {
       if (row.mnemonic == mnemonic) return &row;
     }

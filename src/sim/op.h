@@ -70,6 +70,7 @@ std::span<const Semantics> warpSemantics();
 std::span<const Semantics> specialSemantics();
 std::span<const Semantics> controlSemantics();
 std::span<const Semantics> asyncSemantics();
+std::span<const Semantics> bulkCopySemantics();
 
 /// Registers of all files: R0 up, then UR0, P0 and UP0.
 inline constexpr uint32_t kFirstUniformSlot = 256;

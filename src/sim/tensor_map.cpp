@@ -1,0 +1,76 @@
+#include "sim/tensor_map.h"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+namespace ptxng::sim {
+namespace {
+
+namespace fields = target::tensor_map;
+
+/// In the order of `tensormap.replace.elemtype`.
+constexpr auto kTensorElements = std::to_array<Element>({{1},
+                                                         {2},
+                                                         {4},
+                                                         {4, nullptr, true},
+                                                         {8},
+                                                         {8, nullptr, true},
+                                                         {2, &kF16},
+                                                         {4, &kF32},
+                                                         {4, &kF32, false, true},
+                                                         {8, &kF64},
+                                                         {2, &kBF16}});
+/// More than any block's shared memory holds.
+constexpr uint64_t kMaxBoxElements = 1 << 18;
+
+}  // namespace
+
+TensorMap::TensorMap(const uint8_t* bytes, size_t rank) {
+  std::memcpy(words_.data(), bytes, fields::kBytes);
+  if (field(fields::kRank) + 1 != rank) {
+    throw Stop{FaultKind::BadAddress, fmt::format("the tensor map has {} dimensions", field(fields::kRank) + 1)};
+  }
+  if (field(fields::kElementType) >= kTensorElements.size()) unmodelled("the tensor map's element type");
+  for (const auto feature : {fields::kInterleave, fields::kFill, fields::kRoundsToTf32, fields::kSwizzleExtension}) {
+    if (field(feature) != 0) unmodelled("a tensor map with interleaving, NaN fill or TF32");
+  }
+}
+
+uint32_t TensorMap::field(target::TensorMapField field) const {
+  return (words_.at(field.wordOffset() / 4) & field.mask()) >> field.shift();
+}
+
+const Element& TensorMap::element() const { return kTensorElements.at(field(fields::kElementType)); }
+
+std::vector<std::optional<uint64_t>> TensorMap::box(std::span<const uint32_t> corner) const {
+  std::vector<std::optional<uint64_t>> addresses = {uint64_t{words_[1]} << 32 | words_[0]};
+  for (auto dimension = static_cast<uint32_t>(corner.size()); dimension-- > 0;) {
+    uint64_t stride = element().bytes;
+    uint32_t step = 1;
+    if (dimension != 0) {
+      stride = (uint64_t{field(fields::kStrideHigh[dimension - 1])} << 32 | field(fields::kStrideLow[dimension - 1]))
+               << fields::kStrideShift;
+      step = field(fields::kStep[dimension]) + 1;
+    }
+    const uint32_t last = field(fields::kBox[dimension]);
+    if (addresses.size() * (last / step + 1) > kMaxBoxElements) {
+      throw Stop{FaultKind::OutsideShared, "the tensor map's box is too large"};
+    }
+    for (const std::optional<uint64_t> outer : std::exchange(addresses, {})) {
+      for (uint32_t index = 0; index <= last; index += step) {
+        const int64_t position = int64_t{static_cast<int32_t>(corner[dimension])} + index;
+        const bool inside = outer && position >= 0 && position <= field(fields::kSize[dimension]);
+        addresses.push_back(inside ? std::optional(*outer + position * stride) : std::nullopt);
+      }
+    }
+  }
+  return addresses;
+}
+
+/// One to three bits of the number of the 128-byte row flip those of the 16-byte cell.
+uint32_t TensorMap::swizzled(uint32_t address) const {
+  return address ^ (address >> 7 & ((1U << field(fields::kSwizzle)) - 1)) << 4;
+}
+
+}  // namespace ptxng::sim
