@@ -21,7 +21,7 @@ using ori::Stage;
 
 bool endsBlock(const Instr& instr) {
   const Opcode opcode = instr.opcode;
-  return opcode == Opcode::BRA || opcode == Opcode::BRX || opcode == Opcode::EXIT;
+  return opcode == Opcode::BRA || opcode == Opcode::BRX || opcode == Opcode::EXIT || opcode == Opcode::RET;
 }
 
 class Verifier {

@@ -53,7 +53,14 @@ struct DataSection {
   std::vector<DataRelocation> relocations;
 };
 
+/// A function that the driver supplies, such as `vprintf`.
+struct Service {
+  std::string name;
+  uint32_t slot = 0;  ///< The offset of its address in bank 4.
+};
+
 struct ModuleData {
+  std::vector<Service> services;
   std::vector<DataVariable> variables;
   std::array<DataSection, kDataKindCount> sections;
 
@@ -88,6 +95,8 @@ struct KernelCode {
   std::vector<uint32_t> warpSyncMasks;    ///< For each of those, the register with its mask, or kNoRegister.
   std::vector<uint32_t> warpWideOffsets;
   std::vector<MbarrierAccess> mbarrierAccesses;
+  std::vector<uint32_t> serviceCallOffsets;
+  std::vector<uint32_t> services;  ///< Those that it calls, as indices into `ModuleData::services`.
   std::vector<IndirectBranch> indirectBranches;
   std::vector<uint8_t> constants;     ///< Bank 2.
   std::vector<RoutineCode> routines;  ///< By offset.

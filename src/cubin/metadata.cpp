@@ -147,12 +147,18 @@ std::vector<uint8_t> compatibilityRecords(const ModuleDescription& module) {
   return std::move(out).take();
 }
 
-/// Four lists, each after its marker. They are empty, since each kernel holds its callees.
-std::vector<uint8_t> callGraph() {
+/// Four lists, each after its marker. Each kernel holds its callees, so only the driver's functions are listed.
+std::vector<uint8_t> callGraph(std::span<const KernelSymbols> symbols) {
   ByteWriter out;
   for (const int32_t marker : {-1, -2, -3, -4}) {
     out.put<int32_t>(0);
     out.put<int32_t>(marker);
+    for (const KernelSymbols& kernel : marker == -1 ? symbols : symbols.first(0)) {
+      for (const uint32_t service : kernel.externs) {
+        out.put<uint32_t>(kernel.kernel);
+        out.put<uint32_t>(service);
+      }
+    }
   }
   return std::move(out).take();
 }
@@ -203,6 +209,7 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
   out.list(AttributeCode::WarpSyncMasks, masks);
   out.list(AttributeCode::WarpSyncOffsets, machine.warpSyncOffsets);
   writeMbarriers(out, machine);
+  out.list(AttributeCode::SyscallOffsets, machine.serviceCallOffsets);
   out.list(AttributeCode::ExitOffsets, machine.exitOffsets);
   writeIndirectBranches(out, machine);
   if (kernel.maxThreads) out.list(AttributeCode::MaxThreads, *kernel.maxThreads);

@@ -23,7 +23,7 @@ struct KernelSymbols {
 std::vector<uint8_t> toolNote(const ModuleDescription& module);
 std::vector<uint8_t> targetNote(const ModuleDescription& module);
 std::vector<uint8_t> compatibilityRecords(const ModuleDescription& module);
-std::vector<uint8_t> callGraph();
+std::vector<uint8_t> callGraph(std::span<const KernelSymbols> symbols);
 /// `.nv.info`
 std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<const KernelSymbols> symbols);
 /// `.nv.info.KERNEL`

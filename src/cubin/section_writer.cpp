@@ -52,7 +52,7 @@ void SectionWriter::addCallGraph() {
                                                  .link = ElfBuilder::kSymbolTable,
                                                  .alignment = 4,
                                                  .entrySize = 8,
-                                                 .bytes = callGraph()});
+                                                 .bytes = callGraph({})});
 }
 
 uint32_t SectionWriter::addRelocationSection(std::string_view targetName) {

@@ -88,7 +88,8 @@ class ModuleWriter : SectionWriter {
       }
     }
     for (const DataKind kind : {DataKind::Addresses, DataKind::Constants, DataKind::Initialized}) {
-      if (module_.data[kind].relocations.empty()) continue;
+      const bool hasServices = kind == DataKind::Addresses && !module_.data.services.empty();
+      if (module_.data[kind].relocations.empty() && !hasServices) continue;
       sectionsOf(kind).relocations = addRelocationSection(nameOf(kind));
     }
     if (!module_.kernels.empty()) frameRelocations_ = addRelocationSection(".debug_frame");
@@ -160,6 +161,7 @@ class ModuleWriter : SectionWriter {
     if (kernelCount != 0) elf_.addSectionSymbol(frames_);
     elf_.addSectionSymbol(callGraph_);
     addVariableSymbols(true);
+    addServiceSymbols();
     for (size_t k = 0; k < kernelCount; ++k) {
       if (module_.kernels[k].binding == Binding::Global) addKernelSymbol(k);
     }
@@ -178,6 +180,17 @@ class ModuleWriter : SectionWriter {
                                                            .section = sectionsOf(variable.section).data,
                                                            .value = variable.offset,
                                                            .size = variable.size});
+    }
+  }
+
+  void addServiceSymbols() {
+    for (const Service& service : module_.data.services) {
+      serviceSymbols_.push_back(elf_.addSymbol(service.name, {.type = elf::STT_FUNC, .binding = elf::STB_GLOBAL}));
+    }
+    for (size_t k = 0; k < module_.kernels.size(); ++k) {
+      for (const uint32_t service : module_.kernels[k].machine.services) {
+        kernelSymbols_[k].externs.push_back(serviceSymbols_[service]);
+      }
     }
   }
 
@@ -219,6 +232,7 @@ class ModuleWriter : SectionWriter {
   }
 
   void completeModule() {
+    elf_.section(callGraph_).bytes = callGraph(kernelSymbols_);
     elf_.section(records_).bytes = moduleRecords(module_, kernelSymbols_);
     for (size_t kind = 0; kind < kDataKindCount; ++kind) {
       const DataSections& sections = dataSections_[kind];
@@ -226,6 +240,9 @@ class ModuleWriter : SectionWriter {
       ByteWriter table;
       for (const DataRelocation& each : module_.data.sections[kind].relocations) {
         putRelocation(table, each.offset, each.type, variableSymbols_[each.variable], each.addend);
+      }
+      for (size_t i = 0; &sections == &sectionsOf(DataKind::Addresses) && i < serviceSymbols_.size(); ++i) {
+        putRelocation(table, module_.data.services[i].slot, RelocationType::Address64, serviceSymbols_[i], 0);
       }
       elf_.section(sections.relocations).bytes = std::move(table).take();
       setInfo(sections.relocations, sections.data);
@@ -238,6 +255,7 @@ class ModuleWriter : SectionWriter {
   std::vector<KernelSections> kernelSections_;
   std::vector<KernelSymbols> kernelSymbols_;
   std::vector<uint32_t> variableSymbols_;
+  std::vector<uint32_t> serviceSymbols_;
 };
 
 }  // namespace

@@ -14,6 +14,7 @@
 
 #include "cubin/writer.h"
 #include "driver/architecture.h"
+#include "driver/callees.h"
 #include "driver/kernel.h"
 #include "driver/launch_bounds.h"
 #include "driver/log.h"
@@ -82,6 +83,8 @@ class Compilation {
 
     Diagnostics moduleWide;
     std::optional<lower::ModuleLayout> layout;
+    CalleeCache callees;
+    std::optional<lower::CallPlan> objectPlan;
     std::optional<ModuleContext> context;
     if (sound && target_ != nullptr) {
       const std::optional<uint32_t> limit = registerLimitOf(options_.maxRegisters, *target_, moduleWide);
@@ -90,7 +93,8 @@ class Compilation {
       layout.emplace(module_, bodies_, moduleWide, options_.relocatable);
       if (options_.relocatable) checkDefinitions(module_, moduleWide);
       if (!moduleWide.failed()) {
-        context.emplace(ModuleContext{options_, module_, *layout, bodies_, *target_, settings, limit, functionLimit});
+        if (options_.relocatable) objectPlan.emplace(module_, bodies_);
+        context.emplace(ModuleContext{options_, module_, *layout, bodies_, *target_, settings, limit, functionLimit, callees, objectPlan ? &*objectPlan : nullptr});
       }
     }
     forEach(kernels, [&](ptx::FunctionId id) { processKernel(id, context ? &*context : nullptr); });

@@ -6,15 +6,14 @@
 #include <array>
 #include <chrono>
 
+#include "driver/callees.h"
 #include "driver/launch_bounds.h"
 #include "driver/object.h"
+#include "lower/convention.h"
 #include "lower/lower.h"
 
 namespace ptxng::driver {
 namespace {
-
-/// The functions that the CUDA driver supplies to a whole program.
-constexpr auto kRuntimeServices = std::to_array<std::string_view>({"vprintf", "malloc", "free", "__assertfail"});
 
 phases::PhaseSet phasesNamed(const std::vector<std::string>& names) {
   phases::PhaseSet set;
@@ -33,7 +32,7 @@ phases::PhaseSet phasesNamed(const std::vector<std::string>& names) {
 void checkCallees(const ptx::Module& module, const lower::KernelLayout& layout, Diagnostics& diagnostics) {
   for (const ptx::FunctionId id : layout.callees()) {
     const ptx::Function& callee = module.functions[id];
-    if (callee.defined || llvm::is_contained(kRuntimeServices, callee.name)) continue;
+    if (callee.defined || lower::isRuntimeService(callee)) continue;
     diagnostics.report(Severity::Fatal, 0, fmt::format("Unresolved extern function '{}'", callee.name));
   }
 }
@@ -63,6 +62,46 @@ std::vector<uint8_t> bytesOfArray(const std::vector<T>& values) {
   return {first, first + values.size() * sizeof(T)};
 }
 
+void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKernel& result) {
+  const Options& options = context.options;
+  const ptx::Function& kernel = context.module.functions[id];
+  const LaunchBounds bounds =
+      kernel.isKernel ? launchBounds(kernel, options, context.globalRegisterLimit, context.target, result.diagnostics)
+                      : deviceFunctionBounds(context);
+  const lower::KernelLayout layout(context.module, context.layout, context.bodies, id, context.target,
+                                   result.diagnostics);
+  checkCallees(context.module, layout, result.diagnostics);
+  if (result.diagnostics.failed()) return;
+
+  const auto level = static_cast<uint8_t>(options.level());
+  std::optional<lower::CallPlan> ownPlan;
+  const lower::CallPlan& plan = options.relocatable ? *context.objectPlan : ownPlan.emplace(context.module, context.bodies, id, layout.pointerTargets());
+  const uint32_t functionTableBytes = layout.callsIndirectly() ? context.layout.functionPointers().tableBytes() : 0;
+  if (functionTableBytes > 0x10000) throw CompileError(0, "The addresses of more than 8191 functions are taken");
+  ori::Function fn = lower::lowerFunction(context.module, context.bodies, id, layout, plan, context.target,
+                                        {.optLevel = level, .fuseMultiplyAdd = options.fuseMultiplyAdd && level != 0, .relocatable = options.relocatable}, functionTableBytes);
+  fn.resources.registerLimit = bounds.registerLimit;
+  fn.resources.sharedBytes = layout.staticSharedBytes();
+  fn.resources.maxThreads = bounds.requiredThreads.value_or(bounds.maxThreads.value_or(cubin::Dim3()));
+  phases::runPhases(fn, context.phases, result.phaseReport);
+
+  result.description = describe(kernel, layout, bounds, context.target);
+  for (const ptx::FunctionId callee : layout.callees()) result.callees.push_back({context.module.functions[callee].name});
+  result.description.machine = fn.takesPartInCalls() && !options.relocatable ? addCallees(context, id, layout, plan, fn, result) : machineCodeOf(fn);
+  std::erase_if(result.callees, [&](const CalleeReport& callee) {
+    return !context.module.functions[context.module.findFunction(callee.name)].defined;
+  });
+  if (options.relocatable) prepareForLinking(context, id, layout, fn, result);
+  result.staticSharedBytes = layout.staticSharedBytes();
+  result.spillStoreBytes = fn.resources.spillStoreBytes;
+  result.spillLoadBytes = fn.resources.spillLoadBytes;
+  if (options.forbidCompilerConstants && !result.description.machine.constants.empty()) {
+    throw CompileError(0, "ptxas-ng cannot compile this kernel with --disable-optimizer-constants yet");
+  }
+}
+
+}  // namespace
+
 cubin::KernelCode machineCodeOf(ori::Function& fn) {
   cubin::KernelCode machine{
       .code = bytesOfArray(fn.code.words),
@@ -79,48 +118,13 @@ cubin::KernelCode machineCodeOf(ori::Function& fn) {
       .warpSyncMasks = std::move(fn.code.warpMasks),
       .warpWideOffsets = std::move(fn.code.warpWide),
       .mbarrierAccesses = std::move(fn.code.mbarrierAccesses),
+      .serviceCallOffsets = std::move(fn.code.serviceCalls),
       .constants = bytesOfArray(fn.code.jumpTables)};
   for (ori::IndirectBranch& branch : fn.code.indirectBranches) {
     machine.indirectBranches.push_back({branch.address, std::move(branch.targets)});
   }
   return machine;
 }
-
-void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKernel& result) {
-  const Options& options = context.options;
-  const ptx::Function& kernel = context.module.functions[id];
-  const LaunchBounds bounds =
-      kernel.isKernel ? launchBounds(kernel, options, context.globalRegisterLimit, context.target, result.diagnostics)
-                      : deviceFunctionBounds(context);
-  const lower::KernelLayout layout(context.module, context.layout, context.bodies, id, context.target,
-                                   result.diagnostics);
-  checkCallees(context.module, layout, result.diagnostics);
-  if (result.diagnostics.failed()) return;
-
-  if (!kernel.isKernel) throw CompileError(0, "ptxas-ng does not support device functions with -c yet");
-  const auto level = static_cast<uint8_t>(options.level());
-  ori::Function fn = lower::lowerKernel(context.module, context.bodies, id, layout, context.target,
-                                        {.optLevel = level,
-                                         .fuseMultiplyAdd = options.fuseMultiplyAdd && level != 0,
-                                         .relocatable = options.relocatable});
-  fn.resources.registerLimit = bounds.registerLimit;
-  fn.resources.sharedBytes = layout.staticSharedBytes();
-  fn.resources.maxThreads = bounds.requiredThreads.value_or(bounds.maxThreads.value_or(cubin::Dim3()));
-  phases::runPhases(fn, context.phases, result.phaseReport);
-
-  result.description = describe(kernel, layout, bounds, context.target);
-  result.description.machine = machineCodeOf(fn);
-  for (const ptx::FunctionId callee : layout.callees()) result.callees.push_back(context.module.functions[callee].name);
-  if (options.relocatable) prepareForLinking(context, id, layout, fn, result);
-  result.staticSharedBytes = layout.staticSharedBytes();
-  result.spillStoreBytes = fn.resources.spillStoreBytes;
-  result.spillLoadBytes = fn.resources.spillLoadBytes;
-  if (options.forbidCompilerConstants && !result.description.machine.constants.empty()) {
-    throw CompileError(0, "ptxas-ng cannot compile this kernel with --disable-optimizer-constants yet");
-  }
-}
-
-}  // namespace
 
 phases::Options phaseOptions(const Options& options) {
   for (const std::string& name : options.disabledPhases) {

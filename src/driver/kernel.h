@@ -8,6 +8,7 @@
 
 #include "cubin/object.h"
 #include "driver/options.h"
+#include "lower/call_plan.h"
 #include "lower/layout.h"
 #include "phases/manager.h"
 #include "ptx/module.h"
@@ -16,7 +17,9 @@
 
 namespace ptxng::driver {
 
-/// What all kernels of a module share. Nobody changes it while they compile.
+class CalleeCache;
+
+/// What all kernels of a module share. Only the cache changes while they compile.
 struct ModuleContext {
   const Options& options;
   const ptx::Module& module;
@@ -26,12 +29,22 @@ struct ModuleContext {
   const phases::Options& phases;
   std::optional<uint32_t> globalRegisterLimit;
   std::optional<uint32_t> functionRegisterLimit;
+  CalleeCache& callees;
+  const lower::CallPlan* objectPlan;  ///< Only for an object. In a whole program each kernel has its own.
+};
+
+/// For `-v`. The frame and spills of a function that is inlined are part of its caller's.
+struct CalleeReport {
+  std::string_view name;
+  uint32_t frameBytes = 0;
+  uint32_t spillStoreBytes = 0;
+  uint32_t spillLoadBytes = 0;
 };
 
 struct CompiledKernel {
   cubin::KernelDescription description;
   cubin::FunctionLinks links;  ///< Only for an object.
-  std::vector<std::string_view> callees;
+  std::vector<CalleeReport> callees;
   uint64_t staticSharedBytes = 0;
   uint32_t spillStoreBytes = 0;
   uint32_t spillLoadBytes = 0;
@@ -42,6 +55,9 @@ struct CompiledKernel {
 
 /// Throws CompileError for an unknown phase, or a required one that is to be disabled.
 phases::Options phaseOptions(const Options& options);
+
+/// Takes the finished code out of `fn`.
+cubin::KernelCode machineCodeOf(ori::Function& fn);
 
 /// The kernel's body must be in `context.bodies`. Only `diagnostics` and `phaseReport` mean anything after a failure.
 CompiledKernel compileKernel(const ModuleContext& context, ptx::FunctionId kernel);

@@ -7,14 +7,14 @@
 #include <algorithm>
 #include <span>
 
+#include "lower/convention.h"
+
 namespace ptxng::driver {
 namespace {
 
 /// The driver's functions have this after their prototypes: the registers of arguments, return address and callee.
 constexpr std::string_view kServiceConvention =
     "|12p4r20sRx000000000000000000000000000000000000000000000000000000000000fff9";
-
-constexpr auto kConventionServices = std::to_array<std::string_view>({"vprintf", "malloc", "free", "__assertfail"});
 
 std::string typeCode(const ptx::Variable& formal) {
   constexpr std::string_view kBySize = "bhilx";
@@ -102,8 +102,7 @@ std::vector<cubin::FunctionSymbol> describeFunctions(const ptx::Module& module) 
     if (function.aliasOf.valid()) symbol.aliasOf = function.aliasOf.index();
     if (function.isKernel) continue;
     symbol.prototype = prototypeOf(function.results, function.parameters);
-    if (!function.defined && llvm::is_contained(kConventionServices, function.name))
-      symbol.prototype += kServiceConvention;
+    if (lower::isRuntimeService(function)) symbol.prototype += kServiceConvention;
   }
   return symbols;
 }

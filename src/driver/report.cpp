@@ -54,8 +54,7 @@ void reportKernel(const CompiledKernel& kernel, const target::Target& target, Lo
   if (kernel.staticSharedBytes != 0) used += fmt::format(", {} bytes smem", kernel.staticSharedBytes);
   if (isEntry) log.add(Severity::Info, 0, used);
   log.add(Severity::Info, 0, fmt::format("Compile time = {:.3f} ms", kernel.milliseconds));
-  // Callees are inlined, so their frames and spills are part of the kernel's.
-  for (const std::string_view callee : kernel.callees) reportFrame(callee, 0, 0, 0, log);
+  for (const auto& [callee, frame, stores, loads] : kernel.callees) reportFrame(callee, frame, stores, loads, log);
 }
 
 }  // namespace ptxng::driver

@@ -4,6 +4,7 @@
 
 #include "emit/passes.h"
 #include "mercury/codec.h"
+#include "ori/abi.h"
 #include "ori/operand_rules.h"
 #include "support/diagnostics.h"
 
@@ -154,6 +155,30 @@ void listIndirectBranch(ori::Function& fn, const ori::Block& block, const Instr&
   std::ranges::copy(listed.targets, bank.begin() + table.bankOffset / 4);
 }
 
+/// The address after each call, in order.
+std::vector<uint32_t> returnAddresses(const ori::Function& fn) {
+  std::vector<uint32_t> addresses;
+  if (!fn.mayContain(Opcode::CALL)) return addresses;
+  forEachPlacedInstr(fn, [&](const ori::Block&, const Instr& instr, uint32_t address) {
+    if (instr.opcode == Opcode::CALL) addresses.push_back(address + kInstructionBytes);
+  });
+  return addresses;
+}
+
+/// In a whole program, these count from the start of the kernel.
+bool isRelativeToSection(const Instr& instr) {
+  return instr.opcode == Opcode::BRX || (instr.mods.has(Mod::REL) && instr.useCount != 0);
+}
+
+void listCall(ori::Function& fn, const Instr& call, uint32_t address) {
+  if (call.useCount == 0) {
+    const ori::Symbol callee = {ori::Symbol::Kind::Function, static_cast<uint32_t>(call.offset)};
+    fn.code.relocations.push_back({address, ori::abi::kCallTarget, callee});
+  } else if (call.mods.has(Mod::ABS) && !fn.options.relocatable) {
+    fn.code.serviceCalls.push_back(address);
+  }
+}
+
 }  // namespace
 
 void encodeInstructions(ori::Function& fn) {
@@ -169,9 +194,14 @@ void encodeInstructions(ori::Function& fn) {
     }
   });
 
-  forEachPlacedInstr(fn, [&](const ori::Block&, const Instr& instr, uint32_t) {
+  const std::vector<uint32_t> returns = returnAddresses(fn);
+  forEachPlacedInstr(fn, [&](const ori::Block&, const Instr& instr, uint32_t address) {
     mercury::Instruction machine = toMachine(instr);
-    if (instr.opcode == Opcode::BRA) {
+    if (instr.opcode == Opcode::LEPC) {
+      machine.addUse({.kind = OperandKind::Target, .value = *std::ranges::upper_bound(returns, address)});
+    } else if (instr.opcode == Opcode::RET || (instr.opcode == Opcode::CALL && (instr.useCount == 0 || instr.mods.has(Mod::REL)))) {
+      machine.addUse({.kind = OperandKind::Target});
+    } else if (instr.opcode == Opcode::BRA) {
       machine.addUse({.kind = OperandKind::Target, .value = addresses[BlockId(instr.offset)]});
     } else if (instr.opcode == Opcode::BSSY || (instr.opcode == Opcode::WARPSYNC && instr.mods.has(Mod::COLLECTIVE))) {
       const auto end = regionEnds.find(regionKey(instr.opcode != Opcode::BSSY, instr));
@@ -185,21 +215,35 @@ void encodeInstructions(ori::Function& fn) {
 void finishCode(ori::Function& fn) {
   const IdMap<BlockId, uint32_t> addresses = blockAddresses(fn);
   ori::MachineCode& code = fn.code;
+  const std::vector<uint32_t> returns = returnAddresses(fn);
   forEachPlacedInstr(fn, [&](const ori::Block& block, const Instr& instr, uint32_t address) {
     if (instr.opcode == Opcode::EXIT) code.exits.push_back(address);
     if (instr.opcode == Opcode::CVTA) {
       const ori::Symbol symbol = {static_cast<ori::Symbol::Kind>(instr.use(1).bits), instr.use(2).bits};
-      const auto addend = static_cast<int64_t>(uint64_t{instr.use(4).bits} << 32 | instr.use(3).bits);
+      auto addend = static_cast<int64_t>(uint64_t{instr.use(4).bits} << 32 | instr.use(3).bits);
+      if (symbol.kind == ori::Symbol::Kind::Self) addend = *std::ranges::upper_bound(returns, address);
       code.relocations.push_back({address, instr.use(0).bits, symbol, addend});
+    }
+    if (instr.opcode == Opcode::CALL) listCall(fn, instr, address);
+    if (!fn.isKernel && !fn.options.relocatable && isRelativeToSection(instr)) {
+      code.relocations.push_back({address, ori::abi::kSectionStart});
     }
     listMbarrierAccess(fn, instr, address);
     if (instr.flags.spill) code.spills.push_back(address);
     if (instr.opcode == Opcode::BRX) listIndirectBranch(fn, block, instr, address, addresses);
     const bool setsStack =
         instr.defCount == 1 && instr.def() == Operand::ofReg(target::kStackPointer, ori::RegFile::Gpr);
-    if (setsStack && instr.opcode == Opcode::VIADD) code.frameSetupEnd = address + kInstructionBytes;
+    if (setsStack && instr.opcode == Opcode::VIADD && code.frameSetupEnd == 0) code.frameSetupEnd = address + kInstructionBytes;
   });
+  code.length = static_cast<uint32_t>(code.words.size());
+  padCode(fn);
+  fn.stage = ori::Stage::Encoded;
+}
 
+void padCode(ori::Function& fn) {
+  ori::MachineCode& code = fn.code;
+  code.words.resize(code.length);
+  code.lines.resize(code.length);
   // Instructions are fetched ahead, so a branch to itself and at least one cache line of NOPs follow the code.
   constexpr size_t kWordsPerLine = 8;
   constexpr mercury::Control kIdle = {.stall = 0, .yield = true};
@@ -210,7 +254,6 @@ void finishCode(ori::Function& fn) {
   appendWord(fn, {.mnemonic = mercury::Mnemonic::NOP, .control = kIdle}, 0);
   code.words.resize(padded, code.words.back());
   code.lines.resize(padded);
-  fn.stage = ori::Stage::Encoded;
 }
 
 }  // namespace ptxng::emit

@@ -5,8 +5,14 @@
 
 namespace ptxng::emit {
 
-/// Gives copies their machine form, drops those that copy nothing, and adds the kernel's prologue.
+/// Gives copies their machine form, drops those that copy nothing, and runs the next two.
 void expandCopiesAndPrologue(ori::Function& fn);
+/// Makes machine code of calls, returns and arriving arguments.
+void expandCalls(ori::Function& fn);
+/// Adds the prologue and the epilogues, and settles the size of the frame.
+void buildFrame(ori::Function& fn);
+/// The uniform register that holds the memory descriptor once calls are expanded.
+uint32_t descriptorRegisterOf(const ori::Function& fn);
 
 /// Orders the blocks, cold ones last, and writes the branches that this order needs. Reaches Stage::LaidOut.
 void layOutBlocks(ori::Function& fn);
@@ -22,5 +28,7 @@ void encodeInstructions(ori::Function& fn);
 
 /// Ends the code as the instruction fetcher expects, fills the jump tables, and lists the offsets that a cubin records.
 void finishCode(ori::Function& fn);
+/// The first of those, anew.
+void padCode(ori::Function& fn);
 
 }  // namespace ptxng::emit

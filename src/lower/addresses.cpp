@@ -31,14 +31,14 @@ Mod sizeModifier(uint32_t bytes, Sign sign) {
 
 Vec Lowering::symbolAddress(const ptx::Operand& symbol) {
   const ptx::Variable* variable = variableOf(symbol);
-  if (variable == nullptr) unsupported("The address of a function");
+  if (variable == nullptr) return functionAddress(symbol);
   const auto offset = static_cast<uint32_t>(symbol.value);
   const Storage* storage = parameterStorage(symbol);
   if (variable->space == Space::Local) {
     if (symbol.base != ptx::Base::BodyVariable) unsupported("A .local variable outside a function");
     storage = &calls_.back().variables[symbol.index];
   }
-  if (storage != nullptr) return {add(ori::stackPointer(), imm(storage->start + offset)), kZero};
+  if (storage != nullptr) return {add(storage->base, imm(storage->start + offset)), kZero};
   if (classOf(variable->type) == ptx::TypeClass::Opaque || variable->space == Space::Tex) {
     unsupported(fmt::format("The texture, sampler or surface '{}'", variable->name));
   }

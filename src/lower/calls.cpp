@@ -1,4 +1,4 @@
-// Calls are inlined. Arguments and results live in SSA variables unless their address is taken.
+// Inlined calls, and the parameters of all. Arguments and results live in SSA variables unless their address is taken.
 #include <fmt/core.h>
 #include <llvm/Support/MathExtras.h>
 
@@ -7,15 +7,6 @@
 #include "lower/packing.h"
 
 namespace ptxng::lower {
-namespace {
-
-/// Inlining a call tree can take exponential space; this turns that into a message.
-constexpr size_t kMaxInlinedInstrs = 4'000'000;
-constexpr uint64_t kMaxFrameBytes = 512 * 1024;
-
-constexpr uint32_t wordsOf(uint64_t bytes) { return static_cast<uint32_t>((bytes + 3) / 4); }
-
-}  // namespace
 
 Storage Lowering::allocate(const ptx::Variable& variable, bool inFrame) {
   if (!inFrame) {
@@ -46,8 +37,10 @@ void Lowering::enter(ptx::FunctionId id) {
   call.variables.resize(code.variables.size());
   call.parameters.resize(callee.isKernel ? 0 : callee.parameters.size());
   call.results.resize(callee.results.size());
-  for (const ptx::RegId reg : code.parameterRegisters) {
-    if (reg.valid()) call.assignments[reg] = 2;
+  for (const ptx::RegId& reg : code.parameterRegisters) {
+    if (!reg.valid()) continue;
+    const uint8_t width = callee.parameters[&reg - code.parameterRegisters.data()].vectorSize;
+    for (uint32_t component = 0; component < width; ++component) call.assignments[ptx::RegId(reg.index() + component)] = 2;
   }
 
   for (const ptx::Instr& each : code.instrs) {
@@ -94,7 +87,7 @@ const Storage* Lowering::parameterStorage(const ptx::Operand& operand) const {
 Vec Lowering::loadParameter(const Storage& storage, uint32_t offset, uint32_t bytes) {
   Vec words;
   for (uint32_t word = offset / 4; words.size() < wordsOf(bytes); ++word) {
-    const Address place = {ptx::Space::Local, ori::stackPointer(), static_cast<int32_t>(storage.start + 4 * word)};
+    const Address place = {ptx::Space::Local, storage.base, static_cast<int32_t>(storage.start + 4 * word)};
     words.push(storage.inFrame ? load(place, 4).low() : get(Variable(storage.start + word)));
   }
   return offset % 4 == 0 ? words : shiftRight(Sign::Unsigned, words.low(), imm(offset % 4 * 8));
@@ -104,7 +97,7 @@ void Lowering::storeParameter(const Storage& storage, uint32_t offset, uint32_t 
   for (uint32_t word = 0; word < wordsOf(bytes); ++word) {
     if (storage.inFrame) {
       const auto start = static_cast<int32_t>(storage.start + offset + 4 * word);
-      store({ptx::Space::Local, ori::stackPointer(), start}, std::min(bytes, 4U), data[word]);
+      store({ptx::Space::Local, storage.base, start}, std::min(bytes, 4U), data[word]);
       continue;
     }
     const Variable variable(storage.start + offset / 4 + word);
@@ -115,24 +108,22 @@ void Lowering::storeParameter(const Storage& storage, uint32_t offset, uint32_t 
 std::vector<Operand> Lowering::readArgument(const ptx::Operand& argument, const ptx::Variable& formal) {
   std::vector<Operand> words;
   if (const Storage* storage = parameterStorage(argument)) {
-    const uint32_t count = wordsOf(std::min(formal.size, variableOf(argument)->size));
+    const uint32_t count = wordsOf(variableOf(argument)->size);
     for (uint32_t word = 0; word < count; ++word) words.push_back(loadParameter(*storage, 4 * word, 4).low());
     return words;
   }
-  if (argument.base == ptx::Base::Parameter) {
-    const uint32_t start = layout_.offsetOf(calls_.back().function, argument);
-    for (uint32_t byte = 0; byte < formal.size; byte += 4) {
-      if (start % 4 != 0) unsupported("Passing on a kernel parameter that is not aligned to 4 bytes");
-      words.push_back(loadConstant(target::kParameterBank, start + byte).low());
-    }
-    return words;
-  }
-  if (formal.vectorSize > 1 && bitsOf(formal.type) < 32) unsupported("A vector of narrow registers as an argument");
-  for (const ptx::Operand& element : body().elements(argument)) {
-    const Vec value = read(element, formal.isArray ? element.type : formal.type);
-    words.insert(words.end(), value.begin(), value.end());
-  }
-  return words;
+  return readRegisters(body().elements(argument), formal);
+}
+
+std::vector<Operand> Lowering::readRegisters(std::span<const ptx::Operand> registers, const ptx::Variable& formal) {
+  const Vec value = registers.size() == 1 ? read(registers[0], formal.type) : readPacked(*this, registers, formal.type);
+  return {value.begin(), value.end()};
+}
+
+void Lowering::writeRegisters(std::span<const ptx::Operand> registers, const ptx::Variable& formal,
+                              std::span<const Operand> words) {
+  if (registers.size() == 1) return write(registers[0], Vec(words), formal.type);
+  writeUnpacked(*this, registers, Vec(words), formal.type);
 }
 
 void Lowering::writeArgument(const ptx::Operand& argument, const ptx::Variable& formal,
@@ -142,52 +133,46 @@ void Lowering::writeArgument(const ptx::Operand& argument, const ptx::Variable& 
     for (uint32_t word = 0; word < count; ++word) storeParameter(*storage, 4 * word, 4, words[word]);
     return;
   }
-  if (formal.vectorSize > 1 && bitsOf(formal.type) < 32) unsupported("A vector of narrow registers as an argument");
-  for (const ptx::Operand& element : body().elements(argument)) {
-    const ptx::Type elementType = formal.isArray ? element.type : formal.type;
-    const size_t count = std::min(slotsOf(elementType), words.size());
-    write(element, Vec(words.first(count)), elementType);
-    words = words.subspan(count);
-  }
+  if (!argument.is(ptx::OperandKind::Sink)) writeRegisters(body().elements(argument), formal, words);
 }
 
-namespace {
-
-/// A function's own parameter or result, as the operand that its body would name it with.
-struct Formal {
-  Formal(const ptx::Variable& variable, ptx::Base base, size_t index, ptx::RegId reg) {
-    if (variable.space == ptx::Space::Reg) {
-      operand = {ptx::OperandKind::Register, ptx::Base::Register, variable.type, false, reg.index()};
-    } else {
-      operand = {ptx::OperandKind::Symbol, base, ptx::Type::None, false, static_cast<uint32_t>(index)};
-    }
+/// A function's own parameter or result, as the operands that its body would name it with.
+llvm::SmallVector<ptx::Operand, 4> Lowering::formalOperands(const ptx::Variable& formal, ptx::Base base,
+                                                            size_t index) const {
+  if (formal.space != ptx::Space::Reg) {
+    return {ptx::Operand{ptx::OperandKind::Symbol, base, ptx::Type::None, false, static_cast<uint32_t>(index)}};
   }
-  ptx::Operand operand;
-};
-
-void rejectVectorRegisters(const Lowering& l, std::span<const ptx::Variable> formals) {
-  for (const ptx::Variable& formal : formals) {
-    if (formal.space == ptx::Space::Reg && formal.vectorSize > 1) l.unsupported("A vector register as a parameter");
-    if (formal.unsized) l.unsupported("A parameter without a size");
+  const ptx::RegId first = (base == ptx::Base::Result ? body().resultRegisters : body().parameterRegisters)[index];
+  llvm::SmallVector<ptx::Operand, 4> components;
+  for (uint32_t component = 0; component < formal.vectorSize; ++component) {
+    components.push_back({ptx::OperandKind::Register, ptx::Base::Register, formal.type, false, first.index() + component});
   }
+  return components;
 }
 
-}  // namespace
+void Lowering::writeParameter(size_t index, std::span<const Operand> words) {
+  const ptx::Variable& formal = function().parameters[index];
+  const auto operands = formalOperands(formal, ptx::Base::Parameter, index);
+  if (formal.space == ptx::Space::Reg) return writeRegisters(operands, formal, words);
+  writeArgument(operands.front(), formal, words);
+}
+
+std::vector<Operand> Lowering::readResult(size_t index) {
+  const ptx::Variable& formal = function().results[index];
+  const auto operands = formalOperands(formal, ptx::Base::Result, index);
+  return formal.space == ptx::Space::Reg ? readRegisters(operands, formal) : readArgument(operands.front(), formal);
+}
 
 void Lowering::beginCall(BlockId continuation) {
-  if (operand(1).base != ptx::Base::Function) unsupported("An indirect call");
-  ptx::FunctionId id = operand(1).function();
-  if (module_.functions[id].aliasOf.valid()) id = module_.functions[id].aliasOf;
-  const ptx::Function& callee = module_.functions[id];
-  if (!callee.defined) unsupported(fmt::format("A call of the external function '{}'", callee.name));
-  if (std::ranges::find(calls_, id, &Call::function) != calls_.end()) {
-    unsupported(fmt::format("The recursive call of '{}'", callee.name));
+  const ptx::FunctionId id =
+      operand(1).base == ptx::Base::Function ? resolveAlias(module_, operand(1).function()) : ptx::FunctionId();
+  if (!id.valid() || !plan_.inlines(id)) {
+    emitCall();
+    if (!continuation.valid()) return;
+    if (inBlock()) jump(continuation);
+    return start(continuation);
   }
-  inlinedInstrs_ += bodies_[id]->instrs.size();
-  if (inlinedInstrs_ > kMaxInlinedInstrs) unsupported("A call tree of more than 4 million instructions");
-  rejectVectorRegisters(*this, callee.parameters);
-  rejectVectorRegisters(*this, callee.results);
-
+  const ptx::Function& callee = module_.functions[id];
   std::vector<std::vector<Operand>> arguments;
   for (size_t index = 0; index < callee.parameters.size(); ++index) {
     arguments.push_back(readArgument(elements(2)[index], callee.parameters[index]));
@@ -195,10 +180,7 @@ void Lowering::beginCall(BlockId continuation) {
   enter(id);
   calls_.back().returnBlock = newBlock();
   calls_.back().continuation = continuation;
-  for (size_t index = 0; index < arguments.size(); ++index) {
-    const Formal formal(callee.parameters[index], ptx::Base::Parameter, index, body().parameterRegisters[index]);
-    writeArgument(formal.operand, callee.parameters[index], arguments[index]);
-  }
+  for (size_t index = 0; index < arguments.size(); ++index) writeParameter(index, arguments[index]);
 }
 
 void Lowering::endCall() {
@@ -207,10 +189,7 @@ void Lowering::endCall() {
   if (inBlock()) jump(call.returnBlock);
   start(call.returnBlock);
   std::vector<std::vector<Operand>> results;
-  for (size_t index = 0; index < callee.results.size(); ++index) {
-    const Formal formal(callee.results[index], ptx::Base::Result, index, body().resultRegisters[index]);
-    results.push_back(readArgument(formal.operand, callee.results[index]));
-  }
+  for (size_t index = 0; index < callee.results.size(); ++index) results.push_back(readResult(index));
 
   const BlockId continuation = call.continuation;
   instr_ = call.site;

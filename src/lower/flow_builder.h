@@ -48,6 +48,7 @@ class FlowBuilder : public ori::Builder {
   void finish();
 
  protected:
+  void endBlock();
   /// Promises that `variable` holds nothing else anywhere, so that other blocks see the constant at once.
   void fixConstant(Variable variable, Operand constant) { variables_[variable].constant = constant; }
 
@@ -71,7 +72,6 @@ class FlowBuilder : public ori::Builder {
 
   bool boundHere(uint32_t list) const { return list != kEndOfList && bindings_[list].block == current_; }
   void bind(uint32_t& list, Operand value);
-  void endBlock();
 
   std::vector<ori::Instr*> entryCode_;
   std::vector<ori::Instr*> blockCode_;

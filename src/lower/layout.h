@@ -1,12 +1,14 @@
 // Where each variable lives, as ptxas places it. Local variables and call parameters are the lowering's business.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "cubin/description.h"
+#include "lower/function_pointers.h"
 #include "ptx/body.h"
 #include "ptx/module.h"
 #include "support/diagnostics.h"
@@ -14,14 +16,11 @@
 
 namespace ptxng::lower {
 
-/// The parsed body of each function, or null.
-using Bodies = IdMap<ptx::FunctionId, const ptx::Body*>;
-
 /// The `.global` and `.const` variables of a module. It is fixed before any kernel compiles, and threads share it.
 class ModuleLayout {
  public:
-  /// `bodies` must hold each function that `declaresStatics`; they need not outlive the layout.
-  /// A relocatable object also has the `.shared` variables outside kernels here, and needs each device function's body.
+  /// `bodies` must hold each device function, and for the time of this call each kernel that `declaresStatics`.
+  /// A relocatable object also has the `.shared` variables outside kernels here.
   ModuleLayout(const ptx::Module& module, const Bodies& bodies, Diagnostics& diagnostics, bool relocatable = false);
 
   bool relocatable() const { return relocatable_; }
@@ -33,6 +32,10 @@ class ModuleLayout {
 
   /// What dynamic shared memory is aligned to; 0 if the module declares none.
   uint32_t dynamicSharedAlignment() const { return dynamicSharedAlignment_; }
+  const FunctionPointers& functionPointers() const { return functionPointers_; }
+  /// The number in `ModuleData::services` of a function that the driver supplies, and the offset of its address in bank 4.
+  uint32_t serviceIndex(ptx::FunctionId function) const { return std::ranges::find(services_, function) - services_.begin(); }
+  uint32_t serviceSlot(ptx::FunctionId function) const { return data_.services[serviceIndex(function)].slot; }
   const cubin::ModuleData& data() const { return data_; }
   cubin::ModuleData takeData() && { return std::move(data_); }
 
@@ -47,6 +50,8 @@ class ModuleLayout {
   IdMap<ptx::FunctionId, uint32_t> firstKeys_;
   std::vector<uint32_t> offsets_;
   uint32_t dynamicSharedAlignment_ = 0;
+  FunctionPointers functionPointers_;
+  std::vector<ptx::FunctionId> services_;
   cubin::ModuleData data_;
 };
 
@@ -67,6 +72,12 @@ class KernelLayout {
 
   /// The device functions that the kernel may reach, in the module's order. Aliases are resolved.
   std::span<const ptx::FunctionId> callees() const { return callees_; }
+  bool callsIndirectly() const { return callsIndirectly_; }
+  /// What its indirect calls may reach.
+  std::span<const ptx::FunctionId> pointerTargets() const {
+    return callsIndirectly_ ? module().functionPointers().targets() : std::span<const ptx::FunctionId>();
+  }
+  const ModuleLayout& module() const { return *moduleLayout_; }
 
   const std::vector<cubin::Parameter>& parameters() const { return parameters_; }
   uint32_t parameterBytes() const { return parameterBytes_; }
@@ -97,6 +108,7 @@ class KernelLayout {
   const ModuleLayout* moduleLayout_;
   uint32_t parameterBase_;
   std::vector<ptx::FunctionId> callees_;
+  bool callsIndirectly_ = false;
   std::vector<cubin::Parameter> parameters_;
   uint32_t parameterBytes_ = 0;
   std::vector<SharedPlace> shared_;  ///< Sorted by function, then index.

@@ -102,7 +102,12 @@ std::vector<ptx::VariableId> KernelLayout::findUses(const ptx::Module& module, c
   const auto scan = [&](const ptx::Body& body) {
     std::for_each(body.operandPool.begin(), body.operandPool.end(), note);
     std::for_each(body.elementPool.begin(), body.elementPool.end(), note);
-    for (const auto& targets : body.callTargets) std::for_each(targets.begin(), targets.end(), reach);
+    const auto isIndirectCall = [&](const ptx::Instr& instr) {
+      return instr.opcode == ptx::Opcode::Call && body.operands(instr)[1].base != ptx::Base::Function;
+    };
+    if (callsIndirectly_ || std::ranges::none_of(body.instrs, isIndirectCall)) return;
+    callsIndirectly_ = true;
+    std::ranges::for_each(pointerTargets(), reach);
   };
 
   scan(*bodies[kernel]);

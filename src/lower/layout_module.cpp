@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "lower/convention.h"
 #include "lower/layout.h"
 
 namespace ptxng::lower {
@@ -66,7 +67,7 @@ class ModuleLayout::Builder {
       placeForLinker();
     } else {
       placeConstants();
-      placeAddressSlots();
+      placeAddressSlots(module);
     }
     placeGlobals(cubin::DataKind::Initialized, kMostInitializedBytes);
     placeGlobals(cubin::DataKind::Zeroed, kMostZeroedBytes);
@@ -188,12 +189,20 @@ class ModuleLayout::Builder {
     for (const uint32_t entry : order) place(entry);
   }
 
-  void placeAddressSlots() {
+  void placeAddressSlots(const ptx::Module& module) {
     cubin::DataSection& bank = data_[cubin::DataKind::Addresses];
     for (uint32_t entry = 0; entry < sources_.size(); ++entry) {
       if (data_.variables[entry].section == cubin::DataKind::Constants) continue;
       layout_.offsets_[sources_[entry].key] = bank.size;
       bank.relocations.push_back({bank.size, cubin::RelocationType::Address64, entry, 0});
+      bank.size += kAddressSlotBytes;
+      bank.alignment = kAddressSlotBytes;
+    }
+    for (size_t index = 0; index < module.functions.size(); ++index) {
+      const ptx::Function& function = module.functions[ptx::FunctionId(index)];
+      if (!isRuntimeService(function)) continue;
+      layout_.services_.emplace_back(index);
+      data_.services.push_back({std::string(function.name), static_cast<uint32_t>(bank.size)});
       bank.size += kAddressSlotBytes;
       bank.alignment = kAddressSlotBytes;
     }
@@ -238,7 +247,15 @@ class ModuleLayout::Builder {
 
   void storeAddress(const Source& source, const ptx::AddressInitializer& address, cubin::DataSection& section,
                     uint64_t offset) {
-    if (address.base == ptx::Base::Function) return refuse(*source.variable, "a function's address in an initializer");
+    const auto storeKnown = [&](uint64_t value) {
+      const uint64_t stored = address.maskedByte >= 0 ? (value >> (8 * address.maskedByte)) & 0xff : value;
+      std::memcpy(&section.bytes[offset], &stored, std::min<size_t>(address.size, sizeof(stored)));
+    };
+    if (address.base == ptx::Base::Function) {
+      const uint32_t pointer = layout_.functionPointers_.pointerTo(ptx::FunctionId(address.index));
+      if (pointer == 0) return refuse(*source.variable, "the address of a kernel or an external function in an initializer");
+      return storeKnown(pointer + address.addend);
+    }
     const uint32_t entry = entries_[layout_.keyOf(source.function, address.base, address.index)];
     if (entry == kUnplaced || data_.variables[entry].section == cubin::DataKind::Shared)
       return refuse(*source.variable, "an initializer with an address in this state space");
@@ -246,9 +263,7 @@ class ModuleLayout::Builder {
     const bool masked = address.maskedByte >= 0;
     const bool inBank = pointee.section == cubin::DataKind::Constants && !address.generic;
     if (inBank && !layout_.relocatable_) {
-      const uint64_t value = pointee.offset + address.addend;
-      const uint64_t stored = masked ? (value >> (8 * address.maskedByte)) & 0xff : value;
-      std::memcpy(&section.bytes[offset], &stored, std::min<size_t>(address.size, sizeof(stored)));
+      storeKnown(pointee.offset + address.addend);
     } else if (masked) {
       const auto byte0 = inBank ? cubin::RelocationType::AddressByte0 : cubin::RelocationType::GenericByte0;
       section.relocations.push_back({offset, byteOf(byte0, address.maskedByte), entry, address.addend});
@@ -277,7 +292,7 @@ class ModuleLayout::Builder {
 };
 
 ModuleLayout::ModuleLayout(const ptx::Module& module, const Bodies& bodies, Diagnostics& diagnostics, bool relocatable)
-    : relocatable_(relocatable) {
+    : relocatable_(relocatable), functionPointers_(module, bodies) {
   Builder(*this, diagnostics).build(module, bodies);
 }
 

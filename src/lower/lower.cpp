@@ -1,4 +1,4 @@
-// Walks a kernel's instructions: control flow and guards here, everything else by its handler.
+// Walks a function's instructions: control flow and guards here, everything else by its handler.
 #include "lower/lower.h"
 
 #include <fmt/core.h>
@@ -102,9 +102,11 @@ void Lowering::lowerInstr() {
   }
 }
 
-void Lowering::lowerKernel(ptx::FunctionId kernel) {
-  setLine(module_.functions[kernel].line);
-  enter(kernel);
+void Lowering::lowerFunction(ptx::FunctionId root) {
+  setLine(module_.functions[root].line);
+  reserveArgumentArea(root);
+  enter(root);
+  if (!fn().isKernel) receiveArguments();
   while (true) {
     Call& call = calls_.back();
     if (call.next < call.body->instrs.size()) {
@@ -113,21 +115,27 @@ void Lowering::lowerKernel(ptx::FunctionId kernel) {
       continue;
     }
     setLine(call.body->endLine);
-    if (inKernelBody()) break;
+    if (calls_.size() == 1) break;
     endCall();
   }
+  if (!fn().isKernel) returnToCaller();
   if (inBlock()) exit();
   finish();
 }
 
-ori::Function lowerKernel(const ptx::Module& module, const Bodies& bodies, ptx::FunctionId kernel,
-                          const KernelLayout& layout, const target::Target& target, ori::CodeOptions options) {
-  const ptx::Function& source = module.functions[kernel];
+ori::Function lowerFunction(const ptx::Module& module, const Bodies& bodies, ptx::FunctionId function,
+                            const KernelLayout& layout, const CallPlan& plan, const target::Target& target,
+                            ori::CodeOptions options, uint32_t firstTableByte) {
+  const ptx::Function& source = module.functions[function];
   ori::Function fn(std::string(source.name), target, options);
-  fn.resources.maxThreads = source.reqntid[0] != 0 ? source.reqntid : source.maxntid;
-  fn.resources.sharedBytes = static_cast<uint32_t>(layout.staticSharedBytes());
-  fn.values.reserve(2 * bodies[kernel]->instrs.size());
-  Lowering(fn, module, bodies, layout).lowerKernel(kernel);
+  fn.isKernel = source.isKernel;
+  fn.resources.firstTableByte = firstTableByte;
+  if (source.isKernel) {
+    fn.resources.maxThreads = source.reqntid[0] != 0 ? source.reqntid : source.maxntid;
+    fn.resources.sharedBytes = static_cast<uint32_t>(layout.staticSharedBytes());
+  }
+  fn.values.reserve(2 * bodies[function]->instrs.size());
+  Lowering(fn, module, bodies, layout, plan).lowerFunction(function);
   return fn;
 }
 

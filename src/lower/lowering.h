@@ -1,6 +1,10 @@
 // What the lowering of one PTX instruction can ask for and do.
 #pragma once
 
+#include <llvm/ADT/SmallVector.h>
+
+#include "lower/call_plan.h"
+#include "lower/convention.h"
 #include "lower/flow_builder.h"
 #include "lower/layout.h"
 #include "ptx/body.h"
@@ -35,6 +39,7 @@ struct Address {
 struct Storage {
   bool inFrame = false;
   uint32_t start = 0;
+  Operand base = ori::stackPointer();
 };
 
 /// A handler sees its instruction unguarded: a guard has become a branch around it.
@@ -42,10 +47,10 @@ struct Storage {
 /// A register narrower than 32 bits has garbage above its width. Operand numbers count from the result, which is 0.
 class Lowering : public FlowBuilder {
  public:
-  Lowering(ori::Function& fn, const ptx::Module& module, const Bodies& bodies, const KernelLayout& layout)
-      : FlowBuilder(fn), module_(module), bodies_(bodies), layout_(layout) {}
+  Lowering(ori::Function& fn, const ptx::Module& module, const Bodies& bodies, const KernelLayout& layout, const CallPlan& plan)
+      : FlowBuilder(fn), module_(module), bodies_(bodies), layout_(layout), plan_(plan) {}
 
-  void lowerKernel(ptx::FunctionId kernel);
+  void lowerFunction(ptx::FunctionId root);
 
   const ptx::Module& module() const { return module_; }
   const ptx::Instr& instr() const { return *instr_; }
@@ -96,10 +101,12 @@ class Lowering : public FlowBuilder {
   void storeParameter(const Storage& storage, uint32_t offset, uint32_t bytes, const Vec& data);
   /// The kernel or function that is being compiled, into which any others are inlined.
   const ptx::Function& outermost() const { return module_.functions[calls_.front().function]; }
-  bool inKernelBody() const { return calls_.size() == 1; }
+  bool inKernelBody() const { return calls_.size() == 1 && fn().isKernel; }
+  /// Returns the local address.
+  Operand allocateOnStack(Operand bytes, uint32_t alignment);
 
  private:
-  /// One inlined call of a function, or the kernel itself.
+  /// One inlined call of a function, or the function that is being compiled.
   struct Call {
     ptx::FunctionId function;
     const ptx::Body* body = nullptr;
@@ -132,15 +139,30 @@ class Lowering : public FlowBuilder {
   std::vector<Operand> readArgument(const ptx::Operand& argument, const ptx::Variable& formal);
   void writeArgument(const ptx::Operand& argument, const ptx::Variable& formal, std::span<const Operand> words);
 
+  llvm::SmallVector<ptx::Operand, 4> formalOperands(const ptx::Variable& formal, ptx::Base base, size_t index) const;
+  std::vector<Operand> readRegisters(std::span<const ptx::Operand> registers, const ptx::Variable& formal);
+  void writeRegisters(std::span<const ptx::Operand> registers, const ptx::Variable& formal, std::span<const Operand> words);
+  void writeParameter(size_t index, std::span<const Operand> words);
+  std::vector<Operand> readResult(size_t index);
+
+  void reserveArgumentArea(ptx::FunctionId root);
+  void receiveArguments();
+  void returnToCaller();
+  Vec callTarget();
+  void emitCall();
+  Vec functionAddress(const ptx::Operand& symbol);
+
   const ptx::Module& module_;
   const Bodies& bodies_;
   const KernelLayout& layout_;
+  const CallPlan& plan_;
   std::vector<Call> calls_;
   const ptx::Instr* instr_ = nullptr;
   Variable carry_;
   Operand sharedBase_;
   uint32_t frameTop_ = 0;
-  size_t inlinedInstrs_ = 0;
+  uint32_t argumentAlignment_ = 0;
+  Operand resultAddress_;
 };
 
 #define LOWER(opcode, handler) void handler(Lowering& l);

@@ -63,6 +63,8 @@ struct Resources {
   uint32_t frameAlignment = 8;
   uint32_t argumentBytes = 0;  ///< The lowest part of the frame, for the arguments and results of its calls.
   bool hasAlloca = false;      ///< R1 moves, so the frame is found through `kFramePointer`.
+  bool needsCallerStack = false;  ///< Some of its arguments are there.
+  uint32_t firstTableByte = 0;  ///< Where its jump tables start in bank 2.
   uint32_t spillStoreBytes = 0;
   uint32_t spillLoadBytes = 0;
   uint32_t barrierCount = 0;  ///< The highest block-wide barrier that it names, plus one.
@@ -80,6 +82,7 @@ struct IndirectBranch {
 /// The finished code, and the places in it that the cubin lists. Addresses are byte offsets in `words`.
 struct MachineCode {
   std::vector<mercury::Word> words;
+  uint32_t length = 0;  ///< The words before the padding.
   std::vector<uint32_t> lines;       ///< The PTX line of each word.
   std::vector<uint32_t> jumpTables;  ///< The contents of constant bank 2.
   std::vector<IndirectBranch> indirectBranches;
@@ -134,6 +137,7 @@ class Function {
   Instr* defOf(Operand operand) const { return operand.isValue() ? values[operand.value()].def : nullptr; }
   /// False only if it never had this opcode, so that an idle phase can return without a walk.
   bool mayContain(Opcode opcode) const { return opcodes_.test(static_cast<size_t>(opcode)); }
+  bool takesPartInCalls() const { return !isKernel || mayContain(Opcode::CALL); }
   size_t bytesAllocated() const { return arena_.getBytesAllocated(); }
 
  private:

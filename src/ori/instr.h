@@ -120,6 +120,7 @@ enum class Form : uint8_t {
   /// slot that starts an operand. It runs once for each lane. Results, if any, are the predicates of that loop.
   PerLane,
   PerValue,  ///< The same, but once for all the lanes whose sources are equal.
+  Abi,       ///< A call, a return or the arrival of arguments: see abi.h.
 };
 
 struct InstrFlags {

@@ -121,6 +121,7 @@ std::optional<size_t> findIllegalSource(const Instr& instr) {
     const char kind = isMask || isPredicate(source.file) ? 'p' : index < kinds.size() ? kinds[index] : 'r';
     const Origin origin = originOf(&source, number);
     if (origin == Origin::Mixed) return slot;
+    if (instr.form == Form::Abi) continue;
     if (fitsRegisterField(origin) || (uniformUnit && origin == Origin::Uniform)) continue;
     if (origin == Origin::Immediate && (source.hasModifiers() || instr.opcode == Opcode::I2FP)) return slot;
     const bool fitsFlexible = origin == Origin::Immediate || takesUniformSource(instr, index);

@@ -9,7 +9,7 @@ struct Symbol {
   enum class Kind : uint8_t {
     Variable,    ///< `index` is the layout's number for it.
     Function,    ///< `index` is a ptx::FunctionId.
-    Self,        ///< The function that the code belongs to.
+    Self,        ///< The function that the code belongs to. The addend becomes the end of the next call.
     JumpTables,  ///< That function's part of bank 2.
   };
   Kind kind = Kind::Self;

@@ -1,9 +1,13 @@
 #include "regalloc/assign.h"
 
+#include <llvm/Support/MathExtras.h>
+
 #include <algorithm>
 #include <bit>
 #include <optional>
 
+#include "ori/abi.h"
+#include "regalloc/call_hints.h"
 #include "regalloc/split.h"
 
 namespace ptxng::regalloc {
@@ -51,12 +55,16 @@ class Packer {
          std::span<const Unit> units)
       : fn_(fn), loops_(loops), webs_(webs), file_(file), units_(units) {
     if (file == RegFile::Gpr && fn.options.optLevel > 0) linkTriples();
+    if (file == RegFile::Gpr && fn.takesPartInCalls()) callHints_.emplace(fn, webs);
   }
 
   /// Packs below `cap`, and in the order WideFirst splits what does not fit. Below `roomy`, it spends registers on
   /// fewer bank conflicts and false dependences.
   std::optional<FileAssignment> pack(Order order, uint32_t roomy, uint32_t cap) {
     result_ = {.registers = std::vector(webs_.size(), kUnassigned), .occupancy = Occupancy(webs_.positionCount())};
+    if (file_ == RegFile::Gpr && fn_.resources.hasAlloca) {
+      result_.occupancy.take(ori::abi::kFramePointer, 0, webs_.positionCount());
+    }
     std::vector<uint64_t> sorted(units_.size());
     for (uint32_t index = 0; index < units_.size(); ++index) sorted[index] = sortKey(units_[index], order) | index;
     std::ranges::sort(sorted);
@@ -65,7 +73,8 @@ class Packer {
       const std::span<const WebId> members =
           unit.width > 1 ? webs_.members(webs_[unit.first].bundle) : std::span(&unit.first, 1);
       const bool isLast = order == Order::LongFirst ? unit.length < kShortLife : unit.width == 1;
-      const uint32_t reg = choose(members, isLast || unit.width == 1 ? roomy : 0, isLast && unit.length < kShortLife);
+      uint32_t reg = chooseForCalls(members, cap);
+      if (reg == kUnassigned) reg = choose(members, isLast || unit.width == 1 ? roomy : 0, isLast && unit.length < kShortLife);
       if (reg + unit.width <= cap) {
         place(members, reg);
         continue;
@@ -141,6 +150,15 @@ class Packer {
     return ~warm;
   }
 
+  uint32_t chooseForCalls(std::span<const WebId> members, uint32_t cap) const {
+    if (!callHints_ || members.size() > cap) return kUnassigned;
+    const uint64_t free = fits(members, 0) & llvm::maskTrailingOnes<uint64_t>(std::min<size_t>(cap - members.size() + 1, kPageSize));
+    for (const uint64_t preferred : callHints_->preferences(members)) {
+      if ((free & preferred) != 0) return std::countr_zero(free & preferred);
+    }
+    return kUnassigned;
+  }
+
   uint32_t choose(std::span<const WebId> members, uint32_t roomy, bool spread) const {
     const auto width = static_cast<uint32_t>(members.size());
     const uint64_t bank = roomy > 0 && width == 1 && file_ == RegFile::Gpr ? betterBank(members[0]) : ~uint64_t{0};
@@ -179,6 +197,7 @@ class Packer {
   std::span<const Unit> units_;
   IdMap<WebId, uint32_t> firstTriple_;
   std::vector<TripleLink> tripleLinks_;
+  std::optional<CallHints> callHints_;
   FileAssignment result_;
 };
 

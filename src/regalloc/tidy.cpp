@@ -79,10 +79,11 @@ void zeroPairsAtOnce(ori::Function& fn) {
   ori::Builder builder(fn, unused);
   uint32_t time = 0;
   for (ori::Block& block : fn.blocks) {
-    const uint32_t blockStart = time;
+    uint32_t blockStart = time;
     std::erase_if(block.instrs, [&](Instr* instr) {
       if (!isPlainGprCopy(*instr) || !instr->use(0).is(0)) {
         ++time;
+        if (instr->opcode == Opcode::CALL) blockStart = time;
         for (const Operand slot : std::span(instr->slots, instr->defCount + instr->useCount)) {
           if (isGpr(slot)) latest[slot.bits] = {time, nullptr};
         }

@@ -88,7 +88,7 @@ void Listing::append(const target::TimingModel& model, ori::Instr& instr) {
                 mnemonic == Mnemonic::ENDCOLLECTIVE || instr.mods.has(ori::Mod::COLLECTIVE);
   if (line.drains) line.gap = std::max<uint32_t>(line.gap, target::kLongestAfterRead);
   const bool jumps = mnemonic == Mnemonic::BRA && instr.mods.empty() && instr.useCount == 0;
-  line.fallsThrough = line.guarded || !(jumps || mnemonic == Mnemonic::EXIT || mnemonic == Mnemonic::BRX);
+  line.fallsThrough = line.guarded || !(jumps || mnemonic == Mnemonic::EXIT || mnemonic == Mnemonic::BRX || mnemonic == Mnemonic::RET);
 }
 
 bool Listing::readsLate(const Line& line) const {

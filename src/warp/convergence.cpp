@@ -52,6 +52,8 @@ Operand maskOf(const Instr& instr) { return instr.form == ori::Form::Masked ? in
 Convergence::Convergence(const ori::Function& fn, const Scopes& scopes)
     : fn_(fn), scopes_(scopes), blocks_(fn.blocks.size()), spreads_(fn.values.size()), areas_(2 * fn.blocks.size()) {
   for (uint32_t area = 0; area < areas_.size(); ++area) areas_[area].leader = area;
+  // Other lanes may be in another function, at an operation that we cannot see.
+  allCollective_ = fn.takesPartInCalls();
   for (uint32_t pass = 0; std::exchange(unsettled_, false); ++pass) {
     if (pass == kHopefulPasses) assumeTheWorst();
     for (const BlockId block : scopes.order()) {
@@ -69,6 +71,7 @@ Convergence::Convergence(const ori::Function& fn, const Scopes& scopes)
 
 Convergence::Spread Convergence::spreadOf(Operand operand) const {
   if (operand.isValue()) return spreads_[operand.value()];
+  if (!fn_.isKernel && operand.isReg() && operand.file == ori::RegFile::Gpr) return Spread::Varying;
   return operand.isUndef() ? Spread::Varying : Spread::Uniform;
 }
 
@@ -114,6 +117,7 @@ Convergence::Cursor Convergence::enter(BlockId block) {
   BlockFacts& facts = blocks_[block];
   Cursor at = {.block = block, .area = block.index()};
   const Split start = code.preds.empty() ? kUntraceable : scopes_.start(block);
+  if (code.preds.empty() && !fn_.isKernel) at.split = kUntraceable;
   size_t splitEdges = 0;
   for (const BlockId pred : code.preds) {
     const Split split = blocks_[pred].afterBranch;
@@ -148,6 +152,12 @@ void Convergence::visit(const Instr& instr, Cursor& at) {
     meetings_[&instr] = meet(instr, at);
   } else if (instr.opcode == Opcode::YIELD || instr.opcode == Opcode::NANOSLEEP) {
     if (at.split != kWhole) markLeaky(at.block);
+  } else if (instr.opcode == Opcode::CALL) {
+    // The callee may yield, or let its lanes return apart.
+    markLeaky(at.block);
+    at.split = std::max(at.split, kUntraceable);
+    at.metMask = {};
+    blocks_[at.block].converged = false;
   } else if (isActiveMask(instr)) {
     at.metMask = instr.def();
     at.metExactly = true;

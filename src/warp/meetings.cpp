@@ -39,7 +39,7 @@ class MeetingArranger {
     const size_t blockCount = fn_.blocks.size();
     for (Block& block : fn_.blocks) {
       if (std::ranges::none_of(block.instrs, needsArranging)) continue;
-      for (Instr* instr : block.instrs) arrange(*instr, block.converged);
+      for (Instr* instr : block.instrs) arrange(*instr, block.converged && !fn_.takesPartInCalls());
       block.instrs.swap(code_);
       code_.clear();
     }

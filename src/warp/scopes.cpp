@@ -120,7 +120,7 @@ bool onlyExits(const ori::Function& fn, BlockId block) {
   for (int hop = 0; hop < kMaxHops; ++hop) {
     const Block& current = fn.blocks[block];
     if (current.instrs.size() != 1 || current.succs.size() > 1) return false;
-    if (current.succs.empty()) return true;
+    if (current.succs.empty()) return current.terminator().opcode == Opcode::EXIT;
     if (current.terminator().opcode != Opcode::BRA || current.succs.front() <= block) return false;
     block = current.succs.front();
   }

@@ -251,6 +251,9 @@ class UniformChooser {
 
 }  // namespace
 
-void useUniformRegisters(ori::Function& fn) { UniformChooser(fn).run(); }
+void useUniformRegisters(ori::Function& fn) {
+  // A callee may change most of them, even while other lanes of the warp are still in its caller.
+  if (!fn.takesPartInCalls()) UniformChooser(fn).run();
+}
 
 }  // namespace ptxng::warp

@@ -1,0 +1,167 @@
+// The prologue of a kernel, and the prologue and epilogue of a device function.
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/Support/MathExtras.h>
+
+#include <algorithm>
+
+#include "emit/passes.h"
+#include "emit/saved_registers.h"
+#include "ori/abi.h"
+
+namespace ptxng::emit {
+namespace {
+
+namespace abi = ori::abi;
+using ori::imm;
+using ori::Instr;
+using ori::kZero;
+using ori::Opcode;
+using ori::Operand;
+using ori::RegFile;
+
+/// What the driver's initial stack pointer is known to be a multiple of.
+constexpr uint32_t kInitialStackAlignment = 16;
+
+class FrameBuilder {
+ public:
+  explicit FrameBuilder(ori::Function& fn)
+      : fn_(fn),
+        resources_(fn.resources),
+        builder_(fn, code_),
+        saves_(builder_, stack_),
+        descriptor_(Operand::ofReg(descriptorRegisterOf(fn), RegFile::UGpr)),
+        givenAlignment_(fn.isKernel ? kInitialStackAlignment : abi::kStackAlignment) {}
+
+  void run() {
+    std::vector<Instr*>& entry = fn_.blocks[ori::BlockId(0)].instrs;
+    if (!fn_.isKernel && fn_.options.relocatable) reloadDescriptor();
+    if (!fn_.isKernel) planSaves();
+    resources_.frameBytes = static_cast<uint32_t>(llvm::alignTo(resources_.frameBytes, resources_.frameAlignment));
+    builder_.setLine(entry.front()->line);
+    emitPrologue();
+    entry.insert(entry.begin(), code_.begin(), code_.end());
+    for (ori::Block& block : fn_.blocks) {
+      if (block.terminator().opcode != Opcode::RET) continue;
+      code_.clear();
+      builder_.setLine(block.terminator().line);
+      emitEpilogue();
+      block.instrs.insert(block.instrs.end() - 1, code_.begin(), code_.end());
+    }
+    if (realigns()) resources_.frameBytes += resources_.frameAlignment - givenAlignment_;
+    if (fn_.takesPartInCalls() || resources_.hasAlloca) countRegisters();
+  }
+
+ private:
+  bool realigns() const { return resources_.frameBytes != 0 && resources_.frameAlignment > givenAlignment_; }
+  bool readsDescriptor(const Instr* instr) const {
+    return std::ranges::find(instr->uses(), descriptor_, &Operand::plain) != instr->uses().end();
+  }
+
+  void loadDescriptor() {
+    const ori::Vec pair = {descriptor_, Operand::ofReg(descriptor_.bits + 1, RegFile::UGpr)};
+    builder_.emit(Opcode::ULDC, {ori::Mod::N64}, {pair}, {imm(target::kParameterBank), kZero}).offset =
+        static_cast<int32_t>(fn_.target->constants.globalDescriptor);
+  }
+
+  /// Other objects' code uses the same register for other things, and may run whenever the warp can switch paths.
+  void reloadDescriptor() {
+    for (ori::Block& block : fn_.blocks) {
+      bool loaded = false;
+      for (Instr* instr : block.instrs) {
+        builder_.setLine(instr->line);
+        if (readsDescriptor(instr) && !std::exchange(loaded, true)) {
+          loadDescriptor();
+          builder_.last().flags.anchored = true;
+        }
+        code_.push_back(instr);
+        const ori::Effects effects = effectsOf(*instr);
+        if (effects.control || effects.convergent || (effects.isVolatile && !effects.mayFault)) loaded = false;
+      }
+      block.instrs = std::exchange(code_, {});
+    }
+  }
+
+  void planSaves() {
+    RegisterSet written;
+    bool returns = false;
+    for (const ori::Block& block : fn_.blocks) {
+      returns |= block.terminator().opcode == Opcode::RET;
+      for (const Instr* instr : block.instrs) {
+        for (const Operand def : instr->defs()) written.set(def);
+      }
+    }
+    if (resources_.hasAlloca) written.set(gpr(abi::kFramePointer));
+    if (returns) {
+      general_ = written.members(RegFile::Gpr, [](uint32_t reg) {
+        return reg != target::kStackPointer && (abi::isPreserved(reg) || reg / 2 == abi::kReturnAddress / 2);
+      });
+      barriers_ = written.members(RegFile::Barrier, [](uint32_t reg) { return reg >= abi::kFirstPreservedBarrier; });
+    }
+    for (const Operand reg : llvm::concat<Operand>(general_, barriers_)) saves_.placeOf(reg);
+    if (realigns()) saves_.placeOf(callerStack_);
+    if (llvm::is_contained(general_, gpr(abi::kReturnAddress))) {
+      fn_.code.returnAddressOffset = saves_.placeOf(gpr(abi::kReturnAddress));
+    }
+  }
+
+  void emitPrologue() {
+    if (fn_.isKernel) {
+      builder_.emit(Opcode::LDC, {}, {stack_}, {imm(target::kParameterBank), kZero}).offset =
+          static_cast<int32_t>(fn_.target->constants.stackPointer);
+      const auto needsIt = [&](const ori::Block& block) {
+        return llvm::any_of(block.instrs, [&](const Instr* instr) { return readsDescriptor(instr); });
+      };
+      if (fn_.mayContain(Opcode::CALL) || llvm::any_of(fn_.blocks, needsIt)) loadDescriptor();
+    } else if (realigns() || resources_.needsCallerStack) {
+      builder_.emit(Opcode::MOV, {}, {callerStack_}, {stack_});
+    }
+    if (resources_.frameBytes != 0) builder_.emit(Opcode::VIADD, {}, {stack_}, {stack_, imm(0 - resources_.frameBytes)});
+    if (realigns()) {
+      builder_.emit(Opcode::LOP3, {}, {stack_},
+                    {stack_, imm(0 - resources_.frameAlignment), kZero, imm(ori::kLutA & ori::kLutB)});
+      if (!fn_.isKernel) saves_.save(callerStack_);
+    }
+    for (const Operand reg : llvm::concat<Operand>(general_, barriers_)) saves_.save(reg);
+    if (resources_.hasAlloca) builder_.emit(Opcode::MOV, {}, {gpr(abi::kFramePointer)}, {stack_});
+  }
+
+  void emitEpilogue() {
+    if (resources_.hasAlloca) builder_.emit(Opcode::MOV, {}, {stack_}, {gpr(abi::kFramePointer)});
+    for (const Operand reg : llvm::concat<Operand>(barriers_, general_)) saves_.restore(reg);
+    if (realigns()) {
+      saves_.restore(callerStack_);
+      builder_.emit(Opcode::MOV, {}, {stack_}, {callerStack_});
+    } else if (resources_.frameBytes != 0) {
+      builder_.emit(Opcode::VIADD, {}, {stack_}, {stack_, imm(resources_.frameBytes)});
+    }
+  }
+
+  void countRegisters() {
+    uint32_t& count = resources_.registerCount;
+    for (const ori::Block& block : fn_.blocks) {
+      for (const Instr* instr : block.instrs) {
+        for (const Operand slot : std::span(instr->slots, instr->defCount + instr->useCount)) {
+          if (slot.isReg() && slot.file == RegFile::Gpr) count = std::max(count, slot.bits + 1 + target::kReservedRegisters);
+        }
+      }
+    }
+  }
+
+  const Operand stack_ = ori::stackPointer();
+  const Operand callerStack_ = gpr(abi::kCallerStack);
+  ori::Function& fn_;
+  ori::Resources& resources_;
+  std::vector<Instr*> code_;
+  ori::Builder builder_;
+  SaveArea saves_;
+  Operand descriptor_;
+  uint32_t givenAlignment_;
+  std::vector<Operand> general_;
+  std::vector<Operand> barriers_;
+};
+
+}  // namespace
+
+void buildFrame(ori::Function& fn) { FrameBuilder(fn).run(); }
+
+}  // namespace ptxng::emit
