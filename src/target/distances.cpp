@@ -72,7 +72,7 @@ constexpr void addReadsAfterWrites(Distances& table) {
       .but({Alu, Vote}, {{{Alu}, 4}})
       .but({Fma, Wide}, {{{Fma, Wide}, 4}})
       .after({Double}, 14, {{vector, 6}})
-      .after({ToUniform}, 13);
+      .after({ToUniform}, 13, {{{Alu}, 8}});
   Matrix{table, ReadAfterWrite, UGpr}
       .all(16)
       .after({Uniform}, 12, {{{Uniform}, 4}, {vector, 6}, {{UniformMove}, 7}, {{Memory, Slow, Wgmma, Branch}, 9}})
