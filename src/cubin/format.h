@@ -50,6 +50,7 @@ enum class RelocationType : uint32_t {
   Immediate16 = 59,
   DescriptorLow32 = 62,
   DescriptorHigh32 = 63,
+  ConstantOperand = 66,  ///< The bank and offset of an LDC or ULDC.
   ClearIfUnused64 = 73,  ///< Zeroes the field if the linker drops the symbol.
   Call55 = 75,           ///< The target of a CALL.ABS.
   AddressByte0 = 76,     ///< The lowest byte of Address64; the next seven types are the higher bytes.

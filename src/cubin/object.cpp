@@ -200,10 +200,6 @@ class ObjectWriter : SectionWriter {
   }
 
   uint32_t addVariableSymbol(const DataVariable& variable, uint32_t section) {
-    // Several bodies may declare the same external variable.
-    uint32_t unshared = 0;
-    uint32_t& index = variable.binding == Binding::Local ? unshared : linkedVariables_[variable.name];
-    if (index != 0) return index;
     OutputSymbol symbol{.type = kVariableSymbol,
                         .binding = elfBinding(variable.binding),
                         .other = spaceOf(variable),
@@ -214,8 +210,7 @@ class ObjectWriter : SectionWriter {
       // What the linker places has its alignment for a value.
       symbol.value = common || variable.section == DataKind::Shared ? variable.alignment : variable.offset;
     }
-    index = elf_.addSymbol(variable.name, symbol);
-    return index;
+    return elf_.addSymbol(variable.name, symbol);
   }
 
   void addFunctionSymbol(size_t function) {
@@ -329,7 +324,6 @@ class ObjectWriter : SectionWriter {
   std::vector<Function> functions_;
   std::vector<uint32_t> variableSymbols_;
   Functions takenByData_;
-  llvm::StringMap<uint32_t> linkedVariables_;
   llvm::StringMap<uint32_t> prototypeOffsets_;
   uint32_t prototypes_ = 0;
   uint32_t framesSymbol_ = 0;

@@ -91,7 +91,7 @@ class Compilation {
       const std::optional<uint32_t> functionLimit =
           registerLimitOf(options_.maxFunctionRegisters, *target_, moduleWide);
       layout.emplace(module_, bodies_, moduleWide, options_.relocatable);
-      if (options_.relocatable) checkDefinitions(module_, moduleWide);
+      checkDefinitions(module_, moduleWide);
       if (!moduleWide.failed()) {
         if (options_.relocatable) objectPlan.emplace(module_, bodies_);
         context.emplace(ModuleContext{options_, module_, *layout, bodies_, *target_, settings, limit, functionLimit, callees, objectPlan ? &*objectPlan : nullptr});

@@ -65,7 +65,13 @@ cubin::CodeRelocation relocationOf(const ori::Relocation& relocation, ptx::Funct
 }  // namespace
 
 void checkDefinitions(const ptx::Module& module, Diagnostics& diagnostics) {
+  const auto refuseUnified = [&](const auto& declaration) {
+    if (!declaration.unified) return;
+    diagnostics.report(Severity::Error, declaration.line, "ptxas-ng does not support the attribute .unified yet");
+  };
+  llvm::for_each(module.variables, refuseUnified);
   for (const ptx::Function& function : module.functions) {
+    refuseUnified(function);
     if (function.defined || function.aliasOf.valid() || function.linkage == ptx::Linkage::Extern) continue;
     diagnostics.report(Severity::Fatal, 0, fmt::format("Unresolved extern function '{}'", function.name));
   }
@@ -88,6 +94,9 @@ void prepareForLinking(const ModuleContext& context, ptx::FunctionId id, const l
     links.relocations.push_back(relocationOf(relocation, id));
   }
   listIndirectCalls(context.module, *context.bodies[id], links);
+  for (const ptx::FunctionId inlined : context.objectPlan->unitOf(id).inlined) {
+    listIndirectCalls(context.module, *context.bodies[inlined], links);
+  }
   llvm::sort(links.indirectPrototypes);
   links.indirectPrototypes.erase(llvm::unique(links.indirectPrototypes), links.indirectPrototypes.end());
 }

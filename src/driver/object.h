@@ -10,7 +10,7 @@
 
 namespace ptxng::driver {
 
-/// Reports the functions that are neither defined nor `.extern`.
+/// Reports the functions that are neither defined nor `.extern`, and whatever is `.unified`.
 void checkDefinitions(const ptx::Module& module, Diagnostics& diagnostics);
 
 LaunchBounds deviceFunctionBounds(const ModuleContext& context);

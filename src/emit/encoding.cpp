@@ -2,6 +2,7 @@
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/Support/MathExtras.h>
 
+#include "cubin/format.h"
 #include "emit/passes.h"
 #include "mercury/codec.h"
 #include "ori/abi.h"
@@ -103,6 +104,7 @@ void addSources(const Instr& instr, bool uniformUnit, mercury::Instruction& mach
       mercury::Operand place = {.kind = OperandKind::Const,
                                 .bank = static_cast<uint8_t>(source.bits),
                                 .value = static_cast<int16_t>(instr.offset)};
+      if (ori::variableOfBank(source.bits)) place = mercury::Operand{.kind = OperandKind::Const};
       setIndex(place, instr.use(slot + 1));
       machine.addUse(place);
     } else if (kind == 's') {
@@ -115,6 +117,8 @@ void addSources(const Instr& instr, bool uniformUnit, mercury::Instruction& mach
   }
 }
 
+bool isRelocatedMove(const Instr& instr) { return instr.opcode == Opcode::CVTA || instr.opcode == Opcode::UCVTA; }
+
 mercury::Instruction toMachine(const Instr& instr) {
   mercury::Instruction machine = {.mnemonic = instr.mnemonic(), .mods = instr.machineMods(), .control = instr.control};
   if (isMultimemLoad(instr)) machine.mnemonic = mercury::Mnemonic::LDGMC;
@@ -124,7 +128,7 @@ mercury::Instruction toMachine(const Instr& instr) {
     machine.addDef(asRegister(def.front(), uniformUnit));
     machine.defs().back().invert = false;
   });
-  if (instr.opcode == Opcode::CVTA) {
+  if (isRelocatedMove(instr)) {
     machine.addUse({.kind = OperandKind::Imm});
   } else {
     addSources(instr, uniformUnit, machine);
@@ -218,11 +222,15 @@ void finishCode(ori::Function& fn) {
   const std::vector<uint32_t> returns = returnAddresses(fn);
   forEachPlacedInstr(fn, [&](const ori::Block& block, const Instr& instr, uint32_t address) {
     if (instr.opcode == Opcode::EXIT) code.exits.push_back(address);
-    if (instr.opcode == Opcode::CVTA) {
+    if (isRelocatedMove(instr)) {
       const ori::Symbol symbol = {static_cast<ori::Symbol::Kind>(instr.use(1).bits), instr.use(2).bits};
       auto addend = static_cast<int64_t>(uint64_t{instr.use(4).bits} << 32 | instr.use(3).bits);
       if (symbol.kind == ori::Symbol::Kind::Self) addend = *std::ranges::upper_bound(returns, address);
       code.relocations.push_back({address, instr.use(0).bits, symbol, addend});
+    }
+    const bool readsBank = instr.opcode == Opcode::LDC || instr.opcode == Opcode::ULDC;
+    if (const auto variable = ori::variableOfBank(readsBank ? instr.use(0).bits : 0)) {
+      code.relocations.push_back({address, static_cast<uint32_t>(cubin::RelocationType::ConstantOperand), *variable, instr.offset});
     }
     if (instr.opcode == Opcode::CALL) listCall(fn, instr, address);
     if (!fn.isKernel && !fn.options.relocatable && isRelativeToSection(instr)) {

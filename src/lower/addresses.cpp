@@ -97,6 +97,10 @@ Address Lowering::address(const ptx::Operand& operand, Space space) {
     const bool ofKernel = inKernelBody() || instr_->spelling->text.find("::entry") != std::string_view::npos;
     if (space == Space::Param && !ofKernel) space = Space::Local;
   } else if (operand.base != ptx::Base::None) {
+    const ptx::Variable* variable = variableOf(operand);
+    if (fn().options.relocatable && variable != nullptr && variable->space == Space::Const && llvm::isUInt<15>(offset)) {
+      return {Space::Const, kZero, static_cast<int32_t>(offset), layout_.offsetOf(calls_.back().function, operand)};
+    }
     base = symbolAddress({ptx::OperandKind::Symbol, operand.base, operand.type, false, operand.index});
     space = parameterStorage(operand) != nullptr ? Space::Local : variableOf(operand)->space;
   }
@@ -134,7 +138,8 @@ Vec Lowering::load(const Address& address, uint32_t bytes, Sign sign, Mods mods)
     access({Opcode::LD, Opcode::LDG, Opcode::LDS, Opcode::LDL}, mods.add(sizeModifier(bytes, sign)), address, {value});
     return value;
   }
-  const uint32_t bank = address.space == Space::Const ? target::kUserConstantBank : target::kParameterBank;
+  uint32_t bank = address.space == Space::Const ? target::kUserConstantBank : target::kParameterBank;
+  if (address.variable) bank = ori::bankWithVariable(bank, *address.variable);
   for (uint32_t done = 0; done < bytes; done += 8) {
     const Vec part(std::span(value.begin() + done / 4, std::min<size_t>(value.size(), 2)));
     emit(Opcode::LDC, {sizeModifier(std::min(bytes, 8U), sign)}, {part}, {imm(bank), address.base}).offset =

@@ -33,6 +33,7 @@ struct Address {
   ptx::Space space = ptx::Space::Generic;
   Vec base;
   int32_t offset = 0;
+  std::optional<uint32_t> variable;  ///< In an object, the `.const` variable that the linker adds.
 };
 
 /// Where a `.local` or `.param` variable of one call lives: in the frame, or in consecutive Variables.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 namespace ptxng::ori {
 
@@ -15,6 +16,12 @@ struct Symbol {
   Kind kind = Kind::Self;
   uint32_t index = 0;
 };
+
+/// The bank operand of an LDC can also name a variable in its upper bits. The offset then counts from that variable.
+constexpr uint32_t bankWithVariable(uint32_t bank, uint32_t variable) { return bank | (variable + 1) << 8; }
+constexpr std::optional<Symbol> variableOfBank(uint32_t bank) {
+  return bank >> 8 == 0 ? std::nullopt : std::optional(Symbol{Symbol::Kind::Variable, (bank >> 8) - 1});
+}
 
 /// A field of the instruction at `address` that gets `symbol + addend`.
 struct Relocation {

@@ -24,6 +24,7 @@ constexpr size_t kMostSlots = 12;
 constexpr auto kUniformTwins = std::to_array<std::pair<Opcode, Opcode>>({
     {Opcode::LDC, Opcode::ULDC},
     {Opcode::S2R, Opcode::S2UR},
+    {Opcode::CVTA, Opcode::UCVTA},
     {Opcode::IADD3, Opcode::UIADD3},
     {Opcode::IMAD, Opcode::UIMAD},
     {Opcode::IMAD_WIDE, Opcode::UIMAD},

@@ -5,7 +5,9 @@
 #include <llvm/BinaryFormat/ELF.h>
 
 #include <algorithm>
+#include <array>
 #include <catch2/catch.hpp>
+#include <cstring>
 #include <iterator>
 #include <utility>
 
@@ -36,10 +38,55 @@ bool followsFromCode(const cubin::Attribute& attribute) {
                             attribute.code);
 }
 
-std::string recordsOf(const cubin::File& file, const cubin::Section& section) {
+bool isObject(const cubin::File& file) { return file.type() == llvm::ELF::ET_REL; }
+
+/// The linker places an object's shared variables, and ignores the sizes of these sections.
+bool isPlacedByLinker(const cubin::Section& section) { return section.type == cubin::kSharedSection; }
+
+/// The functions of an object stand in each compiler's own order, so only the kinds of sections are in a fixed one.
+std::string_view kindOf(const cubin::File& file, const cubin::Section& section) {
+  const bool ofFunction = section.name.starts_with(".text.") || file.sections().at(section.info % file.sections().size()).name.starts_with(".text.");
+  return isObject(file) && ofFunction && section.name != ".symtab" ? section.name.substr(0, section.name.rfind('.')) : section.name;
+}
+
+/// A compiler may inline such a call, which then leaves the call graph.
+bool callsOwnFunction(const cubin::Symbol& caller, uint32_t callee, const cubin::File& file) {
+  const cubin::Symbol& called = file.symbols().at(callee);
+  return called.section != nullptr && called.binding != llvm::ELF::STB_WEAK &&
+         llvm::any_of(caller.section->relocations, [&](const cubin::Relocation& relocation) {
+           return relocation.type == cubin::RelocationType::Call55 && relocation.symbol == callee;
+         });
+}
+
+/// `.nv.callgraph` and `.nv.prototype` hold pairs of a symbol and either another or a prototype.
+void addPairFacts(const cubin::File& file, const cubin::Section& section, Facts& facts) {
+  const auto* names = reinterpret_cast<const char*>(file.findSection(".strtab")->data.data());
+  int32_t list = 0;
+  for (size_t at = 0; at < section.data.size(); at += 8) {
+    std::array<int32_t, 2> pair{};
+    std::memcpy(pair.data(), &section.data[at], sizeof pair);
+    const auto [first, second] = pair;
+    if (first == 0) list = second;
+    const cubin::Symbol& symbol = file.symbols().at(first);
+    if (first != 0 && list == -1 && callsOwnFunction(symbol, second, file)) continue;
+    std::string_view other;
+    if (first != 0) other = list == -1 || list == -4 ? file.symbols().at(second).name : names + second;
+    facts.push_back(fmt::format("{} list {}: {} {}", section.name, list, symbol.name, other));
+  }
+}
+
+void addRecordFacts(const cubin::File& file, const cubin::Section& section, Facts& facts) {
   std::string text;
   for (cubin::Attribute attribute : section.attributes) {
     if (followsFromCode(attribute)) continue;
+    if (attribute.code == AttributeCode::Externs) {
+      // In an object, whichever function is first lists those that data names.
+      for (const uint32_t symbol : attribute.words) {
+        std::string fact = fmt::format("{}: extern {}", kindOf(file, section), file.symbols().at(symbol).name);
+        if (!llvm::is_contained(facts, fact)) facts.push_back(std::move(fact));
+      }
+      continue;
+    }
     const bool ofModule = section.name == ".nv.info" && !attribute.words.empty();
     if (ofModule || attribute.code == AttributeCode::ParameterBank) {
       const std::string_view symbol = file.symbols()[attribute.words.front()].name;
@@ -50,23 +97,26 @@ std::string recordsOf(const cubin::File& file, const cubin::Section& section) {
     if (ofModule || attribute.code == AttributeCode::ExitOffsets) attribute.words.clear();
     text += fmt::format(" {:02x}/{} {:x} [{:x}];", static_cast<int>(attribute.code), static_cast<int>(attribute.format),
                         attribute.value, fmt::join(attribute.words, " "));
+    if (ofModule && isObject(file)) facts.push_back(std::exchange(text, {}));
   }
-  return text;
+  facts.push_back(fmt::format("{}: {}", section.name, text));
 }
 
 void addSectionFacts(const cubin::File& file, const cubin::Section& section, Facts& facts) {
   const std::string_view name = section.name;
   const bool isCode = name.starts_with(".text.");
-  std::string_view info = "symbol count";
-  if (name != ".symtab" || section.info != file.symbols().size()) {
+  const auto isLocal = [](const cubin::Symbol& symbol) { return symbol.binding == llvm::ELF::STB_LOCAL; };
+  std::string_view info = "end of the local symbols";
+  if (name != ".symtab" || section.info != file.symbols().rend() - llvm::find_if(llvm::reverse(file.symbols()), isLocal)) {
     info = isCode ? file.symbols().at(section.info).name : file.sections().at(section.info).name;
   }
   facts.push_back(fmt::format("{}: type {:x} flags {:x} link '{}' info '{}' align {} entry {}", name, section.type,
-                              section.flags, file.sections().at(section.link).name, info, section.alignment,
+                              section.flags, file.sections().at(section.link).name, info, isPlacedByLinker(section) ? 0 : section.alignment,
                               section.entrySize));
-  if (!section.attributes.empty()) facts.push_back(fmt::format("{}: {}", name, recordsOf(file, section)));
-  const bool isData = (section.flags & llvm::ELF::SHF_ALLOC) != 0 && !isCode;
-  if (!isData && name != ".note.nv.cuinfo" && name != ".nv.callgraph") return;
+  if (!section.attributes.empty()) addRecordFacts(file, section, facts);
+  if (name == ".nv.callgraph" || name == ".nv.prototype") addPairFacts(file, section, facts);
+  const bool isData = (section.flags & llvm::ELF::SHF_ALLOC) != 0 && !isCode && !isPlacedByLinker(section);
+  if (!isData && name != ".note.nv.cuinfo") return;
   facts.push_back(fmt::format("{}: {} bytes {:02x}", name, section.size, fmt::join(section.data, "")));
   for (const auto& [offset, type, symbol, addend] : section.relocations) {
     facts.push_back(fmt::format("{}+{}: relocation {} to {}+{}", name, offset, static_cast<int>(type),
@@ -79,7 +129,8 @@ Facts factsOf(const cubin::File& file) {
   std::string_view previous;
   for (const cubin::Section& section : file.sections()) {
     if (followsFromCode(section)) continue;
-    facts.push_back(fmt::format("{} follows {}", section.name, std::exchange(previous, section.name)));
+    const std::string_view kind = kindOf(file, section);
+    if (kind != previous) facts.push_back(fmt::format("{} follows {}", kind, std::exchange(previous, kind)));
     addSectionFacts(file, section, facts);
   }
   for (const cubin::Symbol& symbol : file.symbols()) {
@@ -136,6 +187,14 @@ TEST_CASE("The container is as ptxas writes it") {
   for (const std::string architecture : {"sm_75", "sm_89"}) {
     compareContainers(test::sourcePath("tests/driver/container/empty.ptx"), {"-arch", architecture});
   }
+}
+
+TEST_CASE("Relocatable objects are as ptxas writes them") {
+  if (!test::haveNvidiaTool("ptxas")) return;
+  for (const std::string_view folder : {"tests/driver/container", "tests/driver/objects", "tests/link"}) {
+    for (const std::string& path : test::sourceFiles(folder, ".ptx")) compareContainers(path, {"-arch=sm_90", "-c"});
+  }
+  compareContainers(test::sourcePath("tests/driver/container/empty.ptx"), {"-arch=sm_75", "-c"});
 }
 
 TEST_CASE("Options bound registers and threads as they do in ptxas") {

@@ -25,6 +25,8 @@ SETTINGS = {
     "O3-r24": ["-O3", "--maxrregcount=24"],
     "O1": ["-O1"],
     "O2": ["-O2"],
+    "O0-c": ["-O0", "-c"],
+    "O3-c": ["-O3", "-c"],
 }
 
 
@@ -34,6 +36,15 @@ class Case:
     ptx: Path
     flags: list[str]
     ours: Path
+
+
+def link(case: Case, cubin: Path) -> str:
+    """Turns the object of a -c case into a program, and returns nvlink's complaint if it fails."""
+    if "-c" not in case.flags:
+        return ""
+    unlinked = cubin.replace(cubin.with_suffix(".o"))
+    result = run([require("nvlink"), case.flags[0], unlinked, "-o", cubin])
+    return f"nvlink: {result.summary()}" if result.status != 0 else ""
 
 
 class Checker:
@@ -57,6 +68,8 @@ class Checker:
                 result = run(["ptxas", *case.flags, case.ptx, "-o", fresh])
                 if result.status != 0:
                     sys.exit(f"ptxas refuses {case.name}: {result.summary()}")
+                if complaint := link(case, fresh):
+                    sys.exit(f"ptxas's {case.name}: {complaint}")
                 fresh.replace(cubin)
         return cubin
 
@@ -89,7 +102,10 @@ class Checker:
         result = run([require(self.bin / "ptxas-ng"), *case.flags, *self.our_flags, case.ptx, "-o", case.ours])
         if result.status != 0:
             return [f"ptxas-ng: {result.summary()}"]
-        return [finding for judge in self.judges for finding in JUDGES[judge](self, case)]
+        of_object = list(self.read(case)) if "-c" in case.flags and "read" in self.judges else []
+        if complaint := link(case, case.ours):
+            return [complaint]
+        return of_object + [finding for judge in self.judges for finding in JUDGES[judge](self, case)]
 
 
 JUDGES: dict[str, Callable[[Checker, Case], Iterator[str]]] = {

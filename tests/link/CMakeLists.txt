@@ -1,0 +1,1 @@
+ptxng_test(link sim)
