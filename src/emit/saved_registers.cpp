@@ -33,7 +33,7 @@ void SaveArea::restore(Operand reg) {
   load.offset = placeOf(reg);
   load.flags.spill = true;
   builder_.fn().resources.spillLoadBytes += sizeof(uint32_t);
-  if (reg.file == RegFile::Barrier) builder_.emit(Opcode::BMOV, {}, {}, {reg, kCarrier});
+  if (reg.file == RegFile::Barrier) builder_.emit(Opcode::BMOV, {}, {reg}, {kCarrier});
   if (reg.file != RegFile::Pred) return;
   builder_.emit(Opcode::ISETP, {Mod::NE, Mod::U32, Mod::AND}, {reg}, {kCarrier, ori::kZero, ori::kTrue});
 }
