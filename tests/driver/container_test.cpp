@@ -184,6 +184,7 @@ TEST_CASE("The container is as ptxas writes it") {
     compareContainers(path, {"-arch=sm_90"});
   }
   compareContainers(test::sourcePath("examples/saxpy.ptx"), {"-arch=sm_90a"});
+  compareContainers(test::sourcePath("tests/driver/tensor_maps.ptx"), {"-arch=sm_90a"});
   for (const std::string architecture : {"sm_75", "sm_89"}) {
     compareContainers(test::sourcePath("tests/driver/container/empty.ptx"), {"-arch", architecture});
   }

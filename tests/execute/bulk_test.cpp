@@ -179,6 +179,23 @@ TEST_CASE("bulk copies in each direction", "[bulk]") {
   expectInFirstBuffer(module, launch, expected);
 }
 
+TEST_CASE("groups of bulk copies cross calls", "[bulk]") {
+  const std::string functions = R"(
+    .func send(.reg .b64 %to, .reg .b32 %from) {
+      cp.async.bulk.global.shared::cta.bulk_group [%to], [%from], 256; cp.async.bulk.commit_group; ret;
+    }
+    .func finish() { cp.async.bulk.wait_group.read 0; ret; })";
+  const std::string body = loadShared(0, "%in", 512) + R"(
+    @!%first ret;
+    sender: .callprototype _ (.reg .b64 _, .reg .b32 _); finisher: .callprototype _ ();
+    mov.u64 %d0, send; mov.u64 %d1, finish;
+    call %d0, (%out, %s), sender; cp.async.bulk.wait_group.read 0; st.shared.u32 [%s], 0;
+    cp.async.bulk.global.shared::cta.bulk_group [%out+256], [%s+256], 256; cp.async.bulk.commit_group;
+    call %d1, (), finisher; st.shared.u32 [%s+256], 0;)";
+  const Bytes in = seededBytes(512, 1);
+  expectInFirstBuffer(Compiled(functions + copyKernel("calls", body)), copyLaunch("calls", Bytes(512), in), in);
+}
+
 TEST_CASE("bulk reductions", "[bulk]") {
   std::vector<Reduction> toGlobal = integerReductions();
   addReductions(toGlobal, {"inc", "dec"}, {"u32"});

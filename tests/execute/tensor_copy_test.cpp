@@ -54,9 +54,9 @@ std::string buildMaps(size_t rank, std::string_view edits = "") {
   for (const auto& [tensor, map] : {std::pair("%in", "%d0"), std::pair("%out", "%d1")}) {
     text += fmt::format(R"(
       {0}global_address.shared::cta.b1024.b64 [%s], {1}; bar.sync 0;
-      @%p0 tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [{2}], [%s], 128;
+      @%p0 tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.{3}.sync.aligned [{2}], [%s], 128;
       bar.sync 0; fence.proxy.tensormap::generic.acquire.gpu [{2}], 128; prefetch.tensormap [{2}];)",
-                        replace, tensor, map);
+                        replace, tensor, map, std::array{"cta", "cluster", "gpu", "sys"}.at(rank % 4));
   }
   return text;
 }
@@ -151,11 +151,13 @@ std::string modesKernel(size_t rank) {
       }
       body += fmt::format("@%p0 cp.async.bulk.prefetch.tensor.{}d.L2.global{}{} [%d0, {}]{}{};\n", rank, mode, hint,
                           corner, offsets, policy);
-      for (const auto& [name, operation] : {std::pair("cp", ""), std::pair("cp.reduce", ".add")}) {
-        stores +=
-            fmt::format("@%p0 {}.async.bulk.tensor.{}d.global.shared::cta{}{}{}.bulk_group{} [%d1, {}], [%r7]{};{}",
-                        name, rank, operation, mode, im2col ? "_no_offs" : "", hint, corner, policy, kFinishGroups);
-      }
+      const auto addStore = [&](std::string_view name, std::string_view operation) {
+        stores += fmt::format("@%p0 {}.{}d.global.shared::cta{}{}{}.bulk_group{} [%d1, {}], [%r7]{};{}", name, rank,
+                              operation, mode, im2col ? "_no_offs" : "", hint, corner, policy, kFinishGroups);
+      };
+      addStore("cp.async.bulk.tensor", "");
+      for (const TensorReduction& row : kTensorReductions)
+        addStore("cp.reduce.async.bulk.tensor", fmt::format(".{}", row.name));
     }
   }
   body += awaitBytes(2 * loads * 4 * boxWords(rank)) + stores + "bar.sync 0;";
