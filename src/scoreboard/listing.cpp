@@ -69,11 +69,14 @@ void Listing::append(const target::TimingModel& model, ori::Instr& instr) {
   const bool hasResult = line.timing.scoreboarded && instr.defCount != 0;
   line.fence = effects.orders;
   line.strong = hasResult && effects.isVolatile && effects.reads != ori::kNoMemory;
-  line.awaited = (hasResult && instr.flags.awaited) || mnemonic == Mnemonic::FENCE || mnemonic == Mnemonic::BMOV;
+  line.awaited = (hasResult && instr.flags.awaited) || mnemonic == Mnemonic::FENCE;
+  // A BMOV into a barrier is illegal with a write scoreboard; its read scoreboard stands in.
+  const bool fillsBarrier = mnemonic == Mnemonic::BMOV && line.firstWrite == line.endAccess;
+  line.awaited |= mnemonic == Mnemonic::BMOV && !fillsBarrier;
   line.awaited |= mnemonic == Mnemonic::SYNCS && instr.flags.awaited;
   // Another part of the warp may refill the staging registers at the next jump. A block's MEMBAR does not hold the
   // warp up by itself: ptxas waits for it in this way.
-  line.holdsNext = !line.awaited && ((line.timing.readsUniformLate && instr.flags.anchored) ||
+  line.holdsNext = !line.awaited && (fillsBarrier || (line.timing.readsUniformLate && instr.flags.anchored) ||
                                      (mnemonic == Mnemonic::MEMBAR && instr.mods.has(ori::Mod::CTA)));
   if (mnemonic == Mnemonic::LDGDEPBAR || mnemonic == Mnemonic::UTMACMDFLUSH) {
     const bool bulk = mnemonic == Mnemonic::UTMACMDFLUSH;
@@ -88,7 +91,8 @@ void Listing::append(const target::TimingModel& model, ori::Instr& instr) {
                 mnemonic == Mnemonic::ENDCOLLECTIVE || instr.mods.has(ori::Mod::COLLECTIVE);
   if (line.drains) line.gap = std::max<uint32_t>(line.gap, target::kLongestAfterRead);
   const bool jumps = mnemonic == Mnemonic::BRA && instr.mods.empty() && instr.useCount == 0;
-  line.fallsThrough = line.guarded || !(jumps || mnemonic == Mnemonic::EXIT || mnemonic == Mnemonic::BRX || mnemonic == Mnemonic::RET);
+  line.fallsThrough =
+      line.guarded || !(jumps || mnemonic == Mnemonic::EXIT || mnemonic == Mnemonic::BRX || mnemonic == Mnemonic::RET);
 }
 
 bool Listing::readsLate(const Line& line) const {
