@@ -102,11 +102,7 @@ void Lowering::receiveArguments() {
       arguments[index].push_back(receive(start + word));
     }
   }
-  atEntry([&] {
-    ori::Instr& entry = emitAbi(*this, Opcode::NOP, registers.inOrder(), {});
-    entry.offset = registers.mask();
-    entry.flags.anchored = true;
-  });
+  atEntry([&] { emitAbi(*this, Opcode::INTRINSIC, registers.inOrder(), {}).offset = registers.mask(); });
 
   for (size_t index = 0; index < arguments.size(); ++index) {
     const ptx::Variable& formal = self.parameters[index];
@@ -140,7 +136,8 @@ void Lowering::returnToCaller() {
 Vec Lowering::callTarget() {
   if (operand(1).base != ptx::Base::Function) {
     const Vec pointer = read(1, ptx::Type::B64);
-    return fn().options.relocatable ? pointer : op64(Opcode::LDC, {Mod::N64}, {imm(target::kJumpTableBank), pointer.low()});
+    return fn().options.relocatable ? pointer
+                                    : op64(Opcode::LDC, {Mod::N64}, {imm(target::kJumpTableBank), pointer.low()});
   }
   const ptx::FunctionId callee = resolveAlias(module_, operand(1).function());
   if (fn().options.relocatable || module_.functions[callee].defined) return {imm(callee.index()), kZero};
@@ -199,7 +196,9 @@ Vec Lowering::functionAddress(const ptx::Operand& symbol) {
     return {half(cubin::RelocationType::DescriptorLow32), half(cubin::RelocationType::DescriptorHigh32)};
   }
   if (fn().options.relocatable) {
-    return {relocated(abi::kFunctionLow32, function, symbol.value), relocated(abi::kFunctionHigh32, function, symbol.value)};
+    const ori::Symbol function = {ori::Symbol::Kind::Function, id.index()};
+    return {relocated(abi::kFunctionLow32, function, symbol.value),
+            relocated(abi::kFunctionHigh32, function, symbol.value)};
   }
   const uint32_t pointer = layout_.module().functionPointers().pointerTo(id);
   if (pointer == 0) unsupported(fmt::format("The address of the external function '{}'", module_.functions[id].name));

@@ -1,7 +1,7 @@
 // NVIDIA's calling convention, and how Ori spells a call until its registers are known. See docs/calls.md.
 //
 //   results... = CALL.ABI target, targetHigh, arguments...    `offset` has a bit for each argument's register
-//   arguments... = NOP.ABI                                    likewise; the first instruction of a device function
+//   arguments... = INTRINSIC.ABI                              likewise; the first instruction of a device function
 //   RET.ABI results...
 //   GETLMEMBASE, SETLMEMBASE                                  read and write the stack pointer where `alloca` moves it
 // Results take the registers from R4 up. A direct call's target is the callee's number.

@@ -12,6 +12,8 @@ class Access {
  public:
   /// For one of the instruction's sources. Throws `Stop` if its descriptor is wrong.
   Access(const Step& step, Space space, size_t source = 0);
+  /// For a generic address that no instruction names.
+  Access(const Step& step, uint64_t address) : step_(step), space_(Space::Generic) { addresses_.fill(address); }
 
   uint64_t address(uint32_t lane) const { return addresses_[lane]; }
   /// Where a lane's address points; never `Generic`, and `Cluster` only if that may be another block.

@@ -1,6 +1,7 @@
 // Branches, calls, convergence and block barriers.
 #include <fmt/core.h>
 
+#include "sim/services.h"
 #include "sim/step.h"
 
 namespace ptxng::sim {
@@ -70,7 +71,9 @@ void callOrReturn(Step& step) {
     const LaneMask group = rest & step.lanesWhere([&](uint32_t lane) { return addresses[lane] == address; });
     rest &= ~group;
     if (const std::string_view service = step.device.serviceAt(address + constant); !service.empty()) {
-      unmodelled(fmt::format("the driver's function {}", service));
+      // Lanes that make one call together have one return address.
+      jump(step, group, callService(step, service, group)[firstLane(group)] - kCodeWindow);
+      continue;
     }
     jump(step, group, address + constant - kCodeWindow);
   }

@@ -32,6 +32,13 @@ void require(bool condition, fmt::format_string<Args...> text, Args&&... args) {
 
 uint64_t product(const cubin::Dim3& size) { return uint64_t{size[0]} * size[1] * size[2]; }
 
+/// Recursion and `alloca` take more than a file declares, and the driver's stack limit is what they get.
+uint32_t stackBytesFor(const cubin::Kernel& kernel, const Code& code) {
+  if (kernel.stackSize == ~0U) return kUnboundedStackBytes + kernel.frameSize;
+  const bool mayRecurse = std::ranges::any_of(kernel.functions, [](const auto& each) { return each.frameSize != 0; });
+  return mayRecurse || code.allocatesOnStack() ? std::max(kUnboundedStackBytes, kernel.stackSize) : kernel.stackSize;
+}
+
 }  // namespace
 
 Device::Device(Image& image, const cubin::Kernel& kernel, const Launch& launch, const RunOptions& options)
@@ -44,7 +51,7 @@ Device::Device(Image& image, const cubin::Kernel& kernel, const Launch& launch, 
       schedule(options.seed),
       garbage(~options.garbageSeed),
       stackTop(kStackTop - (options.moveStack ? kStackMove : 0)),
-      stackBytes(kernel.stackSize == ~0U ? kUnboundedStackBytes + kernel.frameSize : kernel.stackSize),
+      stackBytes(stackBytesFor(kernel, code)),
       sharedBytes(std::max<uint64_t>(kernel.sharedBytes, target.reservedSharedBytes) + launch.dynamicSharedBytes),
       file_(image.file()) {
   checkLaunch();
@@ -205,6 +212,7 @@ void Device::collect(Outcome& outcome) {
   }
   for (const llvm::StringRef request : requests.keys()) outcome.regions.push_back({request.str(), {1}, {0}});
   memory.reportPages(outcome);
+  for (const auto& [thread, text] : services.printed) outcome.printed += text;
 }
 
 }  // namespace ptxng::sim

@@ -5,7 +5,9 @@
 
 #include <array>
 #include <bitset>
+#include <map>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "sim/global_memory.h"
@@ -25,6 +27,14 @@ inline constexpr uint64_t kServiceWindow = 0x0000'3f40'0000'0000;
 /// Stands for the driver's descriptor of global memory, whose bits are unpublished.
 inline constexpr uint64_t kGlobalDescriptor = 0x0de5'c000'0000'de5c;
 inline constexpr uint32_t kMultiprocessorCount = 132;
+
+/// What the driver's functions remember. Threads are counted through the whole grid.
+struct Services {
+  std::map<uint64_t, std::string> printed;   ///< By thread.
+  std::map<uint64_t, uint32_t> blockCounts;  ///< How often each thread has called `malloc`.
+  std::map<uint64_t, Allocation*> blocks;    ///< By address.
+  uint64_t heapBytes = 0;
+};
 
 class Device {
  public:
@@ -56,6 +66,7 @@ class Device {
   Dim3 grid;             ///< In blocks, even where the launch counts clusters.
   Dim3 clusterSize;
   bool explicitCluster = false;
+  Services services;
 
  private:
   struct Variable {

@@ -38,6 +38,11 @@ std::optional<std::string> findDifference(const Outcome& first, const Outcome& s
         compareBytes(fmt::format("argument {}", index), argument.type, argument.bytes, second.arguments[index].bytes);
     if (difference) return difference;
   }
+  if (first.printed != second.printed) {
+    const size_t at = std::ranges::mismatch(first.printed, second.printed).in1 - first.printed.begin();
+    return fmt::format("printed text, from byte {}: `{}` against `{}`", at, first.printed.substr(at, 40),
+                       second.printed.substr(at, 40));
+  }
   // A region that one run did not change still has its initial bytes there.
   llvm::StringMap<const Region*> unmatched;
   for (const Region& region : second.regions) unmatched[region.name] = &region;

@@ -74,6 +74,7 @@ struct Outcome {
   std::optional<Fault> fault;
   std::vector<Argument> arguments;  ///< Those of the launch, with the buffers as it left them.
   std::vector<Region> regions;
+  std::string printed;                 ///< By `printf`: all of the first thread, then all of the next.
   std::vector<uint64_t> endlessPages;  ///< The address of each page of endless memory that was touched.
   uint64_t instructions = 0;           ///< Warp issues, guarded-off ones too.
   uint64_t cycles = 0;                 ///< Modelled, not measured: see docs/emulator.md.

@@ -47,6 +47,20 @@ const Op& Code::prepare(uint32_t address) {
   return *ops_[index];
 }
 
+bool Code::allocatesOnStack() const {
+  const auto isOtherRegister = [](const mercury::Operand& source) {
+    return source.kind == mercury::OperandKind::Gpr && source.reg != target::kStackPointer &&
+           source.reg != mercury::kRZ;
+  };
+  return std::ranges::any_of(words_, [&](mercury::Word word) {
+    constexpr uint32_t kResultField = 16;
+    if (static_cast<uint8_t>(word.low >> kResultField) != target::kStackPointer) return false;
+    const std::optional<mercury::Instruction> decoded = mercury::decode(isa_, word, 0);
+    return decoded && decoded->defCount != 0 && decoded->def(0).kind == mercury::OperandKind::Gpr &&
+           std::ranges::any_of(decoded->uses(), isOtherRegister);
+  });
+}
+
 std::string Code::text(uint32_t address) const {
   if (address >= size()) return "?";
   const Part& part = *(std::ranges::upper_bound(parts_, address, {}, &Part::start) - 1);

@@ -1,1 +1,1 @@
-ptxng_test(execute sim)
+ptxng_test(execute driver sim)
