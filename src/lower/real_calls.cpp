@@ -192,11 +192,12 @@ Vec Lowering::functionAddress(const ptx::Operand& symbol) {
   const ori::Symbol function = {ori::Symbol::Kind::Function, id.index()};
   if (module_.functions[id].isKernel) {
     if (!fn().options.relocatable) unsupported("The address of a kernel without -c");
-    const auto half = [&](cubin::RelocationType type) { return relocated(static_cast<uint32_t>(type), function, symbol.value); };
+    const auto half = [&](cubin::RelocationType type) {
+      return relocated(static_cast<uint32_t>(type), function, symbol.value);
+    };
     return {half(cubin::RelocationType::DescriptorLow32), half(cubin::RelocationType::DescriptorHigh32)};
   }
   if (fn().options.relocatable) {
-    const ori::Symbol function = {ori::Symbol::Kind::Function, id.index()};
     return {relocated(abi::kFunctionLow32, function, symbol.value),
             relocated(abi::kFunctionHigh32, function, symbol.value)};
   }
