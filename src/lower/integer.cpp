@@ -1,5 +1,5 @@
 // Integer arithmetic, carry chains included.
-#include "lower/lowering.h"
+#include "lower/integer.h"
 
 namespace ptxng::lower {
 namespace {
@@ -22,13 +22,6 @@ Vec addThroughCarry(Lowering& l, const Vec& a, const Vec& b, bool subtract, bool
   }
   if (l.has(ptx::Mod::Cc)) l.set(l.carry(), carry);
   return sum;
-}
-
-Operand addSaturating(Lowering& l, Operand a, Operand b, bool subtract) {
-  const Operand sum = l.add(a, subtract ? -b : b);
-  const uint32_t sameSigns = subtract ? kLutA ^ kLutB : ~(kLutA ^ kLutB);
-  const Operand overflow = l.compare(Mod::LT, Sign::Signed, l.logic(sameSigns & (kLutA ^ kLutC), a, b, sum), kZero);
-  return l.select(overflow, l.bitXor(l.shiftRight(Sign::Signed, a, imm(31)), imm(0x7fffffff)), sum);
 }
 
 /// The addition that the instruction's modifiers ask for.
@@ -67,6 +60,13 @@ Vec extremum(Lowering& l, bool smaller, const Vec& a, const Vec& b) {
 }
 
 }  // namespace
+
+Operand addSaturating(Lowering& l, Operand a, Operand b, bool subtract) {
+  const Operand sum = l.add(a, subtract ? -b : b);
+  const uint32_t sameSigns = subtract ? kLutA ^ kLutB : ~(kLutA ^ kLutB);
+  const Operand overflow = l.compare(Mod::LT, Sign::Signed, l.logic(sameSigns & (kLutA ^ kLutC), a, b, sum), kZero);
+  return l.select(overflow, l.bitXor(l.shiftRight(Sign::Signed, a, imm(31)), imm(0x7fffffff)), sum);
+}
 
 void lowerAdd(Lowering& l) {
   const Vec a = l.read(1);

@@ -29,6 +29,10 @@ constexpr Effects storesTo(Spaces spaces) { return {.writes = spaces, .mayFault 
 constexpr Effects updates(Spaces spaces) {
   return {.reads = spaces, .writes = spaces, .isVolatile = true, .mayFault = true};
 }
+constexpr Effects together(Effects effects) {
+  effects.convergent = true;
+  return effects;
+}
 
 constexpr Effects kCopyToShared = {.reads = kGlobal, .writes = kShared, .mayFault = true};
 constexpr Effects kSignal = {.reads = kShared, .writes = kShared, .orders = true, .isVolatile = true, .mayFault = true};

@@ -120,7 +120,7 @@ std::optional<size_t> findIllegalSource(const Instr& instr) {
     const bool isMask = instr.form == Form::Masked && slot + 1 == instr.useCount;
     const char kind = isMask || isPredicate(source.file) ? 'p' : index < kinds.size() ? kinds[index] : 'r';
     const Origin origin = originOf(&source, number);
-    if (origin == Origin::Mixed) return slot;
+    if (origin == Origin::Mixed || (kind == 'v' && origin == Origin::Zero)) return slot;
     if (instr.form == Form::Abi) continue;
     if (fitsRegisterField(origin) || (uniformUnit && origin == Origin::Uniform)) continue;
     if (origin == Origin::Immediate && (source.hasModifiers() || instr.opcode == Opcode::I2FP)) return slot;

@@ -24,6 +24,13 @@ int64_t accessBytes(const ori::Instr& instr, const ori::Effects& effects) {
   return instr.mods.has(Mod::N64) ? 8 : 4;
 }
 
+/// These never wait for a lane, and the lanes do not change within a region, so they may pass one another.
+bool worksOnTiles(const ori::Instr& instr) {
+  using enum ori::Opcode;
+  constexpr std::array kOpcodes = {HMMA_16, HMMA_32, IMMA, BMMA, DMMA, MOVM, LDSM, STSM};
+  return std::ranges::find(kOpcodes, instr.opcode) != kOpcodes.end();
+}
+
 }  // namespace
 
 std::span<const Region> RegionFinder::split(ori::Block& block) {
@@ -135,7 +142,8 @@ void DependenceGraph::addDataEdges(const Node& node) {
 
 void DependenceGraph::addEffectEdges(const ori::Instr& instr, const ori::Effects& effects) {
   if (effects.isVolatile || effects.orders) addEdge(std::exchange(lastVolatile_, current_), 1);
-  if (effects.convergent || effects.orders) addEdge(std::exchange(lastConvergent_, current_), 1);
+  if ((effects.convergent && !worksOnTiles(instr)) || effects.orders)
+    addEdge(std::exchange(lastConvergent_, current_), 1);
   if (effects.orders) {
     for (MemoryChain& chain : chains_) closeChain(chain);
     return;
@@ -144,6 +152,11 @@ void DependenceGraph::addEffectEdges(const ori::Instr& instr, const ori::Effects
   if (spaces == ori::kNoMemory) return;
   MemoryAccess access = describeAccess(instr);
   access.end = access.begin + accessBytes(instr, effects);
+  // The lanes of a warp-wide access pass data to one another, so its offset says nothing of what it reaches.
+  if (instr.flags.aligned) {
+    access.begin = INT32_MIN;
+    access.end = INT32_MAX;
+  }
   for (size_t space = 0; space < chains_.size(); ++space) {
     if ((spaces >> space & 1) != 0) addMemoryEdges(chains_[space], access, (effects.writes >> space & 1) != 0);
   }

@@ -47,7 +47,7 @@ struct Stop {
 
 /// Where an instruction with a variable latency runs. Each unit reads its sources in order; all but `Global` and
 /// `Other` also deliver their results in order.
-enum class Unit : uint8_t { Fixed, Global, Shared, Constant, Transcendental, Special, Reduction, Other };
+enum class Unit : uint8_t { Fixed, Global, Shared, Constant, Transcendental, Special, Reduction, Tensor, Other };
 
 class Step;
 
@@ -67,6 +67,7 @@ std::span<const Semantics> mufuSemantics();
 std::span<const Semantics> memorySemantics();
 std::span<const Semantics> atomicSemantics();
 std::span<const Semantics> warpSemantics();
+std::span<const Semantics> matrixSemantics();
 std::span<const Semantics> specialSemantics();
 std::span<const Semantics> controlSemantics();
 std::span<const Semantics> asyncSemantics();

@@ -1,0 +1,11 @@
+// Integer arithmetic that other lowerings need too.
+#pragma once
+
+#include "lower/lowering.h"
+
+namespace ptxng::lower {
+
+/// The signed sum or difference, clamped to 32 bits.
+Operand addSaturating(Lowering& l, Operand a, Operand b, bool subtract = false);
+
+}  // namespace ptxng::lower
