@@ -35,6 +35,7 @@ std::vector<Finding> checkCode(const target::Target& target, const Code& code, c
   checkDistances(program, options, report);
   checkScoreboards(program, options, report);
   checkAsyncCopies(program, options, report);
+  checkWarpgroups(program, options, report);
   if (options.strict) checkUniformWrites(program, report);
   return report.take();
 }

@@ -19,6 +19,9 @@ void checkScoreboards(const Program& program, const Options& options, Report& re
 /// LDGSTS must keep its distance from loads of shared memory.
 void checkAsyncCopies(const Program& program, const Options& options, Report& report);
 
+/// The registers of a warpgroup product must be left alone until its wait, and only those that a warp owns be named.
+void checkWarpgroups(const Program& program, const Options& options, Report& report);
+
 /// Uniform registers must be written only where the warp is together, or be read before any other part of it can run.
 void checkUniformWrites(const Program& program, Report& report);
 

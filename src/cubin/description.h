@@ -89,6 +89,8 @@ struct KernelCode {
   uint32_t barrierCount = 0;
   bool usesConvergenceStack = false;  ///< It has a call or a BSSY.
   Compatibility compatibility;
+  bool changesRegisters = false;  ///< It has a USETMAXREG.
+  uint32_t sparseProducts = 0;
   std::vector<uint32_t> exitOffsets;
   std::vector<uint32_t> spillOffsets;     ///< The loads and stores of spilled registers.
   std::vector<uint32_t> warpSyncOffsets;  ///< The instructions that stand for PTX's `.sync` warp operations.

@@ -197,7 +197,7 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
   if (kernel.explicitCluster) out.flag(AttributeCode::ExplicitCluster);
   if (kernel.blocksPerCluster) out.list(AttributeCode::BlocksPerCluster, *kernel.blocksPerCluster);
   if (kernel.maxClusterRank != 0) out.words(AttributeCode::MaxClusterRank, {kernel.maxClusterRank});
-  out.half(AttributeCode::SparseMmaMask, 0);
+  out.half(AttributeCode::SparseMmaMask, machine.sparseProducts);
   if (kernel.isEntry) out.half(AttributeCode::RegisterLimit, kernel.registerLimit);
   if (machine.barrierCount != 0) out.byte(AttributeCode::BarrierCount, machine.barrierCount);
   out.list(AttributeCode::Externs, symbols.externs);
@@ -208,6 +208,7 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
   for (uint32_t& mask : masks) mask = mask == kNoRegister ? mask : kFirstRegister + mask;
   out.list(AttributeCode::WarpSyncMasks, masks);
   out.list(AttributeCode::WarpSyncOffsets, machine.warpSyncOffsets);
+  if (machine.changesRegisters) out.flag(AttributeCode::RegisterReconfiguration);
   writeMbarriers(out, machine);
   out.list(AttributeCode::SyscallOffsets, machine.serviceCallOffsets);
   out.list(AttributeCode::ExitOffsets, machine.exitOffsets);

@@ -81,9 +81,14 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
   ori::Function fn = lower::lowerFunction(context.module, context.bodies, id, layout, plan, context.target,
                                         {.optLevel = level, .fuseMultiplyAdd = options.fuseMultiplyAdd && level != 0, .relocatable = options.relocatable}, functionTableBytes);
   fn.resources.registerLimit = bounds.registerLimit;
+  fn.resources.launchRegisters = bounds.fixesRegisters ? bounds.registerLimit : 0;
   fn.resources.sharedBytes = layout.staticSharedBytes();
   fn.resources.maxThreads = bounds.requiredThreads.value_or(bounds.maxThreads.value_or(cubin::Dim3()));
   phases::runPhases(fn, context.phases, result.phaseReport);
+  if (fn.mayContain(ori::Opcode::SETMAXREG) && !fn.resources.changesRegisters) {
+    const char* reason = bounds.fixesRegisters ? "the code cannot keep to its counts" : "the register count at entry is not fixed";
+    result.diagnostics.report(Severity::Info, 0, fmt::format("Potential Performance Loss: 'setmaxnreg' ignored in '{}'; {}", kernel.name, reason));
+  }
 
   result.description = describe(kernel, layout, bounds, context.target);
   for (const ptx::FunctionId callee : layout.callees()) result.callees.push_back({context.module.functions[callee].name});
@@ -112,6 +117,8 @@ cubin::KernelCode machineCodeOf(ori::Function& fn) {
       .barrierCount = fn.resources.barrierCount,
       .usesConvergenceStack = fn.mayContain(ori::Opcode::BSSY) || fn.mayContain(ori::Opcode::CALL),
       .compatibility = fn.resources.compatibility,
+      .changesRegisters = fn.resources.changesRegisters,
+      .sparseProducts = fn.code.sparseProducts,
       .exitOffsets = std::move(fn.code.exits),
       .spillOffsets = std::move(fn.code.spills),
       .warpSyncOffsets = std::move(fn.code.warpOperations),

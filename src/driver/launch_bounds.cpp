@@ -37,6 +37,7 @@ class BoundsFinder {
                          target_.maxRegisters + 1, kernel_.name, *globalLimit));
       }
     }
+    bounds_.fixesRegisters = stated || bounds_.minBlocksPerSm != 0 || (globalLimit && bounds_.threads == 0);
     return bounds_;
   }
 

@@ -7,6 +7,7 @@
 #include "mercury/codec.h"
 #include "ori/abi.h"
 #include "ori/operand_rules.h"
+#include "ori/warpgroup.h"
 #include "support/diagnostics.h"
 
 namespace ptxng::emit {
@@ -119,21 +120,49 @@ void addSources(const Instr& instr, bool uniformUnit, mercury::Instruction& mach
 
 bool isRelocatedMove(const Instr& instr) { return instr.opcode == Opcode::CVTA || instr.opcode == Opcode::UCVTA; }
 
+void addProductSources(const Instr& product, mercury::Instruction& machine) {
+  using enum mercury::Mnemonic;
+  const ori::Mods& mods = product.mods;
+  if (mods.has(Mod::E4M3) || mods.has(Mod::E5M2)) machine.mnemonic = QGMMA;
+  if (mods.has(Mod::S8) || mods.has(Mod::U8)) machine.mnemonic = IGMMA;
+  if (mods.has(Mod::POPC)) machine.mnemonic = BGMMA;
+  if (product.useCount > ori::kFactor) {
+    mercury::Operand factor = asRegister(product.use(ori::kFactor), false);
+    factor.negate = mods.has(Mod::NEGA) || mods.has(Mod::NEGA_NEGB);
+    machine.mods = mods.without(Mod::NEGA).without(Mod::NEGA_NEGB).with(mods.has(Mod::NEGA_NEGB) ? Mod::NEGB : Mod::None);
+    machine.addUse(factor);
+  }
+  const Operand addsSums = product.use(ori::kAddsSums);
+  machine.addUse(asRegister(product.use(ori::kDescriptors), true));
+  machine.addUse(asRegister(addsSums.is(0) ? ori::kZero : product.def(), false));
+  machine.addUse(asRegister(addsSums, true));
+  if (!mods.has(Mod::SP)) return;
+  machine.addUse(asRegister(product.use(ori::kMetadata), false));
+  machine.addUse({.kind = OperandKind::Imm, .value = product.offset});
+}
+
 mercury::Instruction toMachine(const Instr& instr) {
   mercury::Instruction machine = {.mnemonic = instr.mnemonic(), .mods = instr.machineMods(), .control = instr.control};
   if (isMultimemLoad(instr)) machine.mnemonic = mercury::Mnemonic::LDGMC;
   const bool uniformUnit = spelling(instr.opcode).front() == 'U';
   machine.guard = asRegister(instr.guard(), false);
   forEachOperand(instr.defs(), [&](std::span<Operand> def) {
-    machine.addDef(asRegister(def.front(), uniformUnit));
+    machine.addDef(asRegister(def.front(), uniformUnit || instr.opcode == Opcode::VOTEU));
     machine.defs().back().invert = false;
   });
   if (isRelocatedMove(instr)) {
     machine.addUse({.kind = OperandKind::Imm});
-  } else {
+  } else if (instr.opcode == Opcode::GMMA) {
+    addProductSources(instr, machine);
+  } else if (instr.opcode != Opcode::WARPGROUP || isGroupWait(instr)) {
     addSources(instr, uniformUnit, machine);
   }
   return machine;
+}
+
+uint32_t sparseProductBit(const Instr& product) {
+  const mercury::Mnemonic mnemonic = toMachine(product).mnemonic;
+  return mnemonic == mercury::Mnemonic::QGMMA ? 1 : mnemonic == mercury::Mnemonic::HGMMA ? 2 : 4;
 }
 
 void appendWord(ori::Function& fn, const mercury::Instruction& machine, uint32_t line) {
@@ -237,6 +266,7 @@ void finishCode(ori::Function& fn) {
       code.relocations.push_back({address, ori::abi::kSectionStart});
     }
     listMbarrierAccess(fn, instr, address);
+    if (instr.opcode == Opcode::GMMA && instr.mods.has(Mod::SP)) code.sparseProducts |= sparseProductBit(instr);
     if (instr.flags.spill) code.spills.push_back(address);
     if (instr.opcode == Opcode::BRX) listIndirectBranch(fn, block, instr, address, addresses);
     const bool setsStack =

@@ -61,6 +61,7 @@ uint32_t appendRoutine(ori::Function& kernel, const ori::Function& callee) {
     moved.addend += moved.symbol.kind == ori::Symbol::Kind::Self ? start : 0;
   }
   appendJumpTables(code, callee, start);
+  code.sparseProducts |= added.sparseProducts;
   kernel.resources.compatibility.include(callee.resources.compatibility);
   for (const auto need : {&ori::Resources::registerCount, &ori::Resources::barrierCount}) {
     kernel.resources.*need = std::max(kernel.resources.*need, callee.resources.*need);

@@ -21,7 +21,7 @@ class DeadCode {
   void run() {
     for (const ori::Block& block : fn_.blocks) {
       for (const Instr* instr : block.instrs) {
-        if (effectsOf(*instr).observable()) markInputs(*instr);
+        if (effectsOf(*instr).observable() || (instr->defCount > 0 && instr->def().isReg())) markInputs(*instr);
       }
     }
     while (!pending_.empty()) {

@@ -59,6 +59,9 @@ struct CodeOptions {
 struct Resources {
   uint32_t registerLimit = 255;  ///< The most that it may declare, the two reserved ones included.
   uint32_t registerCount = 0;    ///< What it declares.
+  uint32_t launchRegisters = 0;  ///< The count that directives or options fix, if they do; `setmaxnreg` needs one.
+  bool changesRegisters = false;  ///< It keeps a `setmaxnreg`. `registerLimit` is then the most that it ever owns.
+  uint32_t scratchRegisters = 0;  ///< Such a kernel keeps so many from `kFirstScratchRegister` for collective bodies.
   uint32_t frameBytes = 0;       ///< Local variables from [R1] up, then spill slots.
   uint32_t frameAlignment = 8;
   uint32_t argumentBytes = 0;  ///< The lowest part of the frame, for the arguments and results of its calls.
@@ -90,6 +93,7 @@ struct MachineCode {
   uint32_t frameSetupEnd = 0;
   uint32_t returnAddressOffset = 0;    ///< Where in its frame a device function keeps R20, if it has to.
   std::vector<uint32_t> serviceCalls;  ///< The calls of functions that the driver supplies.
+  uint32_t sparseProducts = 0;  ///< A bit for each kind of sparse matrix instruction, as the cubin has them.
   std::vector<uint32_t> exits;
   std::vector<uint32_t> spills;
   std::vector<uint32_t> warpOperations;

@@ -11,6 +11,7 @@
 #include "sched/sched.h"
 #include "scoreboard/scoreboard.h"
 #include "warp/passes.h"
+#include "warpgroup/passes.h"
 
 namespace ptxng::phases {
 namespace {

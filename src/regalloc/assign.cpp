@@ -8,6 +8,7 @@
 
 #include "ori/abi.h"
 #include "regalloc/call_hints.h"
+#include "ori/warpgroup.h"
 #include "regalloc/split.h"
 
 namespace ptxng::regalloc {
@@ -32,6 +33,7 @@ struct Unit {
   uint32_t width;
   Position start;
   uint32_t length;  ///< The positions that its longest member covers.
+  bool pinned = false;
 };
 
 enum class Order : uint8_t {
@@ -43,9 +45,10 @@ enum class Order : uint8_t {
 
 /// Only the 34 highest bits are set.
 uint64_t sortKey(const Unit& unit, Order order) {
+  if (unit.pinned) return uint64_t{255 - unit.width} << 30;
   const uint64_t narrowness = unit.width > 2 ? 0 : 3 - unit.width;
   const uint64_t shortness = order == Order::LongFirst && unit.length < kShortLife ? 1 : 0;
-  return shortness << 63 | narrowness << 61 | uint64_t{unit.start} << 30;
+  return shortness << 63 | narrowness << 61 | uint64_t{unit.start + 256} << 30;
 }
 
 /// First-fit packing of one file.
@@ -65,6 +68,7 @@ class Packer {
     if (file_ == RegFile::Gpr && fn_.resources.hasAlloca) {
       result_.occupancy.take(ori::abi::kFramePointer, 0, webs_.positionCount());
     }
+    if (file_ == RegFile::Gpr) takeUnowned(cap);
     std::vector<uint64_t> sorted(units_.size());
     for (uint32_t index = 0; index < units_.size(); ++index) sorted[index] = sortKey(units_[index], order) | index;
     std::ranges::sort(sorted);
@@ -73,13 +77,13 @@ class Packer {
       const std::span<const WebId> members =
           unit.width > 1 ? webs_.members(webs_[unit.first].bundle) : std::span(&unit.first, 1);
       const bool isLast = order == Order::LongFirst ? unit.length < kShortLife : unit.width == 1;
-      uint32_t reg = chooseForCalls(members, cap);
+      uint32_t reg = unit.pinned ? choosePinned(members) : chooseForCalls(members, cap);
       if (reg == kUnassigned) reg = choose(members, isLast || unit.width == 1 ? roomy : 0, isLast && unit.length < kShortLife);
       if (reg + unit.width <= cap) {
         place(members, reg);
         continue;
       }
-      const bool maySplit = order == Order::WideFirst && unit.width <= kWidestSplit && !isUniform(file_);
+      const bool maySplit = order == Order::WideFirst && !unit.pinned && unit.width <= kWidestSplit && !isUniform(file_);
       if (!maySplit || !splitWebs(fn_, loops_, webs_, members, cap, result_)) return std::nullopt;
     }
     return std::move(result_);
@@ -91,6 +95,17 @@ class Packer {
     WebId second;
     uint32_t next;
   };
+
+  /// Takes the registers that `setmaxnreg` leaves a warp without, wherever it does.
+  void takeUnowned(uint32_t cap) {
+    const IdMap<ori::BlockId, uint32_t> owned = ownedRegisters(fn_);
+    for (size_t index = 0; index < owned.size(); ++index) {
+      const ori::BlockId block(index);
+      const auto take = [&](uint32_t reg) { result_.occupancy.take(reg, webs_.start(block), webs_.end(block)); };
+      for (uint32_t reg = owned[block] - target::kReservedRegisters; reg < cap; ++reg) take(reg);
+      for (uint32_t reg = 0; reg < fn_.resources.scratchRegisters; ++reg) take(ori::kFirstScratchRegister + reg);
+    }
+  }
 
   void linkTriples() {
     firstTriple_.assign(webs_.size(), kUnassigned);
@@ -159,6 +174,13 @@ class Packer {
     return kUnassigned;
   }
 
+  uint32_t choosePinned(std::span<const WebId> members) const {
+    for (uint32_t page = 0;; ++page) {
+      const uint64_t free = fits(members, page) & ~uint64_t{0} << (page == 0 ? ori::kFirstProductRegister : 0);
+      if (free != 0) return page * kPageSize + std::countr_zero(free);
+    }
+  }
+
   uint32_t choose(std::span<const WebId> members, uint32_t roomy, bool spread) const {
     const auto width = static_cast<uint32_t>(members.size());
     const uint64_t bank = roomy > 0 && width == 1 && file_ == RegFile::Gpr ? betterBank(members[0]) : ~uint64_t{0};
@@ -213,6 +235,7 @@ PerFile<std::vector<Unit>> collectUnits(const Webs& webs) {
       uint32_t length = 0;
       for (const Segment& segment : webs[member].segments) length += segment.end - segment.start;
       unit.length = std::max(unit.length, length);
+      unit.pinned |= webs[member].pinned;
       unit.start = std::min(unit.start, webs[member].segments.front().start);
     }
     units[web.file].push_back(unit);

@@ -15,9 +15,13 @@ namespace {
 
 using ori::RegFile;
 
+/// After so many rounds of spilling, an unfinished warpgroup product gives up its registers, at the price of a wait.
+constexpr uint32_t kOverlappingRounds = 4;
+
 /// Assigns registers and writes them in, unless a file runs out. Returns by how many registers each one does.
-PerFile<uint32_t> tryToAllocate(ori::Function& fn, const analysis::Loops& loops) {
-  const Webs webs(fn, loops);
+PerFile<uint32_t> tryToAllocate(ori::Function& fn, const analysis::Loops& loops, bool overlapProducts = true) {
+  Webs webs(fn, loops);
+  if (fn.mayContain(ori::Opcode::GMMA)) webs.pinProducts(fn, overlapProducts && fn.options.optLevel > 0);
   const Assignment assignment = assignRegisters(fn, loops, webs);
   PerFile<uint32_t> excess;
   for (const RegFile file : {RegFile::Gpr, RegFile::Pred, RegFile::UGpr, RegFile::UPred}) {
@@ -52,7 +56,7 @@ void allocateWithSpills(ori::Function& fn, PerFile<uint32_t> excess) {
       }
       if (failures[file] > 0) spill(fn, dominators, loops, file, budgets[file]);
     }
-    excess = tryToAllocate(fn, loops);
+    excess = tryToAllocate(fn, loops, failures[RegFile::Gpr] <= kOverlappingRounds);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "ori/warpgroup.h"
 #include "regalloc/next_uses.h"
 #include "regalloc/spill_code.h"
 
@@ -34,12 +35,14 @@ class Spiller {
         loops_(loops),
         uses_(uses),
         file_(file),
-        budget_(budget),
+        fullBudget_(budget),
+        owned_(file == RegFile::Gpr ? ownedRegisters(fn) : IdMap<BlockId, uint32_t>()),
         code_(fn, file),
         states_(fn.values.size()),
         blocks_(fn.blocks.size()) {}
 
   void run() {
+    if (fn_.mayContain(ori::Opcode::GMMA)) markSums();
     for (size_t index = 0; index < fn_.blocks.size(); ++index) walkBlock(BlockId(index));
     for (size_t index = 0; index < fn_.blocks.size(); ++index) joinEdges(BlockId(index));
     placeStores();
@@ -56,6 +59,7 @@ class Spiller {
     BlockId storeBlock;
     uint32_t offers = 0;  ///< At a join, how many predecessors have it in a register.
     bool isSpilledPhi = false;
+    bool holdsSums = false;
   };
 
   struct BlockState {
@@ -64,6 +68,19 @@ class Spiller {
     std::vector<Instr*> spilledPhis;
     std::vector<ValueId> stores;
   };
+
+  void markSums() {
+    for (const Block& block : fn_.blocks) {
+      for (const Instr* instr : block.instrs) {
+        if (instr->opcode != ori::Opcode::GMMA) continue;
+        for (const std::span<Operand> sums : {instr->defs(), instr->tied()}) {
+          for (const Operand sum : sums) {
+            if (tracks(sum)) states_[sum.value()].holdsSums = true;
+          }
+        }
+      }
+    }
+  }
 
   bool tracks(Operand slot) const { return slot.isValue() && slot.file == file_; }
   bool isResident(ValueId value) const { return states_[value].holder.valid(); }
@@ -102,6 +119,8 @@ class Spiller {
   /// How attractive it is to do without `value`: its distance, weighted by how little that costs.
   uint64_t dispensability(ValueId value, uint32_t distance, BlockId block) const {
     if (code_.isRecomputable(value)) return uint64_t{distance} * 6;
+    // Spilling these would wait for the product, and they are best kept in one piece.
+    if (states_[value].holdsSums) return 1;
     const bool isStored = states_[value].storeBlock.valid() || states_[value].isSpilledPhi;
     return uint64_t{distance} * (isStored || loops_.depth(uses_.home(value)) < loops_.depth(block) ? 2 : 1);
   }
@@ -125,6 +144,9 @@ class Spiller {
   }
 
   void walkBlock(BlockId id) {
+    const ori::Resources& resources = fn_.resources;
+    const uint32_t unowned = owned_.contains(id) ? resources.registerLimit - std::min(owned_[id], resources.registerLimit) + resources.scratchRegisters : 0;
+    budget_ = fullBudget_ - std::min(fullBudget_, unowned);
     Block& block = fn_.blocks[id];
     const std::span<Instr* const> phis = block.phis();
     out_.assign(phis.begin(), phis.end());
@@ -364,7 +386,9 @@ class Spiller {
   const analysis::Loops& loops_;
   const NextUses& uses_;
   RegFile file_;
-  uint32_t budget_;
+  uint32_t fullBudget_;
+  IdMap<BlockId, uint32_t> owned_;
+  uint32_t budget_ = 0;  ///< Of the current block.
   SpillCode code_;
   IdMap<ValueId, ValueState> states_;
   IdMap<BlockId, BlockState> blocks_;
@@ -379,7 +403,7 @@ class Spiller {
 void spill(ori::Function& fn, const analysis::Dominators& dominators, const analysis::Loops& loops, RegFile file,
            uint32_t budget) {
   const NextUses uses(fn, loops, file);
-  if (uses.peakPressure() > budget) Spiller(fn, dominators, loops, file, budget, uses).run();
+  if (uses.peakPressure() > budget || fn.resources.changesRegisters) Spiller(fn, dominators, loops, file, budget, uses).run();
 }
 
 }  // namespace ptxng::regalloc

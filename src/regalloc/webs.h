@@ -50,6 +50,7 @@ struct Web {
   uint32_t late = 0;   ///< While coalescing, the index of its second list of segments.
   uint8_t offset = 0;  ///< Its place in `bundle`.
   ori::RegFile file = ori::RegFile::Gpr;
+  bool pinned = false;  ///< An operand of a warpgroup product: it is never split, and has a least register.
 };
 
 /// Webs that get adjacent, aligned registers. A bundle that was merged into another has width 0.
@@ -72,6 +73,8 @@ struct Demand {
 class Webs {
  public:
   Webs(const ori::Function& fn, const analysis::Loops& loops);
+  /// Marks the operands of warpgroup products and, if asked, keeps them alive until their waits.
+  void pinProducts(const ori::Function& fn, bool untilWaits);
 
   size_t size() const { return webs_.size(); }
   const Web& operator[](WebId web) const { return webs_[web]; }

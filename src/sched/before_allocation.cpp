@@ -7,6 +7,7 @@
 #include <limits>
 #include <utility>
 
+#include "ori/warpgroup.h"
 #include "sched/list_scheduler.h"
 #include "sched/pressure.h"
 #include "sched/sched.h"
@@ -136,7 +137,7 @@ class PressureLimits {
 
 class SsaScheduler {
  public:
-  explicit SsaScheduler(ori::Function& fn) : fn_(fn), live_(fn), graph_(fn), limits_(fn, graph_) {}
+  explicit SsaScheduler(ori::Function& fn) : fn_(fn), live_(fn), graph_(fn), limits_(fn, graph_), owned_(ownedRegisters(fn)) {}
 
   void run() {
     keepPhisCoalescible();
@@ -170,7 +171,7 @@ class SsaScheduler {
   Estimate schedule(BlockId block, const Pressure& budget) {
     Estimate estimate;
     forEachRegionBackward(block, [&](std::span<ori::Instr*> region) {
-      limits_.start(live_, budget);
+      limits_.start(live_, budgetIn(block, budget));
       scheduler_.run(graph_, region, kSsaWindow, limits_);
       estimate.cycles += scheduler_.length();
       estimate.starved |= scheduler_.length() > graph_.height() + 2 * graph_.size() + kLostCycles;
@@ -244,6 +245,13 @@ class SsaScheduler {
     return static_cast<int32_t>(std::min(std::max(step, declared), limit)) - kUnavailableRegisters;
   }
 
+  /// Under `setmaxnreg`, occupancy is fixed and each block has a limit of its own.
+  Pressure budgetIn(BlockId block, Pressure budget) const {
+    if (!owned_.contains(block)) return budget;
+    budget[RegFile::Gpr] = static_cast<int32_t>(owned_[block] - fn_.resources.scratchRegisters) - kUnavailableRegisters;
+    return budget;
+  }
+
   static bool fits(const Pressure& peak, const Pressure& budget) {
     return peak[RegFile::Gpr] <= budget[RegFile::Gpr] && peak[RegFile::Pred] <= budget[RegFile::Pred];
   }
@@ -260,7 +268,7 @@ class SsaScheduler {
     for (size_t index = 0; index < fn_.blocks.size(); ++index) {
       const BlockId block(index);
       const Pressure before = live_.peakOf(block);
-      if (fits(before, budget)) continue;
+      if (fits(before, budgetIn(block, budget))) continue;
       tightened.push_back({block, before, fn_.blocks[block].instrs});
       const int32_t least = tighten(tightened.back())[RegFile::Gpr];
       // The tightest order overlaps nothing, so it gets some room.
@@ -268,7 +276,7 @@ class SsaScheduler {
     }
     budget[RegFile::Gpr] = stepAbove(wanted);
     for (Tightened& entry : tightened) {
-      if (fits(entry.peakBefore, budget)) fn_.blocks[entry.block].instrs = std::move(entry.orderBefore);
+      if (fits(entry.peakBefore, budgetIn(entry.block, budget))) fn_.blocks[entry.block].instrs = std::move(entry.orderBefore);
     }
     return budget;
   }
@@ -293,6 +301,7 @@ class SsaScheduler {
   LiveValues live_;
   DependenceGraph graph_;
   PressureLimits limits_;
+  IdMap<BlockId, uint32_t> owned_;
   ListScheduler scheduler_;
   RegionFinder finder_;
 };

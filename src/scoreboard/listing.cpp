@@ -1,7 +1,9 @@
 #include "scoreboard/listing.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "ori/warpgroup.h"
 #include "sched/accesses.h"
 
 namespace ptxng::scoreboard {
@@ -20,6 +22,13 @@ mercury::Control controlFor(const Line& line, uint32_t stall) {
   control.readScoreboard = line.readScoreboard;
   control.waitMask = line.waits;
   return control;
+}
+
+/// The least that ptxas leaves between a product and the next, after an arrival, and after a wait.
+uint32_t warpgroupGap(const ori::Instr& instr) {
+  if (instr.opcode == Opcode::WARPGROUP) return instr.mods.has(ori::Mod::ARRIVE) ? 6 : 2;
+  const uint32_t quads = (instr.mods.has(ori::Mod::F16) ? 2 : 1) * instr.defCount / 4;
+  return std::max(quads, instr.mods.has(ori::Mod::GSB0) ? 9U : 8U) - 4;
 }
 
 }  // namespace
@@ -62,6 +71,7 @@ void Listing::append(const target::TimingModel& model, ori::Instr& instr) {
   line.firstWrite = static_cast<uint32_t>(accesses.size());
   sched::forEachWrite(instr, line.timing, add);
   line.endAccess = static_cast<uint32_t>(accesses.size());
+  if (instr.opcode == Opcode::GMMA || instr.opcode == Opcode::WARPGROUP) line.gap = warpgroupGap(instr);
   if (!line.timing.scoreboarded && line.timing.port != target::Port::Branch) return;
 
   const Mnemonic mnemonic = instr.mnemonic();
@@ -89,6 +99,8 @@ void Listing::append(const target::TimingModel& model, ori::Instr& instr) {
   }
   line.drains = mnemonic == Mnemonic::BRX || mnemonic == Mnemonic::CALL || mnemonic == Mnemonic::RET ||
                 mnemonic == Mnemonic::ENDCOLLECTIVE || instr.mods.has(ori::Mod::COLLECTIVE);
+  if (instr.opcode == Opcode::SETMAXREG) line.drains = line.awaited = true;
+  if (instr.mods.has(ori::Mod::DEALLOC)) line.timing.minStall = line.gap = target::kDrainCycles;
   if (line.drains) line.gap = std::max<uint32_t>(line.gap, target::kLongestAfterRead);
   const bool jumps = mnemonic == Mnemonic::BRA && instr.mods.empty() && instr.useCount == 0;
   line.fallsThrough =
@@ -116,6 +128,13 @@ void Listing::writeBack(ori::Function& fn) const {
       const uint32_t longest = std::max<uint32_t>(target::kMaxStall, line->timing.minStall);
       const uint32_t stall = line->timing.minStall == target::kDrainCycles ? longest : std::min(line->gap, longest);
       line->instr->control = controlFor(*line, stall);
+      if (line->waits != 0 && isGroupWait(*line->instr)) {
+        // It has no room for other waits.
+        ori::Instr* nop = fn.newInstr(Opcode::NOP, 0, 0);
+        nop->line = line->instr->line;
+        nop->control.waitMask = std::exchange(line->instr->control.waitMask, 0);
+        block.instrs.insert(block.instrs.begin() + static_cast<ptrdiff_t>(index++), nop);
+      }
       padding = line->fallsThrough ? line->gap - stall : 0;
     }
   }

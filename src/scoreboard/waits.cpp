@@ -136,7 +136,9 @@ class WaitPlacer {
     uint32_t waits = line.fence ? state.strong() : 0;
     if (index != 0 && listing_.lines[index - 1].awaited) waits |= 1U << listing_.lines[index - 1].writeScoreboard;
     if (index != 0 && listing_.lines[index - 1].holdsNext) waits |= 1U << listing_.lines[index - 1].readScoreboard;
-    for (const Access& read : listing_.reads(line)) waits |= state.blockers(read.reg, false);
+    // An arrival's sources are the registers that its group reads or writes.
+    const bool claims = line.instr->opcode == ori::Opcode::WARPGROUP;
+    for (const Access& read : listing_.reads(line)) waits |= state.blockers(read.reg, claims);
     for (const Access& write : listing_.writes(line)) waits |= state.blockers(write.reg, true);
     return static_cast<uint8_t>(waits);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ori/builder.h"
+#include "ori/warpgroup.h"
 #include "warp/meetings.h"
 #include "warp/passes.h"
 #include "warp/staging.h"
@@ -67,6 +68,8 @@ class CollectiveExpander {
       }
     }
     if (needed == 0) return;
+    firstFree_ = ori::kFirstScratchRegister;
+    if (fn_.resources.changesRegisters) return;
     firstFree_ = fn_.resources.registerCount - target::kReservedRegisters;
     fn_.resources.registerCount += needed;
     fn_.resources.registerLimit += needed;

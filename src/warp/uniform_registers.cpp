@@ -4,6 +4,7 @@
 #include <queue>
 
 #include "ori/operand_rules.h"
+#include "ori/warpgroup.h"
 #include "warp/passes.h"
 #include "warp/scopes.h"
 
@@ -186,6 +187,10 @@ class UniformChooser {
 
   /// With the values that are chosen at present.
   bool machineTakes(const Instr& instr) {
+    if (instr.opcode == Opcode::GMMA) {
+      const auto chosen = [&](Operand source) { return isChosen(source); };
+      return !isChosen(instr.use(ori::kAddsSums)) && std::ranges::none_of(instr.uses().subspan(ori::kMetadata), chosen);
+    }
     const bool converted = isChosen(instr);
     const size_t limit = uniformSourceLimit(instr);
     if ((!converted && limit == 0) || instr.defCount + instr.inputs().size() > kMostSlots) return false;
