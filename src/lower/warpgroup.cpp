@@ -79,6 +79,7 @@ void lowerWarpgroupProduct(Lowering& l) {
   ori::Instr& product = l.emit(Opcode::GMMA, productMods(l), {}, {});
   addSignsAndTranspositions(l, scale + 1, product.mods);
   product.flags.aligned = true;
+  l.fn().resources.compatibility.include(cubin::kMultipliesInWarpgroups);
   if (sparse) product.offset = static_cast<int32_t>(l.operand(4).bits());
   l.fn().reshape(product, sums.size(), sources.size(), 0);
   std::ranges::copy(sources, product.uses().begin());
@@ -98,6 +99,8 @@ void lowerWarpgroupOrder(Lowering& l) {
     l.emit(Opcode::WARPGROUP, {l.instr().opcode == ptx::Opcode::WgmmaFence ? Mod::ARRIVE : Mod::None}, {}, {});
   }
   l.last().flags.aligned = true;
+  const bool commits = l.instr().opcode == ptx::Opcode::WgmmaCommitGroup;
+  l.fn().resources.compatibility.include(commits ? cubin::kMultipliesInWarpgroups : cubin::kOrdersWarpgroups);
 }
 
 void lowerSetMaxRegisters(Lowering& l) {

@@ -73,7 +73,8 @@ class Unfinished {
       const Hold own = holds_[reg];
       const Hold added = other.holds_[reg];
       if (added.age == kFinished) continue;
-      holds_[reg] = {own.age == kFinished || own.role == added.role ? added.role : kMixed, std::min(own.age, added.age)};
+      holds_[reg] = {own.age == kFinished || own.role == added.role ? added.role : kMixed,
+                     std::min(own.age, added.age)};
       grew |= holds_[reg].age != own.age || holds_[reg].role != own.role;
     }
     youngest_ = std::min(youngest_, other.youngest_);
@@ -163,6 +164,7 @@ class GroupFormer {
       fn_.reshape(*last_, 1, ori::kFactor, 0);
       std::ranges::fill(last_->uses(), ori::kZero);
       last_->use(ori::kAddsSums) = ori::kFalse;
+      state_.issue(*last_);
     }
     close();
   }
@@ -195,8 +197,8 @@ class GroupFormer {
     if (instr.opcode == EXIT || instr.opcode == CALL || instr.opcode == RET || instr.opcode == SETMAXREG) return true;
     // Such a branch becomes a guarded EXIT.
     return &instr == block.instrs.back() && std::ranges::any_of(block.succs, [&](BlockId succ) {
-             return fn_.blocks[succ].instrs.front()->opcode == EXIT;
-           });
+      return fn_.blocks[succ].instrs.front()->opcode == EXIT;
+    });
   }
 
   void open() { arrival_ = rewriting_ ? &builder_.emit(Opcode::WARPGROUP, {Mod::ARRIVE}, {}, {}) : nullptr; }

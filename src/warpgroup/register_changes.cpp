@@ -24,7 +24,8 @@ bool isRequest(const Instr* instr) { return isChange(instr) && instr->mods.has(M
 
 /// Moves the instructions from `index` on to a new block, which the old one jumps to.
 BlockId splitAt(ori::Function& fn, BlockId id, size_t index) {
-  const BlockId rest = fn.blocks.add({.position = fn.blocks[id].position, .cold = fn.blocks[id].cold, .converged = fn.blocks[id].converged});
+  const BlockId rest = fn.blocks.add(
+      {.position = fn.blocks[id].position, .cold = fn.blocks[id].cold, .converged = fn.blocks[id].converged});
   Block& head = fn.blocks[id];
   Block& tail = fn.blocks[rest];
   tail.instrs.assign(head.instrs.begin() + static_cast<ptrdiff_t>(index), head.instrs.end());
@@ -73,8 +74,9 @@ void checkReleases(const ori::Function& fn, uint32_t most) {
   for (const Block& block : fn.blocks) {
     for (const Instr* instr : block.instrs) {
       if (!isChange(instr) || instr->use(0).bits <= most) continue;
-      throw CompileError(instr->line, fmt::format("setmaxnreg.dec asks for {} registers, but a warp never has more than {}",
-                                                  instr->use(0).bits, most));
+      throw CompileError(instr->line,
+                         fmt::format("setmaxnreg.dec asks for {} registers, but a warp never has more than {}",
+                                     instr->use(0).bits, most));
     }
   }
 }
@@ -103,6 +105,7 @@ void planRegisterChanges(ori::Function& fn) {
     });
     if (resources.changesRegisters && productsFit(fn)) {
       resources.scratchRegisters = resources.launchRegisters - limit;
+      resources.compatibility.include(cubin::kChangesRegisters);
       return;
     }
   }
