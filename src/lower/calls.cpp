@@ -40,16 +40,20 @@ void Lowering::enter(ptx::FunctionId id) {
   for (const ptx::RegId& reg : code.parameterRegisters) {
     if (!reg.valid()) continue;
     const uint8_t width = callee.parameters[&reg - code.parameterRegisters.data()].vectorSize;
-    for (uint32_t component = 0; component < width; ++component) call.assignments[ptx::RegId(reg.index() + component)] = 2;
+    for (uint32_t component = 0; component < width; ++component)
+      call.assignments[ptx::RegId(reg.index() + component)] = 2;
   }
 
   for (const ptx::Instr& each : code.instrs) {
     const std::span<const ptx::Operand> operands = code.operands(each);
     if (operands.empty()) continue;
-    for (const ptx::Operand& destination : code.elements(operands.front())) {
-      if (!destination.is(ptx::OperandKind::Register)) continue;
-      uint8_t& count = call.assignments[destination.reg()];
-      count = count == 0 ? 1 : 2;
+    // A call's results can be vectors.
+    for (const ptx::Operand& result : code.elements(operands.front())) {
+      for (const ptx::Operand& destination : code.elements(result)) {
+        if (!destination.is(ptx::OperandKind::Register)) continue;
+        uint8_t& count = call.assignments[destination.reg()];
+        count = count == 0 ? 1 : 2;
+      }
     }
     const bool namesParameter = each.space() == ptx::Space::Param && each.opcode != ptx::Opcode::Cvta;
     for (const ptx::Operand& source : operands) {
@@ -145,7 +149,8 @@ llvm::SmallVector<ptx::Operand, 4> Lowering::formalOperands(const ptx::Variable&
   const ptx::RegId first = (base == ptx::Base::Result ? body().resultRegisters : body().parameterRegisters)[index];
   llvm::SmallVector<ptx::Operand, 4> components;
   for (uint32_t component = 0; component < formal.vectorSize; ++component) {
-    components.push_back({ptx::OperandKind::Register, ptx::Base::Register, formal.type, false, first.index() + component});
+    components.push_back(
+        {ptx::OperandKind::Register, ptx::Base::Register, formal.type, false, first.index() + component});
   }
   return components;
 }

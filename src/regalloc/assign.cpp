@@ -7,8 +7,8 @@
 #include <optional>
 
 #include "ori/abi.h"
-#include "regalloc/call_hints.h"
 #include "ori/warpgroup.h"
+#include "regalloc/call_hints.h"
 #include "regalloc/split.h"
 
 namespace ptxng::regalloc {
@@ -78,16 +78,20 @@ class Packer {
           unit.width > 1 ? webs_.members(webs_[unit.first].bundle) : std::span(&unit.first, 1);
       const bool isLast = order == Order::LongFirst ? unit.length < kShortLife : unit.width == 1;
       uint32_t reg = unit.pinned ? choosePinned(members) : chooseForCalls(members, cap);
-      if (reg == kUnassigned) reg = choose(members, isLast || unit.width == 1 ? roomy : 0, isLast && unit.length < kShortLife);
+      if (reg == kUnassigned)
+        reg = choose(members, isLast || unit.width == 1 ? roomy : 0, isLast && unit.length < kShortLife);
       if (reg + unit.width <= cap) {
         place(members, reg);
         continue;
       }
-      const bool maySplit = order == Order::WideFirst && !unit.pinned && unit.width <= kWidestSplit && !isUniform(file_);
+      const bool maySplit =
+          order == Order::WideFirst && !unit.pinned && unit.width <= kWidestSplit && !isUniform(file_);
       if (!maySplit || !splitWebs(fn_, loops_, webs_, members, cap, result_)) return std::nullopt;
     }
     return std::move(result_);
   }
+
+  uint32_t registersWanted() const { return callHints_ ? callHints_->registersWanted() : 0; }
 
  private:
   struct TripleLink {
@@ -167,7 +171,8 @@ class Packer {
 
   uint32_t chooseForCalls(std::span<const WebId> members, uint32_t cap) const {
     if (!callHints_ || members.size() > cap) return kUnassigned;
-    const uint64_t free = fits(members, 0) & llvm::maskTrailingOnes<uint64_t>(std::min<size_t>(cap - members.size() + 1, kPageSize));
+    const uint64_t free =
+        fits(members, 0) & llvm::maskTrailingOnes<uint64_t>(std::min<size_t>(cap - members.size() + 1, kPageSize));
     for (const uint64_t preferred : callHints_->preferences(members)) {
       if ((free & preferred) != 0) return std::countr_zero(free & preferred);
     }
@@ -270,7 +275,8 @@ FileAssignment assignFile(const ori::Function& fn, const analysis::Loops& loops,
 
   const uint32_t least = webs.pressure(file) + 1;
   if (least > available) return {.count = least};
-  for (uint32_t cap = optimise ? least - 1 : available - 1; cap < available;) {
+  for (uint32_t cap = optimise ? std::clamp(packer.registersWanted(), least, available) - 1 : available - 1;
+       cap < available;) {
     cap = std::min(available, topOfOccupancyStep(fn, cap + 1));
     std::optional<FileAssignment> best = packBelow(packer, optimise ? std::min(cap, least + kSpareRegisters) : 0, cap);
     if (best && (cap == available || 100 * best->moveCost <= kMostMovesPercent * webs.work())) return std::move(*best);

@@ -30,6 +30,7 @@ CallHints::CallHints(const ori::Function& fn, const Webs& webs) : webs_(webs), w
         continue;
       }
       calls_.push_back(position);
+      rare_.push_back(block.cold || (instr->mods.has(ori::Mod::ABS) && !fn.options.relocatable));
       want(instr->uses().subspan(abi::kTargetSlots), arguments);
       want(instr->defs(), kResults);
     }
@@ -41,6 +42,27 @@ bool CallHints::outlivesCall(WebId web) const {
     const auto call = std::ranges::lower_bound(calls_, segment.start);
     return call != calls_.end() && *call + 1 < segment.end;
   });
+}
+
+uint32_t CallHints::registersWanted() const {
+  std::vector<int32_t> changes(calls_.size() + 1);
+  for (size_t index = 0; index < webs_.size(); ++index) {
+    const Web& web = webs_[WebId(index)];
+    if (web.file != ori::RegFile::Gpr) continue;
+    for (const Segment& segment : web.segments) {
+      ++changes[std::ranges::lower_bound(calls_, segment.start) - calls_.begin()];
+      --changes[std::ranges::lower_bound(calls_, segment.end - 1) - calls_.begin()];
+    }
+  }
+  int32_t live = 0;
+  int32_t most = 0;
+  for (size_t call = 0; call < calls_.size(); ++call) {
+    live += changes[call];
+    if (!rare_[call]) most = std::max(most, live);
+  }
+  uint32_t count = abi::kFramePointer;
+  for (; most > 0 && count < 64; ++count) most -= abi::isPreserved(count) ? 1 : 0;
+  return count;
 }
 
 std::array<uint64_t, 2> CallHints::preferences(std::span<const WebId> members) const {

@@ -35,8 +35,9 @@ uint64_t product(const cubin::Dim3& size) { return uint64_t{size[0]} * size[1] *
 /// Recursion and `alloca` take more than a file declares, and the driver's stack limit is what they get.
 uint32_t stackBytesFor(const cubin::Kernel& kernel, const Code& code) {
   if (kernel.stackSize == ~0U) return kUnboundedStackBytes + kernel.frameSize;
-  const bool mayRecurse = std::ranges::any_of(kernel.functions, [](const auto& each) { return each.frameSize != 0; });
-  return mayRecurse || code.allocatesOnStack() ? std::max(kUnboundedStackBytes, kernel.stackSize) : kernel.stackSize;
+  // ptxas declares no frame for a recursive function, so any function that has one may be.
+  const uint32_t ownBytes = kernel.functions.empty() ? code.size() : kernel.functions.front().offset;
+  return code.growsStack(ownBytes) ? std::max(kUnboundedStackBytes, kernel.stackSize) : kernel.stackSize;
 }
 
 }  // namespace

@@ -47,17 +47,18 @@ const Op& Code::prepare(uint32_t address) {
   return *ops_[index];
 }
 
-bool Code::allocatesOnStack() const {
+bool Code::growsStack(uint32_t ownBytes) const {
   const auto isOtherRegister = [](const mercury::Operand& source) {
     return source.kind == mercury::OperandKind::Gpr && source.reg != target::kStackPointer &&
            source.reg != mercury::kRZ;
   };
-  return std::ranges::any_of(words_, [&](mercury::Word word) {
+  return std::ranges::any_of(words_, [&](const mercury::Word& word) {
     constexpr uint32_t kResultField = 16;
     if (static_cast<uint8_t>(word.low >> kResultField) != target::kStackPointer) return false;
     const std::optional<mercury::Instruction> decoded = mercury::decode(isa_, word, 0);
     return decoded && decoded->defCount != 0 && decoded->def(0).kind == mercury::OperandKind::Gpr &&
-           std::ranges::any_of(decoded->uses(), isOtherRegister);
+           (&word >= words_.data() + ownBytes / mercury::kInstructionBytes ||
+            std::ranges::any_of(decoded->uses(), isOtherRegister));
   });
 }
 

@@ -28,8 +28,8 @@ class Code {
   /// As nvdisasm prints it, as far as it decodes, and with the place in a device function.
   std::string text(uint32_t address) const;
   size_t size() const { return words_.size() * mercury::kInstructionBytes; }
-  /// Whether an instruction computes the stack pointer from another register.
-  bool allocatesOnStack() const;
+  /// Whether it sets the stack pointer from another register, or at all after its first `ownBytes`.
+  bool growsStack(uint32_t ownBytes) const;
 
   const std::vector<Part>& parts() const { return parts_; }
   /// Null for a section that is no part.

@@ -127,6 +127,7 @@ COLLECTIVES = [
 INTEGERS = [0, 0, 1, 1, 2, 3, 4, 7, 8, 16, 31, 32, 255, 256, 65535, -1, -1, -2, -128, 0x7fffffff, 0x80000000]
 FLOATS = {"f": ["0f00000000", "0f80000000", "0f3f800000", "0fbf000000", "0f40490fdb", "0f00000001"],
           "D": ["0d0000000000000000", "0d3ff0000000000000", "0dc000000000000000", "0d400921fb54442d18"]}
+PARAMETERS = ".param .b32 a, .param .align 8 .b8 b[16], .param .align 16 .b8 e[32]"
 TEMPORARIES = ".reg .b32 s, t, fuel; .reg .b64 w, x; .reg .f32 g; .reg .f64 G; .reg .pred q;"
 
 
@@ -140,6 +141,7 @@ class Body:
         self.is_kernel = is_kernel
         self.lines: list[str] = []
         self.labels = 0
+        self.indirect_share = rng.choice([0, 0, 0.5])
         self.may_leave = not is_kernel or rng.random() < 0.3
         self.operations = rng.sample(OPERATIONS, rng.choice([8, 25, len(OPERATIONS)])) + OPERATIONS[:1]
         if not is_kernel:
@@ -181,13 +183,26 @@ class Body:
         return prefix + self.rng.choice(ACCESSES).format(space=space, address=f"{'w' if indexed else base}+<0|16|32>")
 
     def call(self) -> str:
-        return ("{ .param .b32 A; .param .align 8 .b8 B[16]; .param .b64 C; st.param.b32 [A], #r; "
-                "st.param.b64 [B], $d; st.param.b16 [B+8], $h; st.param.b16 [B+10], $h; st.param.b32 [B+12], $r; "
-                f"call (C), {self.rng.choice(self.callees)}, (A, B); ld.param.b64 $d, [C]; }}")
+        """A function makes no more calls than the low bits of `a` say, and passes on a smaller number."""
+        callee = self.rng.choice(self.callees)
+        first = "st.param.b32 [A], #r;" if self.is_kernel else "st.param.b32 [A], deeper;"
+        choice = prototype = ""
+        if self.rng.random() < self.indirect_share:
+            choice = (f"mov.u64 w, {callee}; mov.u64 x, {self.rng.choice(self.callees)}; selp.b64 w, w, x, $p; "
+                      f"P: .callprototype (.param .b64 _) _ ({PARAMETERS}); ")
+            callee, prototype = "w", ", P"
+        call = ("{ .param .b32 A; .param .align 8 .b8 B[16]; .param .align 16 .b8 E[32]; .param .b64 C; "
+                f"{choice}{first} st.param.b64 [B], $d; st.param.b16 [B+8], $h; st.param.b16 [B+10], $h; "
+                "st.param.b32 [B+12], $r; st.param.b32 [E+20], #r; "
+                f"call (C), {callee}, (A, B, E){prototype}; ld.param.b64 $d, [C]; }}")
+        if self.is_kernel:
+            return call
+        skip = self.label()
+        return f"setp.le.s32 q, calls, 0; @q bra {skip}; sub.s32 calls, calls, 1; {call} {skip}:"
 
     def simple(self) -> None:
         draw = self.rng.random()
-        if draw < 0.02 and self.callees:
+        if draw < (0.03 if self.is_kernel else 0.08) and self.callees:
             return self.add(self.call())
         template = self.access() if draw < 0.15 and self.is_kernel else self.rng.choice(self.operations)
         guarded = template.count(";") == 1 and self.rng.random() < 0.15
@@ -287,15 +302,21 @@ def as_bits(kind: str, register: str) -> str:
             "D": f"setp.nan.f64 q, {register}, {register}; mov.b64 w, {register}; @q mov.b64 w, 1;"}[kind]
 
 
+def declaration(name: str) -> str:
+    return f".func (.param .b64 c) {name}({PARAMETERS})"
+
+
 def device_function(rng: random.Random, name: str, callees: list[str]) -> str:
-    body = Body(rng, {kind: 3 for kind in CLASSES}, callees, False)
-    lines = body.declarations() + ["ld.param.b64 w, [b]; ld.param.b32 t, [a]; ld.param.b32 s, [b+8];"]
+    body = Body(rng, {kind: rng.choice([3, 3, 8]) for kind in CLASSES}, callees, False)
+    lines = body.declarations() + [
+        "ld.param.b64 w, [b]; ld.param.b32 t, [a]; ld.param.b32 s, [b+8];",
+        ".reg .b32 calls, deeper; and.b32 calls, t, 3; min.s32 calls, calls, 2; sub.s32 deeper, calls, 1;",
+        "ld.param.b32 fuel, [e+20]; add.s32 t, t, fuel;"]
     for kind, register in body.each_register():
         lines.append("mad.lo.s32 t, t, 0x2545f491, s; " + initialise(kind, register))
     lines += body.fill(rng.choice([4, 20])) + ["ld.param.u32 x, [b+12];"]
     lines += [as_bits(*each) + " mad.lo.s64 x, x, 3, w;" + REMOVABLE for each in body.each_register()]
-    header = f".func (.param .b64 c) {name}(.param .b32 a, .param .align 8 .b8 b[16])"
-    return "\n".join([header, "{", *lines, "st.param.b64 [c], x; ret;", "}"])
+    return "\n".join([declaration(name), "{", *lines, "st.param.b64 [c], x; ret;", "}"])
 
 
 def kernel(rng: random.Random, name: str, callees: list[str]) -> str:
@@ -333,8 +354,11 @@ def kernel(rng: random.Random, name: str, callees: list[str]) -> str:
 def program(seed: int) -> str:
     """Kernel k<seed>, with its launch line and the functions that it calls."""
     rng = random.Random(seed)
-    callees = [f"f{seed}_{index}" for index in range(rng.choice([0, 0, 1, 2]))]
-    parts = [device_function(rng, name, callees[:index]) for index, name in enumerate(callees)]
+    callees = [f"f{seed}_{index}" for index in range(rng.choice([0, 0, 1, 3]))]
+    recursive = rng.random() < 0.5
+    parts = [declaration(name) + ";" for name in callees]
+    parts += [device_function(rng, name, callees if recursive else callees[:index])
+              for index, name in enumerate(callees)]
     return "\n".join(parts + [kernel(rng, f"k{seed}", callees)]) + "\n"
 
 
