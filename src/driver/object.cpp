@@ -86,6 +86,7 @@ void prepareForLinking(const ModuleContext& context, ptx::FunctionId id, const l
                        const ori::Function& fn, CompiledKernel& result) {
   cubin::KernelDescription& description = result.description;
   description.sharedBytes = layout.staticSharedBytes();
+  description.machine.stackSize = 0;
   cubin::FunctionLinks& links = result.links;
   links = {.function = id.index(), .shared = layout.ownShared()};
   for (const ori::Relocation& relocation : fn.code.relocations) {

@@ -25,10 +25,12 @@ void warnAboutDoubles(const ptx::Body& body, Diagnostics& diagnostics) {
 
 void warnAboutResources(const CompiledKernel& kernel, const Options& options, Log& log) {
   const cubin::KernelDescription& description = kernel.description;
-  if (options.warnOnLocalMemory && description.machine.stackSize != 0) {
-    log.add(Severity::Warning, 0,
-            fmt::format("Local memory used for function '{}', size of stack frame: {} bytes", description.name,
-                        description.machine.stackSize));
+  // In an object, only the linker knows the stack that callees need.
+  const uint32_t stackSize = options.relocatable ? description.machine.frameSize : description.machine.stackSize;
+  if (options.warnOnLocalMemory && stackSize != 0) {
+    log.add(
+        Severity::Warning, 0,
+        fmt::format("Local memory used for function '{}', size of stack frame: {} bytes", description.name, stackSize));
   }
   if (options.warnOnSpills && kernel.spillStoreBytes + kernel.spillLoadBytes != 0) {
     log.add(Severity::Warning, 0,
