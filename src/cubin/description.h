@@ -8,6 +8,7 @@
 
 #include "cubin/compatibility.h"
 #include "cubin/format.h"
+#include "cubin/handles.h"
 #include "cubin/mbarrier.h"
 
 namespace ptxng::cubin {
@@ -62,6 +63,7 @@ struct Service {
 struct ModuleData {
   std::vector<Service> services;
   std::vector<DataVariable> variables;
+  std::vector<NamedHandle> handles;
   std::array<DataSection, kDataKindCount> sections;
 
   DataSection& operator[](DataKind kind) { return sections[static_cast<size_t>(kind)]; }
@@ -99,6 +101,7 @@ struct KernelCode {
   std::vector<MbarrierAccess> mbarrierAccesses;
   std::vector<uint32_t> serviceCallOffsets;
   std::vector<uint32_t> services;  ///< Those that it calls, as indices into `ModuleData::services`.
+  std::vector<DescriptorSizeUse> descriptorSizeUses;
   std::vector<IndirectBranch> indirectBranches;
   std::vector<uint8_t> constants;     ///< Bank 2.
   std::vector<RoutineCode> routines;  ///< By offset.
@@ -112,6 +115,7 @@ struct KernelDescription {
   uint32_t registerLimit = 0;
   std::vector<Parameter> parameters;
   uint32_t parameterBytes = 0;
+  HandleSlots handles;
   uint64_t sharedBytes = 0;      ///< With the reserved start.
   uint32_t sharedAlignment = 0;  ///< 0 if the kernel gets no shared section.
   bool hasStaticShared = false;
@@ -130,6 +134,7 @@ struct ModuleDescription {
   uint32_t sm = 0;
   bool accelerated = false;  ///< An `a` architecture.
   bool relocatable = false;
+  bool independentTextures = false;
   uint32_t sourceSm = 0;  ///< Of the PTX `.target`.
   uint32_t parameterBase = 0;
   /// For `.note.nv.tkinfo`.

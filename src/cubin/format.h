@@ -70,11 +70,15 @@ enum class AttributeFormat : uint8_t { None = 1, Byte = 2, Half = 3, Words = 4 }
 /// The codes of the records in `.nv.info` and `.nv.info.KERNEL`.
 enum class AttributeCode : uint8_t {
   MaxThreads = 0x05,
+  SamplerModes = 0x09,
   ParameterBank = 0x0a,
   Externs = 0x0f,
   RequiredThreads = 0x10,
   FrameSize = 0x11,
   MinStackSize = 0x12,
+  SamplerForcesUnnormalized = 0x13,
+  TextureBank = 0x15,
+  SurfaceBank = 0x16,
   Parameter = 0x17,
   ParameterBytes = 0x19,
   RegisterLimit = 0x1b,
@@ -97,6 +101,7 @@ enum class AttributeCode : uint8_t {
   LargeParameter = 0x45,
   SyscallOffsets = 0x46,
   BarrierCount = 0x4c,
+  IndependentTextures = 0x4d,
   SparseMmaMask = 0x50,
   RegisterReconfiguration = 0x54,
   Annotations = 0x55,

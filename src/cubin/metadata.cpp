@@ -57,15 +57,19 @@ std::vector<uint8_t> note(uint32_t type, ByteWriter body) {
   return std::move(out).take();
 }
 
-void writeParameters(RecordWriter& out, const KernelDescription& kernel) {
+void writeParameters(RecordWriter& out, const KernelDescription& kernel, std::span<const uint32_t> handleSymbols) {
+  size_t names = handleSymbols.size();
   constexpr uint32_t kInParameterBank = 0x1f000;
   for (uint32_t ordinal = kernel.parameters.size(); ordinal-- > 0;) {
     const auto& [offset, size, space, log2Alignment] = kernel.parameters[ordinal];
     const uint32_t position = offset << 16 | ordinal;
+    const bool isName = names != 0 && kernel.handles.parameters[names - 1].ordinal == ordinal;
+    const uint32_t symbol = isName ? handleSymbols[--names] : 0;
     if (kernel.parameterBytes > kSmallParameterBytes) {
-      out.words(AttributeCode::LargeParameter, {0, position, size | log2Alignment << 16 | space << 24});
+      out.words(AttributeCode::LargeParameter, {symbol, position, size | log2Alignment << 16 | space << 24});
     } else {
-      out.words(AttributeCode::Parameter, {0, position, size << 18 | kInParameterBank | space << 8 | log2Alignment});
+      out.words(AttributeCode::Parameter,
+                {symbol, position, size << 18 | kInParameterBank | space << 8 | log2Alignment});
     }
   }
 }
@@ -83,6 +87,18 @@ void writeMbarriers(RecordWriter& out, const KernelCode& machine) {
   }
   out.list(AttributeCode::MbarrierOffsets, words);
   out.half(AttributeCode::MbarrierCount, initializations);
+}
+
+void writeSamplers(RecordWriter& out, const ModuleDescription& module, std::span<const uint32_t> symbols) {
+  for (size_t index = 0; index < symbols.size(); ++index) {
+    const NamedHandle& handle = module.data.handles[index];
+    if (handle.kind != HandleKind::Sampler) continue;
+    if (const std::optional<bool> forces = handle.forcesUnnormalized) {
+      out.words(AttributeCode::SamplerForcesUnnormalized, {symbols[index], *forces ? 1U : 0U});
+    }
+    out.words(AttributeCode::SamplerModes, {symbols[index], handle.samplerModes});
+  }
+  if (module.independentTextures) out.flag(AttributeCode::IndependentTextures);
 }
 
 void writeSpills(RecordWriter& out, const KernelCode& machine) {
@@ -163,7 +179,8 @@ std::vector<uint8_t> callGraph(std::span<const KernelSymbols> symbols) {
   return std::move(out).take();
 }
 
-std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<const KernelSymbols> symbols) {
+std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<const KernelSymbols> symbols,
+                                   std::span<const uint32_t> handleSymbols) {
   RecordWriter out;
   for (size_t k = module.kernels.size(); k-- > 0;) {
     const KernelCode& machine = module.kernels[k].machine;
@@ -177,6 +194,7 @@ std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<co
   if (std::ranges::none_of(module.kernels, &KernelDescription::isEntry)) {
     out.half(AttributeCode::IsaVersion, module.sm >= kHopperSm ? kIsaVersion : 0);
   }
+  writeSamplers(out, module, handleSymbols);
   if (module.relocatable) return std::move(out).take();
   for (const bool global : {false, true}) {
     for (size_t k = 0; k < module.kernels.size(); ++k) {
@@ -193,7 +211,7 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
   RecordWriter out;
   if (kernel.blocksAreClusters) out.flag(AttributeCode::BlocksAreClusters);
   out.words(AttributeCode::ApiVersion, {kToolkitVersion});
-  writeParameters(out, kernel);
+  writeParameters(out, kernel, symbols.handleParameters);
   if (kernel.explicitCluster) out.flag(AttributeCode::ExplicitCluster);
   if (kernel.blocksPerCluster) out.list(AttributeCode::BlocksPerCluster, *kernel.blocksPerCluster);
   if (kernel.maxClusterRank != 0) out.words(AttributeCode::MaxClusterRank, {kernel.maxClusterRank});
@@ -216,12 +234,16 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
   if (kernel.maxThreads) out.list(AttributeCode::MaxThreads, *kernel.maxThreads);
   if (kernel.requiredThreads) out.list(AttributeCode::RequiredThreads, *kernel.requiredThreads);
   if (machine.usesConvergenceStack) out.words(AttributeCode::CallStackSize, {0});
-  if (!kernel.parameters.empty()) {
+  if (kernel.parameters.size() > kernel.handles.parameters.size()) {
     out.half(AttributeCode::ParameterBytes, kernel.parameterBytes);
     out.words(AttributeCode::ParameterBank,
               {symbols.parameterBank, kernel.parameterBytes << 16 | module.parameterBase});
   }
   out.words(AttributeCode::SoftwareWorkaround, {kSoftwareWorkarounds});
+  if (kernel.handles.count() != 0) {
+    out.byte(AttributeCode::TextureBank, 0);
+    out.byte(AttributeCode::SurfaceBank, 0);
+  }
   return std::move(out).take();
 }
 

@@ -17,6 +17,7 @@ struct KernelSymbols {
   uint32_t kernel = 0;
   uint32_t parameterBank = 0;
   std::vector<uint32_t> routines;
+  std::vector<uint32_t> handleParameters;
   std::vector<uint32_t> externs;  ///< The functions that it names and the file does not define.
 };
 
@@ -25,7 +26,8 @@ std::vector<uint8_t> targetNote(const ModuleDescription& module);
 std::vector<uint8_t> compatibilityRecords(const ModuleDescription& module);
 std::vector<uint8_t> callGraph(std::span<const KernelSymbols> symbols);
 /// `.nv.info`
-std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<const KernelSymbols> symbols);
+std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<const KernelSymbols> symbols,
+                                   std::span<const uint32_t> handleSymbols = {});
 /// `.nv.info.KERNEL`
 std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const KernelDescription& kernel,
                                    const KernelSymbols& symbols);

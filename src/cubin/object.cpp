@@ -121,7 +121,7 @@ class ObjectWriter : SectionWriter {
           {.type = kPrototypeSection, .link = ElfBuilder::kSymbolTable, .alignment = 4, .entrySize = 8});
     }
     for (size_t k = 0; k < code_.size(); ++k) {
-      if (links_.code[k].relocations.empty()) continue;
+      if (links_.code[k].relocations.empty() && module_.kernels[k].machine.descriptorSizeUses.empty()) continue;
       code_[k].relocations = addRelocationSection(".text." + module_.kernels[k].name);
     }
     for (const DataKind kind : {DataKind::Constants, DataKind::Initialized}) {
@@ -162,6 +162,7 @@ class ObjectWriter : SectionWriter {
     }
     elf_.addSymbol(".nv.reservedSmem.offset0", {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .size = 4});
     for (const DataSections& sections : dataSections_) addOptionalSectionSymbol(sections.data);
+    addDescriptorSizeSymbols();
     addNamedSymbols(false);
     forEachCode([&](Code& code, const KernelDescription& function) {
       for (const uint32_t section : {code.text, code.shared, code.jumpTables}) addOptionalSectionSymbol(section);
@@ -253,6 +254,7 @@ class ObjectWriter : SectionWriter {
     for (const CodeRelocation& each : links_.code[k].relocations) {
       putRelocation(table, each.offset, each.type, symbolOf(each, code), each.addend);
     }
+    putDescriptorSizeRelocations(table, module_.kernels[k].machine);
     elf_.section(code.relocations).bytes = std::move(table).take();
   }
 

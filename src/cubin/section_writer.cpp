@@ -110,7 +110,26 @@ uint32_t SectionWriter::addJumpTableSection(const KernelDescription& function) {
 }
 
 uint32_t SectionWriter::addParameterSection(const KernelDescription& kernel) {
-  return addBankSection(0, kernel.name, {}, module_.parameterBase + kernel.parameterBytes);
+  const uint32_t slots = kernel.handles.count();
+  return addBankSection(0, kernel.name, {},
+                        slots != 0 ? kernel.handles.offsetOf(slots) : module_.parameterBase + kernel.parameterBytes);
+}
+
+void SectionWriter::addDescriptorSizeSymbols() {
+  for (const KernelDescription& function : module_.kernels) {
+    for (const DescriptorSizeUse& use : function.machine.descriptorSizeUses) {
+      uint32_t& symbol = descriptorSizeSymbols_.at(use.table);
+      if (symbol != 0) continue;
+      symbol = elf_.addSymbol(kDescriptorTables.at(use.table).sizeSymbol,
+                              {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .size = 4});
+    }
+  }
+}
+
+void SectionWriter::putDescriptorSizeRelocations(ByteWriter& table, const KernelCode& machine) const {
+  for (const DescriptorSizeUse& use : machine.descriptorSizeUses) {
+    putRelocation(table, use.address, RelocationType::Immediate32, descriptorSizeSymbols_.at(use.table), 0);
+  }
 }
 
 void SectionWriter::setInfo(uint32_t section, uint32_t info) {

@@ -38,6 +38,9 @@ class SectionWriter {
 
   DataSections& sectionsOf(DataKind kind) { return dataSections_[static_cast<size_t>(kind)]; }
   void setInfo(uint32_t section, uint32_t info);
+  /// Adds the symbols for the sizes of the descriptor tables that any code reads.
+  void addDescriptorSizeSymbols();
+  void putDescriptorSizeRelocations(ByteWriter& table, const KernelCode& machine) const;
   void fillFrames(DebugFrame frame);
   std::string finish(uint16_t type, uint32_t tableFlags);
 
@@ -52,6 +55,8 @@ class SectionWriter {
   std::array<DataSections, kDataKindCount> dataSections_;
 
  private:
+  std::array<uint32_t, kDescriptorTables.size()> descriptorSizeSymbols_{};
+
   uint32_t addBankSection(uint32_t bank, const std::string& owner, const std::vector<uint8_t>& bytes, uint64_t size);
 };
 

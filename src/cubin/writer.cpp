@@ -62,6 +62,7 @@ class ModuleWriter : SectionWriter {
     uint32_t records = 0;
     uint32_t codeRelocations = 0;
     uint32_t constantRelocations = 0;
+    uint32_t handleRelocations = 0;
     uint32_t constants = 0;
     uint32_t code = 0;
     uint32_t shared = 0;
@@ -77,11 +78,14 @@ class ModuleWriter : SectionWriter {
   }
 
   void addRelocationSections() {
-    // ptxas keeps the tables whose entries it resolved itself, so those of a kernel are always empty.
+    // ptxas keeps the tables whose entries it resolved itself, so those of a kernel are often empty.
     for (size_t k = 0; k < module_.kernels.size(); ++k) {
       const KernelDescription& kernel = module_.kernels[k];
-      if (kernel.hasStaticShared || !kernel.machine.routines.empty()) {
+      if (kernel.hasStaticShared || !kernel.machine.routines.empty() || !kernel.machine.descriptorSizeUses.empty()) {
         kernelSections_[k].codeRelocations = addRelocationSection(".text." + kernel.name);
+      }
+      if (kernel.handles.count() != 0) {
+        kernelSections_[k].handleRelocations = addRelocationSection(".nv.constant0." + kernel.name);
       }
       if (!kernel.machine.indirectBranches.empty() && !kernel.machine.constants.empty()) {
         kernelSections_[k].constantRelocations = addRelocationSection(".nv.constant2." + kernel.name);
@@ -108,6 +112,7 @@ class ModuleWriter : SectionWriter {
     addDataSection(constantsFirst ? DataKind::Addresses : DataKind::Constants);
     for (size_t k = 0; k < module_.kernels.size(); ++k) {
       const KernelDescription& kernel = module_.kernels[k];
+      if (kernel.handles.count() != 0) kernelSections_[k].parameters = addParameterSection(kernel);
       if (kernel.machine.constants.empty()) continue;
       kernelSections_[k].constants = addJumpTableSection(kernel);
     }
@@ -141,7 +146,7 @@ class ModuleWriter : SectionWriter {
   void addParameterSections() {
     for (size_t k = 0; k < module_.kernels.size(); ++k) {
       const KernelDescription& kernel = module_.kernels[k];
-      kernelSections_[k].parameters = addParameterSection(kernel);
+      if (kernel.handles.count() == 0) kernelSections_[k].parameters = addParameterSection(kernel);
     }
   }
 
@@ -156,18 +161,50 @@ class ModuleWriter : SectionWriter {
     for (const DataSections& sections : dataSections_) {
       if (sections.data != 0) elf_.addSectionSymbol(sections.data);
     }
+    addDescriptorSizeSymbols();
     addVariableSymbols(false);
     for (size_t k = 0; k < kernelCount; ++k) addLocalKernelSymbols(k);
     if (kernelCount != 0) elf_.addSectionSymbol(frames_);
     elf_.addSectionSymbol(callGraph_);
     addVariableSymbols(true);
     addServiceSymbols();
+    for (const NamedHandle& handle : module_.data.handles) handleSymbols_.push_back(addHandleSymbol(handle));
     for (size_t k = 0; k < kernelCount; ++k) {
       if (module_.kernels[k].binding == Binding::Global) addKernelSymbol(k);
     }
     for (size_t k = 0; k < kernelCount; ++k) {
-      kernelSymbols_[k].parameterBank = elf_.addSectionSymbol(kernelSections_[k].parameters);
+      if (kernelSymbols_[k].parameterBank == 0)
+        kernelSymbols_[k].parameterBank = elf_.addSectionSymbol(kernelSections_[k].parameters);
     }
+  }
+
+  /// The loader binds a module's names, so they are undefined here.
+  uint32_t addHandleSymbol(const NamedHandle& handle, uint32_t section = 0) {
+    const uint8_t binding = section != 0 ? elf::STB_LOCAL : elf::STB_GLOBAL;
+    return elf_.addSymbol(handle.name,
+                          {.type = codesOf(handle.kind).symbolType, .binding = binding, .section = section});
+  }
+
+  void completeHandles(size_t k) {
+    const KernelDescription& kernel = module_.kernels[k];
+    const KernelSections& sections = kernelSections_[k];
+    if (sections.codeRelocations != 0) {
+      ByteWriter sizes;
+      putDescriptorSizeRelocations(sizes, kernel.machine);
+      elf_.section(sections.codeRelocations).bytes = std::move(sizes).take();
+    }
+    if (sections.handleRelocations == 0) return;
+    ByteWriter table;
+    size_t slot = 0;
+    const auto fill = [&](const NamedHandle& handle, uint32_t symbol) {
+      putRelocation(table, kernel.handles.offsetOf(slot++), RelocationType{codesOf(handle.kind).relocationType}, symbol,
+                    0);
+    };
+    for (const NamedHandle& parameter : kernel.handles.parameters)
+      fill(parameter, kernelSymbols_[k].handleParameters[slot]);
+    for (const uint32_t index : kernel.handles.variables) fill(module_.data.handles[index], handleSymbols_[index]);
+    elf_.section(sections.handleRelocations).bytes = std::move(table).take();
+    setInfo(sections.handleRelocations, sections.parameters);
   }
 
   void addVariableSymbols(bool global) {
@@ -209,6 +246,10 @@ class ModuleWriter : SectionWriter {
     if (kernel.binding != Binding::Global) addKernelSymbol(k);
     elf_.addSectionSymbol(sections.code);
     if (kernel.hasStaticShared) elf_.addSectionSymbol(sections.shared);
+    for (const NamedHandle& parameter : kernel.handles.parameters) {
+      kernelSymbols_[k].handleParameters.push_back(addHandleSymbol(parameter, sections.code));
+    }
+    if (kernel.handles.count() != 0) kernelSymbols_[k].parameterBank = elf_.addSectionSymbol(sections.parameters);
     if (sections.constants != 0) elf_.addSectionSymbol(sections.constants);
     for (size_t r = 0; r < kernel.machine.routines.size(); ++r) {
       const RoutineCode& routine = kernel.machine.routines[r];
@@ -222,6 +263,7 @@ class ModuleWriter : SectionWriter {
 
   void completeKernel(size_t k) {
     const KernelSections& sections = kernelSections_[k];
+    completeHandles(k);
     setInfo(sections.code, kernelSymbols_[k].kernel);
     setInfo(sections.constantRelocations, sections.constants);
     for (const uint32_t owned :
@@ -233,7 +275,7 @@ class ModuleWriter : SectionWriter {
 
   void completeModule() {
     elf_.section(callGraph_).bytes = callGraph(kernelSymbols_);
-    elf_.section(records_).bytes = moduleRecords(module_, kernelSymbols_);
+    elf_.section(records_).bytes = moduleRecords(module_, kernelSymbols_, handleSymbols_);
     for (size_t kind = 0; kind < kDataKindCount; ++kind) {
       const DataSections& sections = dataSections_[kind];
       if (sections.relocations == 0) continue;
@@ -256,6 +298,7 @@ class ModuleWriter : SectionWriter {
   std::vector<KernelSymbols> kernelSymbols_;
   std::vector<uint32_t> variableSymbols_;
   std::vector<uint32_t> serviceSymbols_;
+  std::vector<uint32_t> handleSymbols_;
 };
 
 }  // namespace

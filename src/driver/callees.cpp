@@ -8,6 +8,7 @@
 #include "emit/routines.h"
 #include "lower/convention.h"
 #include "lower/lower.h"
+#include "lower/named_handles.h"
 #include "ori/abi.h"
 
 namespace ptxng::driver {
@@ -61,6 +62,7 @@ class CalleeLinker {
     const ptx::FunctionId id = nodes_[node].function;
     const lower::CallUnit unit = plan_.unitOf(id);
     for (const ptx::FunctionId callee : unit.called) addEdge(node, callee);
+    for (const std::string& name : unit.gradientServices) services_.push_back(context_.layout.serviceIndex(name));
     if (unit.callsIndirectly) nodes_[node].callees.push_back(kAnyTarget);
     if (node == 0) return;
 
@@ -84,6 +86,7 @@ class CalleeLinker {
     for (const ptx::Operand& operand : llvm::concat<const ptx::Operand>(body.operandPool, body.elementPool)) {
       if (operand.base != ptx::Base::ModuleVariable && operand.base != ptx::Base::BodyVariable) continue;
       const ptx::Variable* variable = variableOf(operand, context_.module, context_.module.functions[id], body);
+      if (variable != nullptr && lower::isNamedHandle(*variable)) key.push_back(layout_.handleSlotOf(operand));
       if (variable != nullptr && variable->space == ptx::Space::Shared) key.push_back(layout_.offsetOf(id, operand));
     }
   }
@@ -102,7 +105,8 @@ class CalleeLinker {
       fn.resources.registerLimit = kernel_.resources.registerLimit;
       phases::Report report;
       phases::runPhases(fn, context_.phases, report);
-      CompiledFunction compiled = {ori::Function(fn.name, context_.target, fn.options), std::exchange(report.dumps, {})};
+      CompiledFunction compiled = {ori::Function(fn.name, context_.target, fn.options),
+                                   std::exchange(report.dumps, {})};
       compiled.code.resources = fn.resources;
       compiled.code.code = std::move(fn.code);
       result_.phaseReport.add(report);

@@ -74,7 +74,8 @@ class Compilation {
     for (size_t index = 0; index < module_.functions.size(); ++index) {
       const ptx::FunctionId id(index);
       const ptx::Function& function = module_.functions[id];
-      if (function.defined && (!function.isKernel || function.declaresStatics)) shared.push_back(id);
+      if (function.defined && (!function.isKernel || function.declaresStatics || function.mayUseGradients))
+        shared.push_back(id);
       if (function.defined && (function.isKernel || options_.relocatable)) kernels.push_back(id);
     }
     forEach(shared, [&](ptx::FunctionId id) { parse(id); });
@@ -94,7 +95,8 @@ class Compilation {
       checkDefinitions(module_, moduleWide);
       if (!moduleWide.failed()) {
         if (options_.relocatable) objectPlan.emplace(module_, bodies_);
-        context.emplace(ModuleContext{options_, module_, *layout, bodies_, *target_, settings, limit, functionLimit, callees, objectPlan ? &*objectPlan : nullptr});
+        context.emplace(ModuleContext{options_, module_, *layout, bodies_, *target_, settings, limit, functionLimit,
+                                      callees, objectPlan ? &*objectPlan : nullptr});
       }
     }
     forEach(kernels, [&](ptx::FunctionId id) { processKernel(id, context ? &*context : nullptr); });
@@ -234,6 +236,7 @@ class Compilation {
     cubin::ModuleDescription description{.sm = architecture_.sm,
                                          .accelerated = architecture_.suffix == 'a',
                                          .relocatable = options_.relocatable,
+                                         .independentTextures = module_.independentTextures,
                                          .sourceSm = module_.targetSm,
                                          .parameterBase = target_ != nullptr ? target_->constants.parameters : 0,
                                          .toolName = std::string(kToolName),

@@ -45,6 +45,7 @@ cubin::KernelDescription describe(const ptx::Function& kernel, const lower::Kern
           .registerLimit = bounds.registerLimit,
           .parameters = layout.parameters(),
           .parameterBytes = layout.parameterBytes(),
+          .handles = layout.handles(),
           .sharedBytes = target.reservedSharedBytes + layout.staticSharedBytes(),
           .sharedAlignment = layout.sharedAlignment(),
           .hasStaticShared = layout.hasStaticShared(),
@@ -75,24 +76,34 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
 
   const auto level = static_cast<uint8_t>(options.level());
   std::optional<lower::CallPlan> ownPlan;
-  const lower::CallPlan& plan = options.relocatable ? *context.objectPlan : ownPlan.emplace(context.module, context.bodies, id, layout.pointerTargets());
+  const lower::CallPlan& plan = options.relocatable
+                                    ? *context.objectPlan
+                                    : ownPlan.emplace(context.module, context.bodies, id, layout.pointerTargets());
   const uint32_t functionTableBytes = layout.callsIndirectly() ? context.layout.functionPointers().tableBytes() : 0;
   if (functionTableBytes > 0x10000) throw CompileError(0, "The addresses of more than 8191 functions are taken");
-  ori::Function fn = lower::lowerFunction(context.module, context.bodies, id, layout, plan, context.target,
-                                        {.optLevel = level, .fuseMultiplyAdd = options.fuseMultiplyAdd && level != 0, .relocatable = options.relocatable}, functionTableBytes);
+  ori::Function fn = lower::lowerFunction(
+      context.module, context.bodies, id, layout, plan, context.target,
+      {.optLevel = level, .fuseMultiplyAdd = options.fuseMultiplyAdd && level != 0, .relocatable = options.relocatable},
+      functionTableBytes);
   fn.resources.registerLimit = bounds.registerLimit;
   fn.resources.launchRegisters = bounds.fixesRegisters ? bounds.registerLimit : 0;
   fn.resources.sharedBytes = layout.staticSharedBytes();
   fn.resources.maxThreads = bounds.requiredThreads.value_or(bounds.maxThreads.value_or(cubin::Dim3()));
   phases::runPhases(fn, context.phases, result.phaseReport);
   if (fn.mayContain(ori::Opcode::SETMAXREG) && !fn.resources.changesRegisters) {
-    const char* reason = bounds.fixesRegisters ? "the code cannot keep to its counts" : "the register count at entry is not fixed";
-    result.diagnostics.report(Severity::Info, 0, fmt::format("Potential Performance Loss: 'setmaxnreg' ignored in '{}'; {}", kernel.name, reason));
+    const char* reason =
+        bounds.fixesRegisters ? "the code cannot keep to its counts" : "the register count at entry is not fixed";
+    result.diagnostics.report(
+        Severity::Info, 0,
+        fmt::format("Potential Performance Loss: 'setmaxnreg' ignored in '{}'; {}", kernel.name, reason));
   }
 
   result.description = describe(kernel, layout, bounds, context.target);
-  for (const ptx::FunctionId callee : layout.callees()) result.callees.push_back({context.module.functions[callee].name});
-  result.description.machine = fn.takesPartInCalls() && !options.relocatable ? addCallees(context, id, layout, plan, fn, result) : machineCodeOf(fn);
+  for (const ptx::FunctionId callee : layout.callees())
+    result.callees.push_back({context.module.functions[callee].name});
+  result.description.machine = fn.takesPartInCalls() && !options.relocatable
+                                   ? addCallees(context, id, layout, plan, fn, result)
+                                   : machineCodeOf(fn);
   std::erase_if(result.callees, [&](const CalleeReport& callee) {
     return !context.module.functions[context.module.findFunction(callee.name)].defined;
   });
@@ -127,6 +138,10 @@ cubin::KernelCode machineCodeOf(ori::Function& fn) {
       .mbarrierAccesses = std::move(fn.code.mbarrierAccesses),
       .serviceCallOffsets = std::move(fn.code.serviceCalls),
       .constants = bytesOfArray(fn.code.jumpTables)};
+  for (const ori::Relocation& each : fn.code.relocations) {
+    if (each.symbol.kind == ori::Symbol::Kind::DescriptorSize)
+      machine.descriptorSizeUses.push_back({each.address, each.symbol.index});
+  }
   for (ori::IndirectBranch& branch : fn.code.indirectBranches) {
     machine.indirectBranches.push_back({branch.address, std::move(branch.targets)});
   }

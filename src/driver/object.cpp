@@ -90,6 +90,7 @@ void prepareForLinking(const ModuleContext& context, ptx::FunctionId id, const l
   cubin::FunctionLinks& links = result.links;
   links = {.function = id.index(), .shared = layout.ownShared()};
   for (const ori::Relocation& relocation : fn.code.relocations) {
+    if (relocation.symbol.kind == ori::Symbol::Kind::DescriptorSize) continue;
     // A table's address can outlive a branch that was optimised away.
     if (relocation.symbol.kind == ori::Symbol::Kind::JumpTables && description.machine.constants.empty()) continue;
     links.relocations.push_back(relocationOf(relocation, id));

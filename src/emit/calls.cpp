@@ -173,7 +173,13 @@ class CallExpander {
   }
 
   void requireNoUniforms(const Instr& call, const RegisterSet& live) const {
-    const auto isOwn = [&](uint32_t reg) { return reg / 2 != descriptorRegisterOf(fn_) / 2; };
+    // A guarded copy makes a staging register look live above it, but each is written just before it is read.
+    const bool renamed = fn_.options.relocatable && !fn_.isKernel;
+    const uint32_t firstStaged = ori::kFirstStagingRegister - (renamed ? kUniformScratchShift : 0);
+    const auto isOwn = [&](uint32_t reg) {
+      const bool staged = fn_.resources.stagesUniforms && reg - firstStaged < ori::kStagingRegisterCount;
+      return !staged && reg / 2 != descriptorRegisterOf(fn_) / 2;
+    };
     if (live.members(RegFile::UGpr, isOwn).empty() && live.members(RegFile::UPred, isOwn).empty()) return;
     throw CompileError(call.line, "ptxas-ng cannot keep a uniform register across a call yet");
   }

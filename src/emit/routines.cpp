@@ -71,6 +71,10 @@ uint32_t appendRoutine(ori::Function& kernel, const ori::Function& callee) {
 
 void linkRoutines(ori::Function& kernel, llvm::function_ref<uint32_t(uint32_t function)> startOf) {
   for (const auto& [address, type, symbol, addend] : std::exchange(kernel.code.relocations, {})) {
+    if (symbol.kind == ori::Symbol::Kind::DescriptorSize) {
+      kernel.code.relocations.push_back({address, type, symbol, addend});
+      continue;
+    }
     const int64_t value = type == ori::abi::kCallTarget ? startOf(symbol.index) : type == ori::abi::kLow32 ? addend : 0;
     patch(kernel, address, value);
   }

@@ -3,6 +3,7 @@
 #include <llvm/Support/MathExtras.h>
 
 #include "lower/lowering.h"
+#include "lower/named_handles.h"
 
 namespace ptxng::lower {
 namespace {
@@ -38,10 +39,14 @@ Vec Lowering::symbolAddress(const ptx::Operand& symbol) {
     if (symbol.base != ptx::Base::BodyVariable) unsupported("A .local variable outside a function");
     storage = &calls_.back().variables[symbol.index];
   }
-  if (storage != nullptr) return {add(storage->base, imm(storage->start + offset)), kZero};
-  if (classOf(variable->type) == ptx::TypeClass::Opaque || variable->space == Space::Tex) {
-    unsupported(fmt::format("The texture, sampler or surface '{}'", variable->name));
+  if (isNamedHandle(*variable)) {
+    if (storage != nullptr || offset != 0 || symbol.is(ptx::OperandKind::Address)) {
+      unsupported(fmt::format("This use of the texture, sampler or surface '{}'", variable->name));
+    }
+    return {loadConstant(target::kParameterBank, layout_.handleSlotOf(symbol)).low(),
+            imm(handleTag(handleKindOf(variable->type)))};
   }
+  if (storage != nullptr) return {add(storage->base, imm(storage->start + offset)), kZero};
 
   const uint32_t place = layout_.offsetOf(calls_.back().function, symbol);
   const bool relocatable = fn().options.relocatable;
@@ -98,7 +103,8 @@ Address Lowering::address(const ptx::Operand& operand, Space space) {
     if (space == Space::Param && !ofKernel) space = Space::Local;
   } else if (operand.base != ptx::Base::None) {
     const ptx::Variable* variable = variableOf(operand);
-    if (fn().options.relocatable && variable != nullptr && variable->space == Space::Const && llvm::isUInt<15>(offset)) {
+    if (fn().options.relocatable && variable != nullptr && variable->space == Space::Const &&
+        llvm::isUInt<15>(offset)) {
       return {Space::Const, kZero, static_cast<int32_t>(offset), layout_.offsetOf(calls_.back().function, operand)};
     }
     base = symbolAddress({ptx::OperandKind::Symbol, operand.base, operand.type, false, operand.index});

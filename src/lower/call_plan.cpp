@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "lower/convention.h"
+#include "lower/gradient_calls.h"
 
 namespace ptxng::lower {
 namespace {
@@ -18,6 +19,13 @@ constexpr uint64_t kMostGrowth = 2000;
 bool needsOwnFrame(const ptx::Function& function, const ptx::Body& body) {
   return llvm::any_of(function.parameters, [](const ptx::Variable& formal) { return formal.unsized; }) ||
          llvm::any_of(body.instrs, [](const ptx::Instr& instr) { return instr.opcode == ptx::Opcode::Alloca; });
+}
+
+void noteGradientCall(std::string name, CallUnit& unit) {
+  if (name.empty()) return;
+  unit.gradientServices.push_back(std::move(name));
+  unit.argumentBytes = std::max<uint64_t>(unit.argumentBytes, kGradientArgumentBytes);
+  unit.argumentAlignment = std::max(unit.argumentAlignment, kGradientArgumentAlignment);
 }
 
 }  // namespace
@@ -111,6 +119,7 @@ CallUnit CallPlan::unitOf(ptx::FunctionId function) const {
     const ptx::Body& body = *bodies_[member];
     unit.hasJumpTables |= !body.branchTargets.empty();
     for (const ptx::Instr& instr : body.instrs) {
+      if (instr.opcode == ptx::Opcode::Tex) noteGradientCall(gradientService(module_, body, instr), unit);
       if (instr.opcode != ptx::Opcode::Call) continue;
       const ptx::Operand& target = body.operands(instr)[1];
       const ptx::FunctionId callee =
@@ -118,7 +127,8 @@ CallUnit CallPlan::unitOf(ptx::FunctionId function) const {
       const bool inlined = callee.valid() && inlines(callee);
       if (!inlined) noteCall(member, instr, unit);
       unit.callsIndirectly |= !callee.valid();
-      if (callee.valid() && seen.insert(callee.index()).second) (inlined ? unit.inlined : unit.called).push_back(callee);
+      if (callee.valid() && seen.insert(callee.index()).second)
+        (inlined ? unit.inlined : unit.called).push_back(callee);
     }
   }
   return unit;

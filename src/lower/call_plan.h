@@ -4,6 +4,7 @@
 #include <llvm/ADT/DenseMap.h>
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "lower/function_pointers.h"
@@ -14,6 +15,7 @@ namespace ptxng::lower {
 struct CallUnit {
   std::vector<ptx::FunctionId> inlined;
   std::vector<ptx::FunctionId> called;  ///< By name, each once. Aliases are resolved.
+  std::vector<std::string> gradientServices;
   bool callsIndirectly = false;
   bool hasJumpTables = false;
   uint64_t argumentBytes = 0;  ///< The most that one of its calls passes on the stack.

@@ -19,13 +19,14 @@ namespace ptxng::lower {
 /// The `.global` and `.const` variables of a module. It is fixed before any kernel compiles, and threads share it.
 class ModuleLayout {
  public:
-  /// `bodies` must hold each device function, and for the time of this call each kernel that `declaresStatics`.
-  /// A relocatable object also has the `.shared` variables outside kernels here.
+  /// `bodies` must hold each device function, and for the time of this call each kernel that `declaresStatics` or
+  /// `mayUseGradients`. A relocatable object also has the `.shared` variables outside kernels here.
   ModuleLayout(const ptx::Module& module, const Bodies& bodies, Diagnostics& diagnostics, bool relocatable = false);
 
   bool relocatable() const { return relocatable_; }
 
   /// For a `.const` variable its offset in bank 3; for a `.global` one the offset of its address in bank 4.
+  /// For a texture, sampler or surface, its index in `data().handles`.
   /// In an object, the variable's index in `data().variables`. `base` is ModuleVariable, or BodyVariable for one
   /// declared in `function`.
   uint32_t offsetOf(ptx::FunctionId function, ptx::Base base, uint32_t index) const;
@@ -33,8 +34,14 @@ class ModuleLayout {
   /// What dynamic shared memory is aligned to; 0 if the module declares none.
   uint32_t dynamicSharedAlignment() const { return dynamicSharedAlignment_; }
   const FunctionPointers& functionPointers() const { return functionPointers_; }
-  /// The number in `ModuleData::services` of a function that the driver supplies, and the offset of its address in bank 4.
-  uint32_t serviceIndex(ptx::FunctionId function) const { return std::ranges::find(services_, function) - services_.begin(); }
+  /// The number in `ModuleData::services` of a function that the driver supplies, and the offset of its address in
+  /// bank 4.
+  uint32_t serviceIndex(ptx::FunctionId function) const {
+    return std::ranges::find(services_, function) - services_.begin();
+  }
+  uint32_t serviceIndex(std::string_view name) const {
+    return std::ranges::find(data_.services, name, &cubin::Service::name) - data_.services.begin();
+  }
   uint32_t serviceSlot(ptx::FunctionId function) const { return data_.services[serviceIndex(function)].slot; }
   const cubin::ModuleData& data() const { return data_; }
   cubin::ModuleData takeData() && { return std::move(data_); }
@@ -80,6 +87,9 @@ class KernelLayout {
   const ModuleLayout& module() const { return *moduleLayout_; }
 
   const std::vector<cubin::Parameter>& parameters() const { return parameters_; }
+  const cubin::HandleSlots& handles() const { return handles_; }
+  /// The offset in bank 0 of the handle of the texture, sampler or surface that `operand` names.
+  uint32_t handleSlotOf(const ptx::Operand& operand) const;
   uint32_t parameterBytes() const { return parameterBytes_; }
   /// Without the reserved start.
   uint64_t staticSharedBytes() const { return staticSharedBytes_; }
@@ -111,6 +121,7 @@ class KernelLayout {
   bool callsIndirectly_ = false;
   std::vector<cubin::Parameter> parameters_;
   uint32_t parameterBytes_ = 0;
+  cubin::HandleSlots handles_;
   std::vector<SharedPlace> shared_;  ///< Sorted by function, then index.
   std::vector<cubin::DataVariable> ownShared_;
   bool hasStaticShared_ = false;

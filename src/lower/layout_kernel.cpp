@@ -6,12 +6,14 @@
 #include <algorithm>
 
 #include "lower/layout.h"
+#include "lower/named_handles.h"
 
 namespace ptxng::lower {
 namespace {
 
 constexpr uint32_t kLargeParameterVersion = 81;
 constexpr uint32_t kLargeParameterBytes = 0x7ffc;
+constexpr uint32_t kParameterBankBytes = 0x10000;
 constexpr uint32_t kDynamicSharedGranule = 16;
 /// Far above every limit, and far enough below 2^64 that sums of sizes cannot wrap.
 constexpr uint64_t kOversized = uint64_t{1} << 40;
@@ -42,6 +44,10 @@ KernelLayout::KernelLayout(const ptx::Module& module, const ModuleLayout& module
   } else {
     placeShared(module, bodies, kernel, findUses(module, bodies, kernel), target.reservedSharedBytes);
   }
+  if (handles_.offsetOf(handles_.count()) > kParameterBankBytes && handles_.count() != 0) {
+    diagnostics.report(Severity::Error, function.line,
+                       fmt::format("Entry function '{}' uses too many textures, samplers and surfaces", function.name));
+  }
   if (staticSharedBytes_ > target.maxStaticSharedBytes) {
     diagnostics.report(Severity::Error, 0,
                        fmt::format("Entry function '{}' uses too much shared data ({:#x} bytes, {:#x} max)",
@@ -53,6 +59,11 @@ void KernelLayout::placeParameters(const ptx::Module& module, const ptx::Functio
   // Alignment counts from the start of the bank, not from the first parameter.
   uint64_t end = parameterBase_;
   for (const ptx::Variable& parameter : kernel.parameters) {
+    if (isNamedHandle(parameter) && !parameter.isArray && !moduleLayout_->relocatable()) {
+      handles_.parameters.push_back(describeHandle(parameter, parameters_.size()));
+      parameters_.push_back({cubin::kNamedParameterOffset, 0, codesOf(handleKindOf(parameter.type)).parameterSpace});
+      continue;
+    }
     // ptxas answers `.ptr .const` by moving constants to global memory, which changes what the loader must do.
     if (ptx::classOf(parameter.type) == ptx::TypeClass::Opaque ||
         (parameter.isPointer && parameter.pointeeSpace == ptx::Space::Const)) {
@@ -70,6 +81,7 @@ void KernelLayout::placeParameters(const ptx::Module& module, const ptx::Functio
     parameters_.push_back(placed);
   }
   parameterBytes_ = end - parameterBase_;
+  handles_.start = llvm::alignTo(end, 4);
   const uint32_t limit = module.version >= kLargeParameterVersion ? kLargeParameterBytes : cubin::kSmallParameterBytes;
   if (end - parameterBase_ > limit) {
     diagnostics.report(Severity::Error, kernel.line,
@@ -78,7 +90,8 @@ void KernelLayout::placeParameters(const ptx::Module& module, const ptx::Functio
   }
 }
 
-/// Fills `callees_`, and returns the module's shared variables that they or the kernel name, in the module's order.
+/// Fills `callees_` and the variables of `handles_`, and returns the module's shared variables that they or the kernel
+/// name, in the module's order.
 std::vector<ptx::VariableId> KernelLayout::findUses(const ptx::Module& module, const Bodies& bodies,
                                                     ptx::FunctionId kernel) {
   std::vector<ptx::VariableId> used;
@@ -97,6 +110,9 @@ std::vector<ptx::VariableId> KernelLayout::findUses(const ptx::Module& module, c
                module.variables[operand.variable()].space == ptx::Space::Shared &&
                seenVariables.insert(operand.index).second) {
       used.push_back(operand.variable());
+    } else if (operand.base == ptx::Base::ModuleVariable && isNamedHandle(module.variables[operand.variable()]) &&
+               seenVariables.insert(operand.index).second) {
+      handles_.variables.push_back(moduleLayout_->offsetOf({}, operand.base, operand.index));
     }
   };
   const auto scan = [&](const ptx::Body& body) {
@@ -116,6 +132,7 @@ std::vector<ptx::VariableId> KernelLayout::findUses(const ptx::Module& module, c
   }
   std::sort(callees_.begin(), callees_.end());
   std::sort(used.begin(), used.end());
+  std::ranges::sort(handles_.variables);
   return used;
 }
 
@@ -188,6 +205,17 @@ void KernelLayout::listOwnShared(const ptx::Body& body, ptx::FunctionId kernel) 
     staticSharedBytes_ += std::min(variable.size, kOversized);
     sharedAlignment_ = std::max(sharedAlignment_, variable.alignment);
   }
+}
+
+uint32_t KernelLayout::handleSlotOf(const ptx::Operand& operand) const {
+  const std::vector<cubin::NamedHandle>& named = handles_.parameters;
+  if (operand.base == ptx::Base::Parameter) {
+    return handles_.offsetOf(std::ranges::lower_bound(named, operand.index, {}, &cubin::NamedHandle::ordinal) -
+                             named.begin());
+  }
+  const auto found =
+      std::ranges::lower_bound(handles_.variables, moduleLayout_->offsetOf({}, operand.base, operand.index));
+  return handles_.offsetOf(named.size() + (found - handles_.variables.begin()));
 }
 
 uint32_t KernelLayout::offsetOf(ptx::FunctionId function, const ptx::Operand& operand) const {

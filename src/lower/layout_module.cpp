@@ -6,7 +6,9 @@
 #include <cstring>
 
 #include "lower/convention.h"
+#include "lower/gradient_calls.h"
 #include "lower/layout.h"
+#include "lower/named_handles.h"
 
 namespace ptxng::lower {
 namespace {
@@ -67,7 +69,7 @@ class ModuleLayout::Builder {
       placeForLinker();
     } else {
       placeConstants();
-      placeAddressSlots(module);
+      placeAddressSlots(module, bodies);
     }
     placeGlobals(cubin::DataKind::Initialized, kMostInitializedBytes);
     placeGlobals(cubin::DataKind::Zeroed, kMostZeroedBytes);
@@ -112,9 +114,7 @@ class ModuleLayout::Builder {
   }
 
   void add(const ptx::Variable& variable, ptx::FunctionId function, size_t key) {
-    if (variable.space == ptx::Space::Tex || ptx::classOf(variable.type) == ptx::TypeClass::Opaque) {
-      return refuse(variable, "a texture, sampler or surface reference");
-    }
+    if (isNamedHandle(variable)) return addHandle(variable, key);
     const bool external = variable.linkage == ptx::Linkage::Extern;
     if (layout_.relocatable_) {
       if (variable.space == ptx::Space::Shared) addEntry(variable, function, key);
@@ -130,6 +130,14 @@ class ModuleLayout::Builder {
                       variable.name));
     }
     if (variable.space == ptx::Space::Global || variable.space == ptx::Space::Const) addEntry(variable, function, key);
+  }
+
+  void addHandle(const ptx::Variable& variable, size_t key) {
+    if (layout_.relocatable_) return refuse(variable, "a named texture, sampler or surface with -c");
+    if (variable.isArray) return refuse(variable, "an array of textures, samplers or surfaces");
+    layout_.offsets_.resize(entries_.size());
+    layout_.offsets_[key] = data_.handles.size();
+    data_.handles.push_back(describeHandle(variable));
   }
 
   void addEntry(const ptx::Variable& variable, ptx::FunctionId function, size_t key) {
@@ -189,7 +197,7 @@ class ModuleLayout::Builder {
     for (const uint32_t entry : order) place(entry);
   }
 
-  void placeAddressSlots(const ptx::Module& module) {
+  void placeAddressSlots(const ptx::Module& module, const Bodies& bodies) {
     cubin::DataSection& bank = data_[cubin::DataKind::Addresses];
     for (uint32_t entry = 0; entry < sources_.size(); ++entry) {
       if (data_.variables[entry].section == cubin::DataKind::Constants) continue;
@@ -202,11 +210,24 @@ class ModuleLayout::Builder {
       const ptx::Function& function = module.functions[ptx::FunctionId(index)];
       if (!isRuntimeService(function)) continue;
       layout_.services_.emplace_back(index);
-      data_.services.push_back({std::string(function.name), static_cast<uint32_t>(bank.size)});
-      bank.size += kAddressSlotBytes;
-      bank.alignment = kAddressSlotBytes;
+      addService(std::string(function.name));
+    }
+    for (size_t index = 0; index < module.functions.size(); ++index) {
+      const ptx::FunctionId function(index);
+      if (!module.functions[function].mayUseGradients) continue;
+      for (const ptx::Instr& instr : bodies[function]->instrs) {
+        std::string name = gradientService(module, *bodies[function], instr);
+        if (!name.empty() && layout_.serviceIndex(name) == data_.services.size()) addService(std::move(name));
+      }
     }
     checkSize("constant data for the addresses of global variables", cubin::DataKind::Addresses, kConstantBankBytes);
+  }
+
+  void addService(std::string name) {
+    cubin::DataSection& bank = data_[cubin::DataKind::Addresses];
+    data_.services.push_back({std::move(name), static_cast<uint32_t>(bank.size)});
+    bank.size += kAddressSlotBytes;
+    bank.alignment = kAddressSlotBytes;
   }
 
   void checkSize(std::string_view what, cubin::DataKind kind, uint64_t limit) {
@@ -253,7 +274,8 @@ class ModuleLayout::Builder {
     };
     if (address.base == ptx::Base::Function) {
       const uint32_t pointer = layout_.functionPointers_.pointerTo(ptx::FunctionId(address.index));
-      if (pointer == 0) return refuse(*source.variable, "the address of a kernel or an external function in an initializer");
+      if (pointer == 0)
+        return refuse(*source.variable, "the address of a kernel or an external function in an initializer");
       return storeKnown(pointer + address.addend);
     }
     const uint32_t entry = entries_[layout_.keyOf(source.function, address.base, address.index)];

@@ -48,7 +48,8 @@ struct Storage {
 /// A register narrower than 32 bits has garbage above its width. Operand numbers count from the result, which is 0.
 class Lowering : public FlowBuilder {
  public:
-  Lowering(ori::Function& fn, const ptx::Module& module, const Bodies& bodies, const KernelLayout& layout, const CallPlan& plan)
+  Lowering(ori::Function& fn, const ptx::Module& module, const Bodies& bodies, const KernelLayout& layout,
+           const CallPlan& plan)
       : FlowBuilder(fn), module_(module), bodies_(bodies), layout_(layout), plan_(plan) {}
 
   void lowerFunction(ptx::FunctionId root);
@@ -102,6 +103,10 @@ class Lowering : public FlowBuilder {
   void storeParameter(const Storage& storage, uint32_t offset, uint32_t bytes, const Vec& data);
   /// The kernel or function that is being compiled, into which any others are inlined.
   const ptx::Function& outermost() const { return module_.functions[calls_.front().function]; }
+  /// Calls a function of the driver's, in a whole program. Each argument is aligned to its size.
+  Vec callService(std::string_view name, Operands arguments, uint32_t resultWords);
+  /// The function of the driver's that this instruction stands for, if it is such a `tex.grad`.
+  std::string gradientService() const;
   bool inKernelBody() const { return calls_.size() == 1 && fn().isKernel; }
   /// Returns the local address.
   Operand allocateOnStack(Operand bytes, uint32_t alignment);
@@ -142,7 +147,8 @@ class Lowering : public FlowBuilder {
 
   llvm::SmallVector<ptx::Operand, 4> formalOperands(const ptx::Variable& formal, ptx::Base base, size_t index) const;
   std::vector<Operand> readRegisters(std::span<const ptx::Operand> registers, const ptx::Variable& formal);
-  void writeRegisters(std::span<const ptx::Operand> registers, const ptx::Variable& formal, std::span<const Operand> words);
+  void writeRegisters(std::span<const ptx::Operand> registers, const ptx::Variable& formal,
+                      std::span<const Operand> words);
   void writeParameter(size_t index, std::span<const Operand> words);
   std::vector<Operand> readResult(size_t index);
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <optional>
 
+#include "lower/gradient_calls.h"
 #include "lower/lowering.h"
 #include "ori/abi.h"
 
@@ -185,6 +186,35 @@ void Lowering::emitCall() {
     writeArgument(elements(0)[index], formal, rest.first(wordsOf(formal)));
     rest = rest.subspan(wordsOf(formal));
   }
+}
+
+std::string Lowering::gradientService() const { return lower::gradientService(module_, body(), *instr_); }
+
+Vec Lowering::callService(std::string_view name, Operands arguments, uint32_t resultWords) {
+  if (fn().options.relocatable) unsupported(fmt::format("With -c, a call of {}", name));
+  std::vector<ptx::Variable> formals;
+  for (const Vec& argument : arguments) {
+    const auto bytes = static_cast<uint32_t>(4 * argument.size());
+    if (bytes != 0) formals.push_back({.alignment = bytes, .size = bytes});
+  }
+  const Convention convention(Signature{.parameters = formals});
+  auto place = convention.parameters.begin();
+  ArgumentRegisters registers;
+  for (const Vec& argument : arguments) {
+    if (argument.size() == 0) continue;
+    const auto [onStack, start] = *place++;
+    if (onStack) storeWords(*this, readStackPointer(*this), start, {argument.begin(), argument.end()});
+    for (uint32_t word = 0; !onStack && word < argument.size(); ++word) registers.set(start + word, argument[word]);
+  }
+  const ModuleLayout& slots = layout_.module();
+  const Vec target = loadConstant(target::kAddressBank, slots.data().services[slots.serviceIndex(name)].slot, 2);
+  std::vector<Operand> uses = registers.inOrder();
+  uses.insert(uses.begin(), target.begin(), target.end());
+  const Vec results = newValues(resultWords);
+  ori::Instr& call = emitAbi(*this, Opcode::CALL, {results.begin(), results.end()}, uses);
+  call.offset = registers.mask() | abi::kIndirect;
+  call.mods = {Mod::ABS, Mod::NOINC};
+  return results;
 }
 
 Vec Lowering::functionAddress(const ptx::Operand& symbol) {

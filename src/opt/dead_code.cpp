@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "opt/passes.h"
+#include "ori/builder.h"
+#include "ori/handles.h"
 
 namespace ptxng::opt {
 namespace {
@@ -49,7 +51,38 @@ class DeadCode {
     }
   }
 
+  /// Takes the channels that nothing reads out of a fetch's mask. One must stay.
+  void dropDeadChannels(Instr& instr) {
+    const std::span<const Operand> far = instr.defs().first(instr.def().width);
+    const std::span<const Operand> near = instr.defs().subspan(far.size(), instr.def(far.size()).width);
+    const ori::Vec predicates(instr.defs().subspan(far.size() + near.size()));
+    uint32_t& mask = channelMaskOf(instr).bits;
+    std::array<ori::Vec, 2> kept;
+    uint32_t rest = mask;
+    for (size_t index = 0; rest != 0; ++index) {
+      const uint32_t channel = rest & -rest;
+      rest ^= channel;
+      const Operand value = index < 2 ? near[index] : far[index - 2];
+      if (isLive(value) || mask == channel) {
+        kept[kept[0].size() < 2 ? 0 : 1].push(value);
+      } else {
+        mask ^= channel;
+      }
+    }
+    if (kept[1].size() == 0) kept[1] = ori::kZero;
+    fn_.reshape(instr, kept[0].size() + kept[1].size() + predicates.size(), instr.useCount, 0);
+    Operand* slot = instr.slots;
+    for (const ori::Vec& run : {kept[1], kept[0]}) {
+      for (size_t word = 0; word < run.size(); ++word, ++slot) {
+        *slot = run[word];
+        slot->width = word == 0 ? run.size() : 0;
+      }
+    }
+    std::ranges::copy(predicates, slot);
+  }
+
   void dropDeadResults(Instr& instr) {
+    if (isFetch(instr.opcode) && instr.isStaged()) return dropDeadChannels(instr);
     const bool lastIsDead = !isLive(instr.def(instr.defCount - 1));
     if (lastIsDead && hasOptionalPredicates(instr.opcode) && isPredicate(instr.def(instr.defCount - 1).file)) {
       fn_.reshape(instr, instr.defCount - 1, instr.useCount, 0);

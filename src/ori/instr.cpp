@@ -1,5 +1,7 @@
 #include "ori/instr.h"
 
+#include "ori/handles.h"
+
 namespace ptxng::ori {
 
 Effects effectsOf(const Instr& instr) {
@@ -14,7 +16,8 @@ Effects effectsOf(const Instr& instr) {
   if (instr.flags.anchored) effects.control = true;
   // Other lanes wait for this one there, whether or not it needs the result.
   if (instr.form == Form::Masked) effects.isVolatile = true;
-  if (instr.isStaged()) effects.orders = effects.convergent = true;
+  if (instr.isStaged()) effects.convergent = true;
+  if (instr.isStaged() && !takesHandle(instr.opcode)) effects.orders = true;
   return effects;
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "ori/builder.h"
+#include "ori/handles.h"
 
 namespace ptxng::ori {
 namespace {
@@ -102,6 +103,9 @@ std::string_view sourceKinds(const Instr& instr) {
     return "rfrkp";
   const bool atomic = instr.opcode == Opcode::ATOM || instr.opcode == Opcode::ATOMG;
   if (atomic && (instr.mods.has(Mod::CAS) || instr.mods.has(Mod::CAST))) return "arr";
+  if (instr.isStaged() && takesHandle(instr.opcode)) {
+    return instr.use(0).width + kHandleSourceCount == instr.useCount ? "vkii" : "vvkii";
+  }
   if (instr.isStaged()) return "iiiiiiiiiiiiiii";
   if (instr.opcode == Opcode::DEPBAR && instr.mods.empty()) return "k";
   if (instr.opcode == Opcode::SYNCS_BASIC && instr.mods.has(Mod::CCTL)) return "an";

@@ -8,10 +8,11 @@ namespace ptxng::ori {
 
 struct Symbol {
   enum class Kind : uint8_t {
-    Variable,    ///< `index` is the layout's number for it.
-    Function,    ///< `index` is a ptx::FunctionId.
-    Self,        ///< The function that the code belongs to. The addend becomes the end of the next call.
-    JumpTables,  ///< That function's part of bank 2.
+    Variable,        ///< `index` is the layout's number for it.
+    Function,        ///< `index` is a ptx::FunctionId.
+    Self,            ///< The function that the code belongs to. The addend becomes the end of the next call.
+    JumpTables,      ///< That function's part of bank 2.
+    DescriptorSize,  ///< `index` is a cubin::DescriptorTableId.
   };
   Kind kind = Kind::Self;
   uint32_t index = 0;

@@ -233,7 +233,7 @@ void DeclarationParser::parseInitializer(Variable& variable, Resolve resolve) {
   if (variable.type == Type::F16 || variable.type == Type::F16x2) {
     in_.fatal(fmt::format("No initial value is allowed for .{} type", nameOf(variable.type)));
   }
-  if (classOf(variable.type) == TypeClass::Opaque) return parseOpaqueInitializer();
+  if (classOf(variable.type) == TypeClass::Opaque) return parseOpaqueInitializer(variable);
   variable.initialized = true;
   const uint64_t count = parseAggregate(variable, 0, resolve);
   if (variable.unsized) {
@@ -243,16 +243,33 @@ void DeclarationParser::parseInitializer(Variable& variable, Resolve resolve) {
   }
 }
 
-void DeclarationParser::parseOpaqueInitializer() {
+/// Only a sampler's members reach the cubin.
+void DeclarationParser::parseOpaqueInitializer(Variable& variable) {
+  using Names = std::initializer_list<std::string_view>;
+  const auto numberOf = [&](std::string_view name, Names names) {
+    const auto* found = std::ranges::find(names, name);
+    if (found == names.end())
+      in_.fatal(fmt::format("Unexpected '{}' in the initial value of '{}'", name, variable.name));
+    return static_cast<uint32_t>(found - names.begin());
+  };
   in_.expect('{');
   do {
-    in_.name();
+    const std::string_view member = in_.name();
     in_.expect('=');
-    if (!atConstant(in_)) {
-      in_.name();
-    } else {
-      parseConstant(in_);
+    const std::string_view word = atConstant(in_) ? std::string_view() : in_.name();
+    uint64_t value = word.empty() ? parseConstant(in_).bits : 0;
+    if (variable.type != Type::Samplerref) continue;
+    if (member == "force_unnormalized_coords" && word.empty()) {
+      variable.forcesUnnormalized = value != 0;
+      continue;
     }
+    const uint32_t shift = 8 * numberOf(member, {"addr_mode_0", "addr_mode_1", "addr_mode_2", "filter_mode"});
+    if (!word.empty()) {
+      value = member == "filter_mode"
+                  ? numberOf(word, {"nearest", "linear"})
+                  : numberOf(word, {"wrap", "mirror", "clamp_ogl", "clamp_to_edge", "clamp_to_border"});
+    }
+    variable.samplerModes = (variable.samplerModes & ~(0xffU << shift)) | (value & 0xff) << shift;
   } while (in_.accept(','));
   in_.expect('}');
 }

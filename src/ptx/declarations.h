@@ -41,7 +41,7 @@ class DeclarationParser {
   void parseDimensions(Variable& variable);
   void checkStorage(const Variable& variable);
   void parseInitializer(Variable& variable, Resolve resolve);
-  void parseOpaqueInitializer();
+  void parseOpaqueInitializer(Variable& variable);
   uint64_t parseAggregate(Variable& variable, size_t level, Resolve resolve);
   void parseElement(Variable& variable, Resolve resolve);
   AddressInitializer parseAddress(Resolve resolve);

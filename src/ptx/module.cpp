@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <llvm/ADT/DenseSet.h>
+#include <llvm/ADT/StringRef.h>
 
 #include <algorithm>
 
@@ -150,6 +151,7 @@ class ModuleParser {
       const Scanner::Block block = in_.skimBlock();
       function.bodyText = block.text;
       function.declaresStatics = block.declaresStatics;
+      function.mayUseGradients = llvm::StringRef(block.text).contains(".grad");
     } else if (!in_.accept(';') && in_.peek() != '.') {  // Old compilers end a prototype without a semicolon.
       in_.syntaxError();
     }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -58,6 +59,8 @@ struct Variable {
   uint32_t pointeeAlignment = 0;        ///< With `.ptr`; 0 if not written.
   uint32_t alignment = 1;               ///< As written, or else the natural one.
   uint64_t size = 0;                    ///< In bytes.
+  uint32_t samplerModes = ~0U;  ///< `addr_mode_0` to `addr_mode_2` and `filter_mode`, a byte each; all ones if not set.
+  std::optional<bool> forcesUnnormalized;
   bool initialized = false;
   std::vector<uint8_t> initializer;  ///< May be shorter than `size`; the rest is zero.
   std::vector<AddressInitializer> addresses;
@@ -74,6 +77,7 @@ struct Function {
   bool isKernel = false;
   bool defined = false;          ///< It has a body.
   bool declaresStatics = false;  ///< The body declares `.global` or `.const` variables.
+  bool mayUseGradients = false;  ///< False only if the body has no `tex.grad`.
   bool noReturn = false;
   bool unified = false;
   bool explicitCluster = false;

@@ -12,7 +12,7 @@ namespace ptxng::sim {
 /// A warp's time if it had a scheduler to itself: the stalls as encoded, and an assumed latency for each unit.
 struct WarpClock {
   void issue(const Op& op) {
-    constexpr std::array<uint32_t, 9> kLatencyByUnit = {0, 300, 24, 30, 18, 24, 24, 32, 24};
+    constexpr std::array<uint32_t, 10> kLatencyByUnit = {0, 300, 24, 30, 18, 24, 24, 32, 300, 24};
     static_assert(kLatencyByUnit.size() == static_cast<size_t>(Unit::Other) + 1);
     constexpr uint32_t kSourceLatency = 10;
     const mercury::Control control = op.instruction.control;

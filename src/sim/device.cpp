@@ -69,6 +69,7 @@ Device::Device(Image& image, const cubin::Kernel& kernel, const Launch& launch, 
   loadVariables(image.file());
   relocateCode();
   fillParameterBank();
+  bindHandles();
 }
 
 void Device::checkLaunch() const {
@@ -134,7 +135,7 @@ void Device::loadVariables(const cubin::File& file) {
 void Device::fillParameterBank() {
   const target::ConstantBankLayout& layout = target.constants;
   Allocation& bank = *banks_[target::kParameterBank];
-  require(kernel.parameters.empty() || kernel.parameterBase == layout.parameters, "the parameters start at {:#x}",
+  require(kernel.parameterBytes == 0 || kernel.parameterBase == layout.parameters, "the parameters start at {:#x}",
           kernel.parameterBase);
   require(kernel.parameterBytes <= 0xffff, "the parameters are too large");
   bank.bytes.resize(layout.parameters + llvm::alignTo(kernel.parameterBytes, 8));
@@ -170,12 +171,13 @@ void Device::fillParameterBank() {
   for (size_t index = 0; index < launch.arguments.size(); ++index) {
     const Argument& argument = launch.arguments[index];
     const cubin::Parameter& parameter = kernel.parameters[index];
+    if (parameter.size == 0) continue;
     require(uint64_t{parameter.offset} + parameter.size <= kernel.parameterBytes, "parameter {} is misplaced", index);
     const void* value = argument.bytes.data();
     if (argument.isBuffer) {
       value = &buffers_.emplace_back(&memory.allocate(fmt::format("argument {}", index), argument.bytes))->address;
     }
-    if (parameter.size != 0) std::memcpy(&bank.bytes[layout.parameters + parameter.offset], value, parameter.size);
+    std::memcpy(&bank.bytes[layout.parameters + parameter.offset], value, parameter.size);
   }
 }
 
@@ -214,6 +216,7 @@ void Device::collect(Outcome& outcome) {
   for (const llvm::StringRef request : requests.keys()) outcome.regions.push_back({request.str(), {1}, {0}});
   memory.reportPages(outcome);
   for (const auto& [thread, text] : services.printed) outcome.printed += text;
+  surfaces.report(outcome);
 }
 
 }  // namespace ptxng::sim

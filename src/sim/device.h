@@ -13,6 +13,7 @@
 #include "sim/global_memory.h"
 #include "sim/image.h"
 #include "sim/random.h"
+#include "sim/textures.h"
 
 namespace ptxng::sim {
 
@@ -58,6 +59,7 @@ class Device {
   GlobalMemory memory;
   /// The distinct prefetches, and copies with operands whose effect is not modelled, as text.
   llvm::StringSet<> requests;
+  Surfaces surfaces;
   Random schedule;
   Random garbage;
   uint32_t stackTop;
@@ -81,6 +83,8 @@ class Device {
   uint64_t addressOf(const cubin::Relocation& relocation, bool generic);
   void relocate(const cubin::Section& section, uint64_t start, std::span<uint8_t> bytes);
   void relocateCode();
+  /// Puts the handles of names, and the addresses of the descriptor tables, into bank 0.
+  void bindHandles();
   void fillParameterBank();
 
   const cubin::File& file_;

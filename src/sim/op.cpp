@@ -19,8 +19,8 @@ Mnemonic vectorTwin(Mnemonic mnemonic) {
 
 const Semantics* findSemantics(Mnemonic mnemonic) {
   for (const auto family : {integerSemantics, bitSemantics, floatSemantics, halfSemantics, conversionSemantics,
-                            mufuSemantics, memorySemantics, atomicSemantics, warpSemantics, matrixSemantics,
-                            specialSemantics, controlSemantics, asyncSemantics, bulkCopySemantics}) {
+                            mufuSemantics, memorySemantics, atomicSemantics, textureSemantics, warpSemantics,
+                            matrixSemantics, specialSemantics, controlSemantics, asyncSemantics, bulkCopySemantics}) {
     for (const Semantics& row : family()) {
       if (row.mnemonic == mnemonic) return &row;
     }

@@ -47,7 +47,18 @@ struct Stop {
 
 /// Where an instruction with a variable latency runs. Each unit reads its sources in order; all but `Global` and
 /// `Other` also deliver their results in order.
-enum class Unit : uint8_t { Fixed, Global, Shared, Constant, Transcendental, Special, Reduction, Tensor, Other };
+enum class Unit : uint8_t {
+  Fixed,
+  Global,
+  Shared,
+  Constant,
+  Transcendental,
+  Special,
+  Reduction,
+  Tensor,
+  Texture,
+  Other
+};
 
 class Step;
 
@@ -66,6 +77,7 @@ std::span<const Semantics> conversionSemantics();
 std::span<const Semantics> mufuSemantics();
 std::span<const Semantics> memorySemantics();
 std::span<const Semantics> atomicSemantics();
+std::span<const Semantics> textureSemantics();
 std::span<const Semantics> warpSemantics();
 std::span<const Semantics> matrixSemantics();
 std::span<const Semantics> specialSemantics();

@@ -76,12 +76,44 @@ void Device::relocate(const cubin::Section& section, uint64_t start, std::span<u
   }
 }
 
+void Device::bindHandles() {
+  std::vector<uint8_t>& bank = banks_[target::kParameterBank]->bytes;
+  for (const cubin::Symbol& symbol : file_.symbols()) {
+    const auto* table = std::ranges::find(cubin::kDescriptorTables, symbol.name, &cubin::DescriptorTable::sizeSymbol);
+    if (table == cubin::kDescriptorTables.end()) continue;
+    Allocation& records = memory.allocate(fmt::format("the records of {}", symbol.name), descriptorTable(*table));
+    records.writable = false;
+    std::memcpy(&bank[table->addressSlot], &records.address, kAddressBytes);
+    driverWords_.set(table->addressSlot / 4).set(table->addressSlot / 4 + 1);
+  }
+  const cubin::Section* section = kernel.constantBanks[target::kParameterBank];
+  if (section == nullptr) return;
+  for (const cubin::Relocation& relocation : section->relocations) {
+    const cubin::Symbol& symbol = file_.symbols()[relocation.symbol];
+    const auto* codes = std::ranges::find(cubin::kHandleCodes, symbol.type, &cubin::HandleCodes::symbolType);
+    if (codes == cubin::kHandleCodes.end() || relocation.type != RelocationType{codes->relocationType}) {
+      unmodelledRelocation(relocation.type);
+    }
+    const uint32_t handle = handleOfName(symbol.name);
+    if (relocation.offset < target.constants.parameters + kernel.parameterBytes ||
+        relocation.offset >= section->data.size() || section->data.size() - relocation.offset < sizeof handle) {
+      throw Stop{FaultKind::BadLaunch, fmt::format("the handle of {} is misplaced", symbol.name)};
+    }
+    bank.resize(std::max(bank.size(), section->data.size()));
+    std::memcpy(&bank[relocation.offset], &handle, sizeof handle);
+  }
+}
+
 void Device::relocateCode() {
   for (const auto& [section, start] : code.parts()) {
     for (const cubin::Relocation& relocation : section->relocations) {
       const auto at = static_cast<uint32_t>(start + relocation.offset);
       const uint64_t address = addressOf(relocation, false);
-      if (relocation.type == RelocationType::Low32 || relocation.type == RelocationType::DescriptorLow32) {
+      const auto* table = std::ranges::find(cubin::kDescriptorTables, file_.symbols()[relocation.symbol].name,
+                                            &cubin::DescriptorTable::sizeSymbol);
+      if (relocation.type == RelocationType::Immediate32 && table != cubin::kDescriptorTables.end()) {
+        code.patch(at, 32, 32, descriptorBytes(*table));
+      } else if (relocation.type == RelocationType::Low32 || relocation.type == RelocationType::DescriptorLow32) {
         code.patch(at, 32, 32, address);
       } else if (relocation.type == RelocationType::High32 || relocation.type == RelocationType::DescriptorHigh32) {
         code.patch(at, 32, 32, address >> 32);

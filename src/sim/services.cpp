@@ -37,6 +37,14 @@ class ServiceCall {
 
   uint64_t pair(uint32_t first) const { return word(first) | uint64_t{word(first + 1)} << 32; }
 
+  std::optional<std::array<uint32_t, 5>> fetch(std::string_view name) const {
+    return fetchInDriver(
+        name, [&](uint32_t reg) { return word(reg); },
+        [&](uint32_t offset) {
+          return static_cast<uint32_t>(load(kLocalWindow + word(target::kStackPointer) + offset, 4));
+        });
+  }
+
   uint64_t run(std::string_view name) {
     const uint64_t first = pair(kFirstArgumentRegister);
     const uint64_t second = pair(kFirstArgumentRegister + 2);
@@ -168,12 +176,17 @@ WideLanes callService(Step& step, std::string_view name, LaneMask lanes) {
   forLanes(lanes, [&](uint32_t lane) {
     ServiceCall call(step, lane);
     returns[lane] = call.pair(kReturnAddressRegister);
-    const uint64_t result = call.run(name);
-    for (uint32_t reg = 0; reg < warp.registers.size(); ++reg) {
+    const auto texels = call.fetch(name);
+    const uint64_t result = texels ? 0 : call.run(name);
+    // ptxas keeps values in any register from R32 up across a fetch.
+    for (uint32_t reg = 0; reg < warp.registers.size() && (!texels || reg < 32); ++reg) {
       if (!survivesCall(reg)) warp.registers[reg][lane] = static_cast<uint32_t>(garbage.next());
     }
     warp.registers[kFirstArgumentRegister][lane] = static_cast<uint32_t>(result);
     warp.registers[kFirstArgumentRegister + 1][lane] = static_cast<uint32_t>(result >> 32);
+    for (uint32_t word = 0; texels && word < texels->size(); ++word) {
+      warp.registers[kFirstArgumentRegister + word][lane] = texels->at(word);
+    }
     for (uint32_t barrier = 0; barrier < kFirstPreservedBarrier; ++barrier) warp.convergence[barrier][lane] = 0;
   });
   for (uint32_t predicate = 0; predicate < target::kPredicateCount; ++predicate) {

@@ -13,6 +13,7 @@
 #include "ori/cfg.h"
 #include "ori/operand_rules.h"
 #include "support/diagnostics.h"
+#include "warp/handles.h"
 
 namespace ptxng::warp {
 namespace {
@@ -71,9 +72,14 @@ bool singlesOutLane(const ori::Function& fn, Operand condition, uint32_t depth =
          (fails(0) && singlesOutLane(fn, inverted(selection->use(2)), depth - 1));
 }
 
+/// A fetch may have one predicate of its own.
+bool hasLoopPredicates(const Instr& instr) {
+  return instr.defCount >= 2 && isPredicate(instr.def(instr.defCount - 2).file);
+}
+
 class StagingExpander {
  public:
-  explicit StagingExpander(ori::Function& fn) : fn_(fn), builder_(fn, code_) {}
+  explicit StagingExpander(ori::Function& fn) : fn_(fn), builder_(fn, code_), handles_(builder_) {}
 
   void run() {
     const size_t count = fn_.blocks.size();
@@ -87,11 +93,20 @@ class StagingExpander {
     const std::vector<Instr*> instrs = std::exchange(fn_.blocks[block].instrs, {});
     const llvm::SmallVector<BlockId, 2> succs = std::exchange(fn_.blocks[block].succs, {});
     current_ = block;
+    const bool converged = fn_.blocks[block].converged;
+    handles_.forget();
     for (Instr* instr : instrs) {
       builder_.setLine(instr->line);
+      // Where the warp is whole the copies of handles may move, and serve several instructions.
+      if (converged && takesHandle(instr->opcode) && !hasLoopPredicates(*instr)) {
+        handles_.load(*instr, kTrue, kTrue);
+        code_.push_back(instr);
+        continue;
+      }
+      if (instr->isStaged() || effectsOf(*instr).control) handles_.forget();
       if (!instr->isStaged()) {
         code_.push_back(instr);
-      } else if (instr->defCount == 0) {
+      } else if (!hasLoopPredicates(*instr)) {
         emitRound(*instr, kTrue, kTrue);
       } else {
         emitLoop(*instr);
@@ -118,8 +133,8 @@ class StagingExpander {
 
   /// All lanes go round together until none is pending, so the loop does not split the warp.
   void emitLoop(Instr& instr) {
-    const Operand pending = instr.def(0);
-    const Operand mark = instr.def(1);
+    const Operand pending = instr.def(instr.defCount - 2);
+    const Operand mark = instr.def(instr.defCount - 1);
     setPredicate(pending, kTrue);
     builder_.emit(Opcode::BRA, {}, {}, {});
     startBlock();
@@ -141,9 +156,20 @@ class StagingExpander {
 
   /// Takes the sources from one of the lanes in `offering`, and sets `differs` in those of them that have others.
   void emitRound(Instr& instr, Operand offering, Operand differs) {
+    const size_t first = code_.size();
+    if (takesHandle(instr.opcode)) {
+      handles_.load(instr, offering, differs);
+      handles_.forget();
+    } else {
+      loadSources(instr, offering, differs);
+    }
+    code_.push_back(&instr);
+    for (size_t index = first; index < code_.size(); ++index) code_[index]->flags.anchored = true;
+  }
+
+  void loadSources(Instr& instr, Operand offering, Operand differs) {
     const llvm::SmallVector<Operand, 16> sources(instr.uses().begin(), instr.uses().end() - 1);
     const uint32_t starts = instr.uses().back().bits | 1U << sources.size();
-    const size_t first = code_.size();
     fn_.reshape(instr, 0, sources.size(), 0);
     uint32_t taken = 0;
     bool compared = false;
@@ -167,8 +193,6 @@ class StagingExpander {
     // The others run once, whatever lanes are active.
     if (instr.opcode == Opcode::ARRIVES && differs.isReg()) instr.guard() = inverted(differs);
     instr.form = ori::Form::Machine;
-    code_.push_back(&instr);
-    for (size_t index = first; index < code_.size(); ++index) code_[index]->flags.anchored = true;
   }
 
   /// The first of `width` registers, aligned to the next power of two.
@@ -185,6 +209,7 @@ class StagingExpander {
   ori::Function& fn_;
   std::vector<Instr*> code_;
   ori::Builder builder_;
+  HandleLoader handles_;
   BlockId current_;
 };
 
@@ -204,11 +229,13 @@ void planStaging(ori::Function& fn) {
       if (singlesOutLane(fn, pred.succs[0] == id ? taken : inverted(taken))) alone[id] = 1;
     }
     for (Instr* instr : block.instrs) {
+      if (takesHandle(instr->opcode)) foldHandle(fn, *instr);
       if (!instr->isStaged() || alone[id] != 0) continue;
       const auto agreed = [&](Operand source) { return isSameInAllLanes(fn, source); };
-      if (instr->form == ori::Form::PerValue && std::ranges::all_of(instr->uses(), agreed)) continue;
-      fn.reshape(*instr, 2, instr->useCount, 0);
-      for (Operand& def : instr->defs()) def = fn.newValue(ori::RegFile::Pred);
+      const std::span<const Operand> staged = takesHandle(instr->opcode) ? handlesOf(*instr) : instr->uses();
+      if (instr->form == ori::Form::PerValue && std::ranges::all_of(staged, agreed)) continue;
+      fn.reshape(*instr, instr->defCount + 2, instr->useCount, 0);
+      for (Operand& def : instr->defs().last(2)) def = fn.newValue(ori::RegFile::Pred);
       fn.recordDefs(*instr);
     }
   }

@@ -1,0 +1,28 @@
+// Texture and surface instructions, which name their object by a handle in uniform registers.
+//
+// Until registers are allocated they have `Form::PerValue`. Their sources are the coordinates, any further register
+// operand, and then three slots: the mask of channels, the handle and the sampler. A fetch's results are the channels
+// after the first two (or RZ), the first two, and perhaps whether any texel was not resident.
+#pragma once
+
+#include "ori/instr.h"
+
+namespace ptxng::ori {
+
+inline constexpr size_t kHandleSourceCount = 3;
+
+constexpr bool isFetch(Opcode opcode) {
+  return opcode == Opcode::TEX || opcode == Opcode::TLD || opcode == Opcode::TLD4 || opcode == Opcode::TXD;
+}
+constexpr bool isSurfaceAccess(Opcode opcode) {
+  return opcode == Opcode::SULD || opcode == Opcode::SUST || opcode == Opcode::SURED;
+}
+constexpr bool takesHandle(Opcode opcode) {
+  return isFetch(opcode) || isSurfaceAccess(opcode) || opcode == Opcode::TXQ;
+}
+
+inline Operand& channelMaskOf(const Instr& instr) { return instr.uses().last(kHandleSourceCount)[0]; }
+/// The handle and the sampler. If `instr.offset` is not zero, the handle is that word of bank 0 instead.
+inline std::span<Operand> handlesOf(const Instr& instr) { return instr.uses().last(2); }
+
+}  // namespace ptxng::ori
