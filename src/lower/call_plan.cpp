@@ -15,6 +15,8 @@ namespace {
 constexpr uint64_t kSmallFunction = 64;
 /// A larger one is inlined if its further copies add no more than this.
 constexpr uint64_t kMostGrowth = 2000;
+/// All such copies together may add this much, and as much again as the functions have.
+constexpr uint64_t kMostGrowthInAll = 10000;
 
 bool needsOwnFrame(const ptx::Function& function, const ptx::Body& body) {
   return llvm::any_of(function.parameters, [](const ptx::Variable& formal) { return formal.unsized; }) ||
@@ -84,6 +86,8 @@ void CallPlan::walk(ptx::FunctionId root, std::vector<ptx::FunctionId>& calleesF
 }
 
 void CallPlan::decide(std::span<const ptx::FunctionId> calleesFirst) {
+  uint64_t allowance = kMostGrowthInAll;
+  for (const ptx::FunctionId function : calleesFirst) allowance += bodies_[function]->instrs.size();
   for (const ptx::FunctionId function : calleesFirst) {
     const ptx::Body& body = *bodies_[function];
     uint64_t size = body.instrs.size();
@@ -93,8 +97,10 @@ void CallPlan::decide(std::span<const ptx::FunctionId> calleesFirst) {
     }
     Node& node = nodes_[function.index()];
     node.size = size;
-    const bool pays = size <= kSmallFunction || (!node.keptWhole && (node.calls - 1) * size <= kMostGrowth);
+    const uint64_t growth = size <= kSmallFunction || node.keptWhole ? 0 : (node.calls - 1) * size;
+    const bool pays = size <= kSmallFunction || (!node.keptWhole && growth <= std::min(kMostGrowth, allowance));
     node.inlined = pays && !node.mustBeCalled && !needsOwnFrame(module_.functions[function], body);
+    if (node.inlined) allowance -= growth;
   }
 }
 
