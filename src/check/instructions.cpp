@@ -77,7 +77,8 @@ void checkAlignment(const Program& program, uint32_t index, Report& report) {
   const mercury::Instruction& instruction = program[index].instruction;
   const auto require = [&](bool uniform, uint32_t reg, uint32_t width) {
     const uint32_t end = uniform ? program.target().uniformRegisters : mercury::kRZ;
-    const uint32_t alignment = std::min(std::bit_ceil(width), 4U);
+    const uint32_t alignment =
+        std::min(std::bit_ceil(width), instruction.mnemonic == mercury::Mnemonic::DMMA ? 8U : 4U);
     if (reg >= end || (reg % alignment == 0 && reg + width <= end)) return;
     report.add(Fault::Alignment, index,
                fmt::format("`{}` has {} registers from {}{}; they must start at a multiple of {} and fit in the file",

@@ -124,6 +124,7 @@ struct KernelDescription {
   std::optional<Dim3> blocksPerCluster;
   bool explicitCluster = false;
   bool blocksAreClusters = false;
+  bool usesWmma = false;
   uint32_t maxClusterRank = 0;
 };
 

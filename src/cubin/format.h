@@ -87,6 +87,7 @@ enum class AttributeCode : uint8_t {
   MaxStackSize = 0x23,
   WarpSyncOffsets = 0x28,
   WarpSyncMasks = 0x29,
+  WmmaUsed = 0x2b,
   RegisterCount = 0x2f,
   WarpWideOffsets = 0x31,
   IndirectBranches = 0x34,

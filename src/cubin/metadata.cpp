@@ -216,6 +216,7 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
   if (kernel.blocksPerCluster) out.list(AttributeCode::BlocksPerCluster, *kernel.blocksPerCluster);
   if (kernel.maxClusterRank != 0) out.words(AttributeCode::MaxClusterRank, {kernel.maxClusterRank});
   out.half(AttributeCode::SparseMmaMask, machine.sparseProducts);
+  if (kernel.usesWmma) out.flag(AttributeCode::WmmaUsed);
   if (kernel.isEntry) out.half(AttributeCode::RegisterLimit, kernel.registerLimit);
   if (machine.barrierCount != 0) out.byte(AttributeCode::BarrierCount, machine.barrierCount);
   out.list(AttributeCode::Externs, symbols.externs);

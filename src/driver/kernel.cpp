@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <llvm/ADT/STLExtras.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 
@@ -57,6 +58,13 @@ cubin::KernelDescription describe(const ptx::Function& kernel, const lower::Kern
           .maxClusterRank = kernel.maxclusterrank};
 }
 
+bool usesWmma(const ptx::Body* body) {
+  using enum ptx::Opcode;
+  return body != nullptr && std::ranges::any_of(body->instrs, [](const ptx::Instr& instr) {
+           return instr.opcode == WmmaLoad || instr.opcode == WmmaMma || instr.opcode == WmmaStore;
+         });
+}
+
 template <typename T>
 std::vector<uint8_t> bytesOfArray(const std::vector<T>& values) {
   const auto* first = reinterpret_cast<const uint8_t*>(values.data());
@@ -99,6 +107,9 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
   }
 
   result.description = describe(kernel, layout, bounds, context.target);
+  result.description.usesWmma =
+      usesWmma(context.bodies[id]) ||
+      std::ranges::any_of(layout.callees(), [&](ptx::FunctionId callee) { return usesWmma(context.bodies[callee]); });
   for (const ptx::FunctionId callee : layout.callees())
     result.callees.push_back({context.module.functions[callee].name});
   result.description.machine = fn.takesPartInCalls() && !options.relocatable

@@ -32,6 +32,9 @@ constexpr auto kProductShapes = std::to_array<ProductShape>({
     {64, 8, Mod::N16x8x8},
 });
 
+/// The cubin's bits for the kinds of sparse product. One of fp8 counts as one of halves too.
+uint32_t sparseKindsOf(Type factor) { return !isFloat(factor) ? 0x20 : bitsOf(factor) == 8 ? 0x18 : 0x10; }
+
 Mod byteModifier(Type type) { return isSigned(type) ? Mod::S8 : Mod::U8; }
 
 }  // namespace
@@ -93,6 +96,7 @@ void lowerMma(Lowering& l) {
   MatrixProduct product = {l.type(1), l.type(2), l.type(3)};
   product.c = Vec(readFragment(l, 3, l.type(3)));
   if (l.has(ptx::Mod::Sp) || l.has(ptx::Mod::SpOrderedMetadata)) {
+    l.fn().code.sparseProducts |= sparseKindsOf(product.aType);
     product.metadata = l.read32(4);
     product.selector = static_cast<uint32_t>(l.operand(5).bits());
   }

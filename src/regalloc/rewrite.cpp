@@ -62,7 +62,8 @@ class Rewriter {
     uint32_t alignment = kSlotBytes;
     for (size_t index = 0; index < webs_.size(); ++index) {
       const Web& web = webs_[WebId(index)];
-      if (web.file == kSlotFile) alignment = std::max(alignment, kSlotBytes * alignmentOfRun(web.offset + 1));
+      if (web.file == kSlotFile)
+        alignment = std::max(alignment, kSlotBytes * std::min(alignmentOfRun(web.offset + 1), 4U));
     }
     spillBase_ = llvm::alignTo(fn_.resources.frameBytes, alignment);
     fn_.resources.frameAlignment = std::max(fn_.resources.frameAlignment, alignment);

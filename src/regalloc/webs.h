@@ -25,7 +25,10 @@ struct PerFile {
   const T& operator[](ori::RegFile file) const { return items[static_cast<size_t>(file)]; }
 };
 
-constexpr uint32_t alignmentOfRun(size_t width) { return width > 2 ? 4 : static_cast<uint32_t>(width); }
+/// ptxas starts each run of eight registers at a multiple of eight, so the machine may well need that.
+constexpr uint32_t alignmentOfRun(size_t width) {
+  return width >= 8 ? 8 : width > 2 ? 4 : static_cast<uint32_t>(width);
+}
 
 /// Blocks are numbered in order. Their phis together, and then each instruction, take two positions: one to read and
 /// one to write. Copies take none: they happen in parallel between two instructions or on an edge.

@@ -206,7 +206,7 @@ void moveTile(Step& step) {
 
 constexpr std::array<Semantics, 7> kMatrixSemantics = {{
     {Mnemonic::HMMA, multiplyFloats, "SP 1684 1688 16816 16832 F16 F32 BF16 TF32"},
-    {Mnemonic::IMMA, multiplyIntegers, "SP 8816 16816 16832 16864 S8 U8 SAT"},
+    {Mnemonic::IMMA, multiplyIntegers, "SP 8816 16816 16832 16864 S8 U8 SAT TAGGED"},
     {Mnemonic::BMMA, multiplyBits, "88128 168128 168256 AND POPC"},
     {Mnemonic::DMMA, multiplyDoubles, "8x8x4 16x8x4 16x8x8 16x8x16 RZ RM RP", Unit::Tensor},
     {Mnemonic::LDSM, loadTiles, "16 M88 MT88 2 4", Unit::Shared},
