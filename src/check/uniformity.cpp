@@ -57,7 +57,8 @@ Registers findShortLived(const Program& program) {
     const uint32_t raised = 1U << instruction.control.readScoreboard | 1U << instruction.control.writeScoreboard;
     const bool awaited = (program[index + 1].instruction.control.waitMask & raised) != 0;
     for (const Access& access : program.accesses(step)) {
-      if (access.file != RegisterFile::UGpr) continue;
+      // A warpgroup product is checked to have the whole warp.
+      if (access.file != RegisterFile::UGpr || step.timing.port == target::Port::Wgmma) continue;
       (access.write ? fresh : read).set(access.reg);
       if (!access.write && (!fresh[access.reg] || (step.isLate(access) && !awaited))) lasting.set(access.reg);
     }
@@ -96,6 +97,10 @@ class ConvergenceAnalysis {
             Fault::DivergentUniformWrite, index,
             fmt::format("`{}` writes {} where the warp may be split", program_.text(index), registerName(access)));
       }
+    }
+    if (state.split && step.timing.port == target::Port::Wgmma) {
+      report_.add(Fault::DivergentUniformWrite, index,
+                  fmt::format("`{}` runs where the warp may be split", program_.text(index)));
     }
     followBarriers(state, step);
   }

@@ -120,6 +120,7 @@ class Scheduler {
     Step step(warp, path, op, reached);
     const LaneMask enabled = step.lanes &= step.predicate(op.instruction.guard);
     warp.scoreboards.check(op, enabled);
+    if (enabled != 0) warp.warpgroup.check(op);
     if (enabled != 0) {
       if (op.uniform) step.lanes &= -enabled;
       op.semantics->execute(step);

@@ -7,10 +7,12 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "sim/warpgroup.h"
+
 namespace ptxng::sim {
 
 Code::Code(const mercury::Isa& isa, const cubin::File& file, const cubin::Kernel& kernel)
-    : isa_(isa), registerCount_(kernel.registerCount) {
+    : isa_(isa), registerCount_(mostRegisters(kernel)) {
   const auto append = [&](const cubin::Kernel& function) {
     parts_.push_back({function.text, static_cast<uint32_t>(size())});
     for (size_t at = 0; at < function.code.size(); at += mercury::kInstructionBytes) {

@@ -18,9 +18,10 @@ Mnemonic vectorTwin(Mnemonic mnemonic) {
 }
 
 const Semantics* findSemantics(Mnemonic mnemonic) {
-  for (const auto family : {integerSemantics, bitSemantics, floatSemantics, halfSemantics, conversionSemantics,
-                            mufuSemantics, memorySemantics, atomicSemantics, textureSemantics, warpSemantics,
-                            matrixSemantics, specialSemantics, controlSemantics, asyncSemantics, bulkCopySemantics}) {
+  for (const auto family :
+       {integerSemantics, bitSemantics, floatSemantics, halfSemantics, conversionSemantics, mufuSemantics,
+        memorySemantics, atomicSemantics, textureSemantics, warpSemantics, warpgroupSemantics, matrixSemantics,
+        specialSemantics, controlSemantics, asyncSemantics, bulkCopySemantics}) {
     for (const Semantics& row : family()) {
       if (row.mnemonic == mnemonic) return &row;
     }
@@ -88,7 +89,9 @@ Op::Op(const mercury::Isa& isa, mercury::Word word, uint32_t address, uint32_t r
   semantics = findSemantics(twin);
   if (semantics == nullptr) unmodelled(spelling(instruction.mnemonic));
   for (const Mod mod : instruction.mods) {
-    if (!llvm::is_contained(llvm::split(semantics->modifiers, ' '), llvm::StringRef(spelling(mod)))) {
+    // `64x` stands for all the shapes of a warpgroup product.
+    const llvm::StringRef name = spelling(mod).starts_with("64x") ? "64x" : spelling(mod);
+    if (!llvm::is_contained(llvm::split(semantics->modifiers, ' '), name)) {
       unmodelled(fmt::format("the modifier .{}", spelling(mod)));
     }
     mods.set(static_cast<size_t>(mod));

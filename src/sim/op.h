@@ -79,6 +79,7 @@ std::span<const Semantics> memorySemantics();
 std::span<const Semantics> atomicSemantics();
 std::span<const Semantics> textureSemantics();
 std::span<const Semantics> warpSemantics();
+std::span<const Semantics> warpgroupSemantics();
 std::span<const Semantics> matrixSemantics();
 std::span<const Semantics> specialSemantics();
 std::span<const Semantics> controlSemantics();

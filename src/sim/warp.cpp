@@ -30,9 +30,10 @@ Warp::Warp(Device& device, Block& block, uint32_t index)
       index(index),
       alive(llvm::maskTrailingOnes<LaneMask>(
           std::min<uint64_t>(device.launch.block.count() - uint64_t{index} * kLaneCount, kLaneCount))),
-      registers(device.kernel.registerCount + kSpareRegisters),
+      registers(mostRegisters(device.kernel) + kSpareRegisters),
       stacks(size_t{device.stackBytes} * kLaneCount) {
   paths.push_back({.lanes = alive});
+  if (mostRegisters(device.kernel) != device.kernel.registerCount) warpgroup.own(device.kernel.registerCount);
   device.fillWithGarbage(registers.data(), registers.size() * sizeof(Lanes));
   device.fillWithGarbage(predicates.data(), sizeof predicates);
   device.fillWithGarbage(uniformRegisters.data(), sizeof uniformRegisters);

@@ -10,6 +10,7 @@
 #include "sim/cycle_model.h"
 #include "sim/device.h"
 #include "sim/scoreboard.h"
+#include "sim/warpgroup.h"
 
 namespace ptxng::sim {
 
@@ -76,6 +77,7 @@ struct Warp {
   std::array<Lanes, target::kBarrierRegisterCount> convergence{};
   std::vector<uint8_t> stacks;
   Scoreboards scoreboards;
+  WarpgroupState warpgroup;
   WorkGroups copies;
   WorkGroups bulkCopies;
   std::array<Lanes, 2> returnAddress{};

@@ -65,13 +65,14 @@ Compiled::Compiled(std::string_view ptx, const CompileOptions& options) {
   for (const CompilerSetting& setting : kCompilerSettings) {
     if (!isSelected(setting) || (!setting.ours && (options.oursOnly || !haveNvidiaTool("ptxas")))) continue;
     const std::string output = fmt::format("{}.{}.cubin", stem, setting.name);
-    std::vector<std::string> command = {setting.ours ? programPath("ptxas-ng") : "ptxas",
-                                        "-arch=sm_90",
-                                        std::string(setting.level),
-                                        options.fmad ? "--fmad=true" : "--fmad=false",
-                                        input,
-                                        "-o",
-                                        output};
+    std::vector<std::string> command = {
+        setting.ours ? programPath("ptxas-ng") : "ptxas",
+        ptx.find(".target sm_90a") == std::string_view::npos ? "-arch=sm_90" : "-arch=sm_90a",
+        std::string(setting.level),
+        options.fmad ? "--fmad=true" : "--fmad=false",
+        input,
+        "-o",
+        output};
     if (!setting.flag.empty()) command.emplace_back(setting.flag);
     command.insert(command.end(), options.flags.begin(), options.flags.end());
     if (!succeeds(command, setting.name)) continue;
