@@ -156,7 +156,7 @@ void Convergence::visit(const Instr& instr, Cursor& at) {
     // The callee may yield, or let its lanes return apart.
     markLeaky(at.block);
     at.split = std::max(at.split, kUntraceable);
-    at.metMask = {};
+    at.metMask = Operand{};
     blocks_[at.block].converged = false;
   } else if (isActiveMask(instr)) {
     at.metMask = instr.def();
