@@ -29,6 +29,7 @@ struct MbarrierAccess {
   int32_t offset = 0;
   MbarrierUse use{};
   uint8_t uniformReg = 0;
+  bool repeats = false;  ///< An initialisation in a loop, so that the number of objects is unknown.
 };
 
 }  // namespace ptxng::cubin

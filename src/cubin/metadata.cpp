@@ -77,13 +77,15 @@ void writeParameters(RecordWriter& out, const KernelDescription& kernel, std::sp
 void writeMbarriers(RecordWriter& out, const KernelCode& machine) {
   if (machine.mbarrierAccesses.empty()) return;
   constexpr uint32_t kUnscaledIndex = 1;
+  constexpr uint32_t kUnknown = 0xffff;
   std::vector<uint32_t> words;
   uint32_t initializations = 0;
   for (const MbarrierAccess& access : machine.mbarrierAccesses) {
     words.insert(words.end(),
                  {access.address, access.reg, static_cast<uint32_t>(access.offset),
                   static_cast<uint32_t>(access.use) | kUnscaledIndex << 8 | uint32_t{access.uniformReg} << 16});
-    initializations += access.use == MbarrierUse::Initialize ? 1 : 0;
+    if (access.use == MbarrierUse::Initialize)
+      initializations = access.repeats ? kUnknown : std::min(initializations + 1, kUnknown);
   }
   out.list(AttributeCode::MbarrierOffsets, words);
   out.half(AttributeCode::MbarrierCount, initializations);

@@ -10,13 +10,16 @@ namespace {
 
 using ori::Instr;
 using ori::Opcode;
+using enum cubin::MbarrierUse;
 
-constexpr size_t kSpacerCount = 3;
+constexpr size_t kSpacersBeforeCopy = 3;
+constexpr size_t kSpacersBeforeFence = 4;
 
 /// Whether a copy that followed it closely might reach shared memory first.
 bool leadsToSpacers(const Instr& instr) {
   const ori::Effects effects = traits(instr.opcode).effects;
-  return instr.opcode == Opcode::CALL || ((effects.reads | effects.writes) & ori::kShared) != 0;
+  return instr.opcode == Opcode::CALL || instr.opcode == Opcode::BAR || instr.opcode == Opcode::CGABAR_WAIT ||
+         ((effects.reads | effects.writes) & ori::kShared) != 0;
 }
 
 /// For each block, whether a path to it has such an access after its last copy. Like ptxas, we count the entry as one.
@@ -44,43 +47,110 @@ IdMap<ori::BlockId, uint8_t> findExposedBlocks(const ori::Function& fn) {
   return exposed;
 }
 
-}  // namespace
+void emitSpacers(ori::Builder& builder, size_t count) {
+  while (count-- != 0) builder.emit(Opcode::LDS, {}, {ori::kZero}, {ori::kZero}).guard() = ori::kFalse;
+}
 
-void spaceAsyncCopies(ori::Function& fn) {
-  if (!fn.mayContain(Opcode::LDGSTS)) return;
-  const IdMap<ori::BlockId, uint8_t> exposedAtStart = findExposedBlocks(fn);
+/// Calls `prefix(builder, block, index)` for each instruction, to emit what must come before it.
+template <typename Prefix>
+void insertPrefixes(ori::Function& fn, Prefix prefix) {
   std::vector<Instr*> code;
   ori::Builder builder(fn, code);
-  for (size_t index = 0; index < fn.blocks.size(); ++index) {
-    ori::Block& block = fn.blocks[ori::BlockId(index)];
-    bool exposed = exposedAtStart[ori::BlockId(index)] != 0;
-    for (Instr* instr : block.instrs) {
-      builder.setLine(instr->line);
-      for (size_t spacer = 0; instr->opcode == Opcode::LDGSTS && exposed && spacer < kSpacerCount; ++spacer) {
-        builder.emit(Opcode::LDS, {}, {ori::kZero}, {ori::kZero}).guard() = ori::kFalse;
-      }
-      if (leadsToSpacers(*instr)) exposed = instr->opcode != Opcode::LDGSTS;
-      code.push_back(instr);
+  for (size_t number = 0; number < fn.blocks.size(); ++number) {
+    std::vector<Instr*>& instrs = fn.blocks[ori::BlockId(number)].instrs;
+    for (size_t index = 0; index < instrs.size(); ++index) {
+      builder.setLine(instrs[index]->line);
+      prefix(builder, ori::BlockId(number), index);
+      code.push_back(instrs[index]);
     }
-    block.instrs.swap(code);
+    instrs.swap(code);
     code.clear();
   }
 }
 
-void listMbarrierAccess(ori::Function& fn, const Instr& instr, uint32_t address) {
-  using cubin::MbarrierUse;
-  MbarrierUse use = MbarrierUse::Unlisted;
-  if (instr.opcode == Opcode::SYNCS_BASIC) use = static_cast<MbarrierUse>(instr.uses().back().bits);
-  if (instr.opcode == Opcode::SYNCS_LD_UNIFM) use = MbarrierUse::Initialize;
-  if (instr.opcode == Opcode::ARRIVES) use = MbarrierUse::CopyArrive;
-  if (use == MbarrierUse::Unlisted) return;
+void spaceCopies(ori::Function& fn) {
+  IdMap<ori::BlockId, uint8_t> exposed = findExposedBlocks(fn);
+  insertPrefixes(fn, [&](ori::Builder& builder, ori::BlockId block, size_t index) {
+    const Instr& instr = *fn.blocks[block].instrs[index];
+    if (instr.opcode == Opcode::LDGSTS && exposed[block] != 0) emitSpacers(builder, kSpacersBeforeCopy);
+    if (leadsToSpacers(instr)) exposed[block] = instr.opcode != Opcode::LDGSTS ? 1 : 0;
+  });
+}
+
+/// Where a program may have copies in flight, ptxas spaces each MEMBAR too. Where it may use mbarriers, it puts a
+/// block's MEMBAR before each wider one, which alone does not seem to order them.
+void prepareMemoryBarriers(ori::Function& fn) {
+  const bool unknown = fn.options.relocatable || fn.takesPartInCalls();
+  const bool copies = unknown || fn.mayContain(Opcode::LDGSTS);
+  const bool mbarriers = unknown || fn.mayContain(Opcode::SYNCS_BASIC) || fn.mayContain(Opcode::SYNCS_LD_UNIFM);
+  if (!copies && !mbarriers) return;
+  insertPrefixes(fn, [&](ori::Builder& builder, ori::BlockId block, size_t index) {
+    const Instr& instr = *fn.blocks[block].instrs[index];
+    if (instr.opcode != Opcode::MEMBAR) return;
+    if (copies) emitSpacers(builder, kSpacersBeforeFence);
+    if (mbarriers && !instr.mods.has(ori::Mod::CTA)) {
+      builder.emit(Opcode::MEMBAR, {ori::Mod::ALL, ori::Mod::CTA}, {}, {}).guard() = instr.guard();
+    }
+  });
+}
+
+/// One fence serves a whole series of `mbarrier.init`.
+void removeRepeatedFences(ori::Block& block) {
+  bool fenced = false;
+  std::erase_if(block.instrs, [&](const Instr* instr) {
+    if (instr->opcode == Opcode::FENCE_G && instr->mods.has(ori::Mod::S)) return std::exchange(fenced, true);
+    const ori::Effects effects = traits(instr->opcode).effects;
+    fenced &= effects.pure() || instr->opcode == Opcode::R2UR || instr->opcode == Opcode::SYNCS_LD_UNIFM;
+    return false;
+  });
+}
+
+cubin::MbarrierAccess describeMbarrierAccess(const Instr& instr, uint32_t address) {
+  cubin::MbarrierUse use = Unlisted;
+  if (instr.opcode == Opcode::SYNCS_BASIC) use = static_cast<cubin::MbarrierUse>(instr.uses().back().bits);
+  if (instr.opcode == Opcode::SYNCS_LD_UNIFM) use = Initialize;
+  if (instr.opcode == Opcode::ARRIVES) use = CopyArrive;
+  if (use == Unlisted) return {.use = use};
   const ori::Operand base = instr.use(0);
   const bool uniform = isUniform(base.file);
-  fn.code.mbarrierAccesses.push_back({.address = address,
-                                      .reg = base.isReg() && !uniform ? base.bits : mercury::kRZ,
-                                      .offset = instr.offset,
-                                      .use = use,
-                                      .uniformReg = static_cast<uint8_t>(uniform ? base.bits : mercury::kURZ)});
+  return {.address = address,
+          .reg = base.isReg() && !uniform ? base.bits : mercury::kRZ,
+          .offset = instr.offset,
+          .use = use,
+          .uniformReg = static_cast<uint8_t>(uniform ? base.bits : mercury::kURZ)};
+}
+
+}  // namespace
+
+void fitAsyncInstructions(ori::Function& fn) {
+  if (fn.mayContain(Opcode::SYNCS_LD_UNIFM)) std::ranges::for_each(fn.blocks, removeRepeatedFences);
+  if (fn.mayContain(Opcode::LDGSTS)) spaceCopies(fn);
+  if (fn.mayContain(Opcode::MEMBAR)) prepareMemoryBarriers(fn);
+}
+
+void listMbarrierAccesses(ori::Function& fn) {
+  const auto isPresent = [&](Opcode opcode) { return fn.mayContain(opcode); };
+  if (std::ranges::none_of(std::array{Opcode::SYNCS_BASIC, Opcode::SYNCS_LD_UNIFM, Opcode::ARRIVES}, isPresent)) return;
+  std::vector<cubin::MbarrierAccess>& accesses = fn.code.mbarrierAccesses;
+  std::vector<uint32_t> blockStarts;
+  uint32_t address = 0;
+  size_t lastInitialization = SIZE_MAX;
+  for (const ori::Block& block : fn.blocks) {
+    blockStarts.push_back(address);
+    for (const Instr* instr : block.instrs) {
+      if (const cubin::MbarrierAccess access = describeMbarrierAccess(*instr, address); access.use != Unlisted) {
+        if (access.use == Initialize) lastInitialization = accesses.size();
+        accesses.push_back(access);
+      }
+      // A loop over lanes does not count, nor does the way back from a cold block.
+      const bool loops = instr->opcode == Opcode::BRA && instr->mods.empty() && !block.cold &&
+                         static_cast<size_t>(instr->offset) < blockStarts.size();
+      if (loops && lastInitialization != SIZE_MAX) {
+        accesses[lastInitialization].repeats |= accesses[lastInitialization].address >= blockStarts[instr->offset];
+      }
+      address += mercury::kInstructionBytes;
+    }
+  }
 }
 
 }  // namespace ptxng::emit

@@ -17,11 +17,12 @@ uint32_t descriptorRegisterOf(const ori::Function& fn);
 /// Orders the blocks, cold ones last, and writes the branches that this order needs. Reaches Stage::LaidOut.
 void layOutBlocks(ori::Function& fn);
 
-/// Puts three LDS that never run between an access to shared memory and the next LDGSTS, as ptxas does.
-void spaceAsyncCopies(ori::Function& fn);
+/// Adds the idle loads and block-wide barriers that ptxas puts before LDGSTS and MEMBAR, and drops the fences between
+/// initialisations of mbarriers.
+void fitAsyncInstructions(ori::Function& fn);
 
-/// Adds the record for `instr`, if it is one that uses an mbarrier.
-void listMbarrierAccess(ori::Function& fn, const ori::Instr& instr, uint32_t address);
+/// Once the code is final: fills `mbarrierAccesses`.
+void listMbarrierAccesses(ori::Function& fn);
 
 /// Encodes each instruction, and fails unless the word decodes to what was asked for.
 void encodeInstructions(ori::Function& fn);

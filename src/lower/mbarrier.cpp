@@ -102,10 +102,7 @@ void lowerMbarrierArrive(Lowering& l) {
   if (incomplete) use = drops ? MbarrierUse::DropIncomplete : MbarrierUse::ArriveIncomplete;
   if (expects) use = MbarrierUse::Unlisted;
 
-  if (l.has(ptx::Mod::Cluster) && !l.has(ptx::Mod::Relaxed)) {
-    emitMemoryBarrier(l, Mod::ALL, Mod::SM);
-    emitMemoryBarrier(l, Mod::ALL, Mod::GPU);
-  }
+  if (l.has(ptx::Mod::Cluster) && !l.has(ptx::Mod::Relaxed)) emitMemoryBarrier(l, Mod::ALL, Mod::GPU);
   if (incomplete && returns) return l.result(arriveWithoutCompleting(l, mods, object, count, use));
   const Vec state = l.newValues(returns ? 2 : 0);
   emitSyncs(l, mods, state, object, single ? kZero : count, use);

@@ -14,8 +14,7 @@ void invalidateCache(Lowering& l) {
 void emitCompilerFence(Lowering& l) { l.emit(Opcode::NOP, {}, {}, {}).flags.awaited = true; }
 
 void emitSharedViewFence(Lowering& l, bool beyondBlock) {
-  emitMemoryBarrier(l, Mod::ALL, Mod::SM);
-  if (beyondBlock) l.emit(Opcode::MEMBAR, {Mod::ALL, Mod::GPU}, {}, {});
+  l.emit(Opcode::MEMBAR, {Mod::ALL, beyondBlock ? Mod::GPU : Mod::CTA}, {}, {});
   l.emit(Opcode::FENCE_G, {Mod::VIEW, Mod::ASYNC, Mod::S}, {}, {});
 }
 

@@ -14,7 +14,6 @@ ori::Instr& emitOnUniforms(Lowering& l, Opcode opcode, Mods mods, Repeat repeat,
   l.fn().reshape(instr, 0, slots.size(), 0);
   std::ranges::copy(slots, instr.uses().begin());
   instr.form = repeat == Repeat::PerLane ? ori::Form::PerLane : ori::Form::PerValue;
-  l.fn().resources.stagesUniforms = true;
   return instr;
 }
 

@@ -62,7 +62,7 @@ class IfConverter {
     return std::all_of(block.instrs.begin(), block.instrs.end() - 1, [](const Instr* instr) {
       const ori::Effects effects = effectsOf(*instr);
       return !instr->isPhi() && instr->form != ori::Form::Int64 && !effects.convergent && !effects.control &&
-             (!effects.orders || instr->opcode == Opcode::SYNCS_BASIC) &&
+             (!effects.orders || instr->opcode == Opcode::SYNCS_BASIC || instr->mods.has(ori::Mod::IVALL)) &&
              std::ranges::all_of(instr->defs(), [](Operand def) { return def.isImm() || !isUniform(def.file); });
     });
   }

@@ -57,6 +57,7 @@ constexpr auto kTimings = [] {
   set(fixed(Port::HalfMinMax, Pipe::Alu, 2), {HMNMX2, VHMNMX});
   set(kDoubleTiming, {DADD, DFMA, DMUL, DSETP});
   set(kVoteTiming, {VOTE, ELECT});
+  set(fixed(Port::Alu, Pipe::None, 1), {RPCMOV});
   set(fixed(Port::Cs2r, Pipe::Alu, 2), {CS2R, LEPC});
   set(fixed(Port::MmaLong, Pipe::Tensor, 8), {BMMA, HMMA, IMMA});
   set(fixed(Port::Wgmma, Pipe::Tensor, 4), {BGMMA, HGMMA, IGMMA, QGMMA});

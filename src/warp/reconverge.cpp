@@ -75,6 +75,14 @@ class BarrierPlacer {
   ori::Builder builder_;
 };
 
+/// A whole warp that waits for an mbarrier has no other lanes to let run.
+void removeMbarrierYield(Block& block) {
+  const auto yield = std::ranges::adjacent_find(block.instrs, [](const Instr* first, const Instr* second) {
+    return first->opcode == Opcode::YIELD && second->opcode == Opcode::SYNCS_BASIC;
+  });
+  if (yield != block.instrs.end()) block.instrs.erase(yield);
+}
+
 }  // namespace
 
 void reconverge(ori::Function& fn) {
@@ -90,6 +98,7 @@ void reconverge(ori::Function& fn) {
   for (const BlockId id : scopes.order()) {
     Block& block = fn.blocks[id];
     block.converged = convergence.isConverged(id);
+    if (block.converged) removeMbarrierYield(block);
     // Layout makes a guarded EXIT of a branch that is taken to an exit.
     if (convergence.shedsLanes(id) && !onlyExits(fn, block.succs[0])) {
       std::swap(block.succs[0], block.succs[1]);

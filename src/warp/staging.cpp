@@ -216,6 +216,8 @@ class StagingExpander {
 }  // namespace
 
 void planStaging(ori::Function& fn) {
+  fn.resources.stagesUniforms = std::ranges::any_of(
+      fn.blocks, [](const Block& block) { return std::ranges::any_of(block.instrs, &Instr::isStaged); });
   if (!fn.resources.stagesUniforms) return;
   const analysis::Dominators dominators(fn);
   IdMap<BlockId, uint8_t> alone(fn.blocks.size());

@@ -226,7 +226,8 @@ class UniformChooser {
       if (!value.chosen) continue;
       const size_t file = isPredicate(fn_.values[id].file) ? 1 : 0;
       while (!live[file].empty() && live[file].top() < value.start) live[file].pop();
-      if (live[file].size() < kMostLiveUniforms[file]) {
+      const uint32_t withheld = file == 0 && fn_.resources.stagesUniforms ? ori::kStagingRegisterCount : 0;
+      if (live[file].size() + withheld < kMostLiveUniforms[file]) {
         live[file].push(value.end);
       } else {
         withdraw(*fn_.values[id].def);

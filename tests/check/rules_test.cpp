@@ -165,6 +165,31 @@ TEST_CASE("strictly, uniform registers are written only where the warp is togeth
   CHECK(branchOn("SR_CTAID.X", false, true).empty());
 }
 
+TEST_CASE("strictly, a split warp may use a uniform register that it reads before anything can switch paths") {
+  const auto staged = [](const Instruction& between) {
+    const Operand tid = {.kind = OperandKind::Special,
+                         .value = *mercury::findSpecialRegister(sm90().isa(), "SR_TID.X")};
+    return faultsOf({op(S2R, {}, {r(2)}, {tid}, {.stall = 2, .writeScoreboard = 0}), copy(3, 2, 1),
+                     op(ISETP, {Mod::LT, Mod::AND}, {p(0)}, {r(3), literal(4), p(7)}), when(p(0), jump(7)),
+                     op(UMOV, {}, {ur(48)}, {literal(1)}), between, op(MOV, {}, {r(6)}, {ur(48)}), end()},
+                    {.strict = true});
+  };
+  CHECK(staged(copy(4, 5)).empty());
+  CHECK(staged(op(YIELD, {}, {}, {})) == Faults{Fault::DivergentUniformWrite});
+}
+
+TEST_CASE("an asynchronous copy keeps three idle loads from a shared load") {
+  const auto spacedBy = [](size_t count) {
+    std::vector<Instruction> program(count, when(p(7, true), op(LDS, {}, {r(mercury::kRZ)}, {at(mercury::kRZ)})));
+    program.insert(program.begin(), load(2, 1));
+    const Operand source = {.kind = OperandKind::Mem, .reg = 4, .width = 2, .descriptor = 4};
+    program.insert(program.end(), {op(LDGSTS, {Mod::E}, {}, {at(9), source}), end()});
+    return faultsOf(program);
+  };
+  CHECK(spacedBy(3).empty());
+  CHECK(spacedBy(2) == Faults{Fault::MissingWait});
+}
+
 TEST_CASE("our own code keeps at least what the model requires") {
   const target::TimingModel& model = sm90().timing();
   for (size_t row = 0; row < target::Distances::kRows; ++row) {
