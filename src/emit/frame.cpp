@@ -99,9 +99,6 @@ class FrameBuilder {
     }
     for (const Operand reg : llvm::concat<Operand>(general_, barriers_)) saves_.placeOf(reg);
     if (realigns()) saves_.placeOf(callerStack_);
-    if (llvm::is_contained(general_, gpr(abi::kReturnAddress))) {
-      fn_.code.returnAddressOffset = saves_.placeOf(gpr(abi::kReturnAddress));
-    }
   }
 
   void emitPrologue() {
@@ -115,7 +112,8 @@ class FrameBuilder {
     } else if (realigns() || resources_.needsCallerStack) {
       builder_.emit(Opcode::MOV, {}, {callerStack_}, {stack_});
     }
-    if (resources_.frameBytes != 0) builder_.emit(Opcode::VIADD, {}, {stack_}, {stack_, imm(0 - resources_.frameBytes)});
+    if (resources_.frameBytes != 0)
+      builder_.emit(Opcode::VIADD, {}, {stack_}, {stack_, imm(0 - resources_.frameBytes)});
     if (realigns()) {
       builder_.emit(Opcode::LOP3, {}, {stack_},
                     {stack_, imm(0 - resources_.frameAlignment), kZero, imm(ori::kLutA & ori::kLutB)});
@@ -141,7 +139,8 @@ class FrameBuilder {
     for (const ori::Block& block : fn_.blocks) {
       for (const Instr* instr : block.instrs) {
         for (const Operand slot : std::span(instr->slots, instr->defCount + instr->useCount)) {
-          if (slot.isReg() && slot.file == RegFile::Gpr) count = std::max(count, slot.bits + 1 + target::kReservedRegisters);
+          if (slot.isReg() && slot.file == RegFile::Gpr)
+            count = std::max(count, slot.bits + 1 + target::kReservedRegisters);
         }
       }
     }

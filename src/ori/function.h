@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "cubin/compatibility.h"
 #include "cubin/mbarrier.h"
 #include "mercury/instruction.h"
-#include "cubin/compatibility.h"
 #include "ori/instr.h"
 #include "ori/symbol.h"
 #include "target/target.h"
@@ -57,22 +57,22 @@ struct CodeOptions {
 };
 
 struct Resources {
-  uint32_t registerLimit = 255;  ///< The most that it may declare, the two reserved ones included.
-  uint32_t registerCount = 0;    ///< What it declares.
-  uint32_t launchRegisters = 0;  ///< The count that directives or options fix, if they do; `setmaxnreg` needs one.
+  uint32_t registerLimit = 255;   ///< The most that it may declare, the two reserved ones included.
+  uint32_t registerCount = 0;     ///< What it declares.
+  uint32_t launchRegisters = 0;   ///< The count that directives or options fix, if they do; `setmaxnreg` needs one.
   bool changesRegisters = false;  ///< It keeps a `setmaxnreg`. `registerLimit` is then the most that it ever owns.
   uint32_t scratchRegisters = 0;  ///< Such a kernel keeps so many from `kFirstScratchRegister` for collective bodies.
-  uint32_t frameBytes = 0;       ///< Local variables from [R1] up, then spill slots.
+  uint32_t frameBytes = 0;        ///< Local variables from [R1] up, then spill slots.
   uint32_t frameAlignment = 8;
-  uint32_t argumentBytes = 0;  ///< The lowest part of the frame, for the arguments and results of its calls.
-  bool hasAlloca = false;      ///< R1 moves, so the frame is found through `kFramePointer`.
+  uint32_t argumentBytes = 0;     ///< The lowest part of the frame, for the arguments and results of its calls.
+  bool hasAlloca = false;         ///< R1 moves, so the frame is found through `kFramePointer`.
   bool needsCallerStack = false;  ///< Some of its arguments are there.
-  uint32_t firstTableByte = 0;  ///< Where its jump tables start in bank 2.
+  uint32_t firstTableByte = 0;    ///< Where its jump tables start in bank 2.
   uint32_t spillStoreBytes = 0;
   uint32_t spillLoadBytes = 0;
   uint32_t barrierCount = 0;  ///< The highest block-wide barrier that it names, plus one.
   uint32_t sharedBytes = 0;
-  bool stagesUniforms = false;           ///< It needs the registers from `kFirstStagingRegister` up.
+  bool stagesUniforms = false;  ///< It needs the registers from `kFirstStagingRegister` up.
   cubin::Compatibility compatibility;
   std::array<uint32_t, 3> maxThreads{};  ///< From `.maxntid` or `.reqntid`; zeros if unknown.
 };
@@ -85,15 +85,14 @@ struct IndirectBranch {
 /// The finished code, and the places in it that the cubin lists. Addresses are byte offsets in `words`.
 struct MachineCode {
   std::vector<mercury::Word> words;
-  uint32_t length = 0;  ///< The words before the padding.
+  uint32_t length = 0;               ///< The words before the padding.
   std::vector<uint32_t> lines;       ///< The PTX line of each word.
   std::vector<uint32_t> jumpTables;  ///< The contents of constant bank 2.
   std::vector<IndirectBranch> indirectBranches;
   std::vector<Relocation> relocations;
   uint32_t frameSetupEnd = 0;
-  uint32_t returnAddressOffset = 0;    ///< Where in its frame a device function keeps R20, if it has to.
   std::vector<uint32_t> serviceCalls;  ///< The calls of functions that the driver supplies.
-  uint32_t sparseProducts = 0;  ///< A bit for each kind of sparse matrix instruction, as the cubin has them.
+  uint32_t sparseProducts = 0;         ///< A bit for each kind of sparse matrix instruction, as the cubin has them.
   std::vector<uint32_t> exits;
   std::vector<uint32_t> spills;
   std::vector<uint32_t> warpOperations;

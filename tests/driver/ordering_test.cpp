@@ -1,6 +1,7 @@
 // The emulator's memory is always in order, so a missing fence would go unnoticed there. Here ptxas is the reference.
 #include <fmt/core.h>
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/SmallVector.h>
 
 #include <catch2/catch.hpp>
 #include <cstring>

@@ -37,7 +37,7 @@ constexpr auto kCopyForms = std::to_array<CopyForm>({
      [](uint32_t) { return 16U; }},
 });
 
-std::string copyKernel() {
+std::string asyncCopyKernel() {
   std::string body =
       "setp.lt.u32 %p1, %r1, 7; mad.lo.u32 %r3, %r1, 16, %s; mad.wide.u32 %d1, %r1, 16, %in;\n"
       "mad.wide.u32 %d2, %r1, 16, %out;\n";
@@ -132,7 +132,7 @@ SECOND:
   mad.lo.u32 %r5, %r5, 1000, %r6; st.global.u32 [%o], %r5;)";
 
 const Compiled& asyncModule() {
-  static const Compiled module(asyncHeader() + copyKernel() + asyncKernel("pipeline", kPipeline) +
+  static const Compiled module(asyncHeader() + asyncCopyKernel() + asyncKernel("pipeline", kPipeline) +
                                asyncKernel("early", kShortWait) + asyncKernel("counts", kCounts) +
                                asyncKernel("turns", kTurns) + asyncKernel("handover", kHandOver) +
                                asyncKernel("arrival", kCopyArrival));
