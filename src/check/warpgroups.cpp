@@ -89,7 +89,8 @@ class WarpgroupAnalysis {
 
   void issue(State& state, uint32_t index) {
     if (!state.arrived) {
-      report_.add(Fault::MissingWait, index, fmt::format("`{}` starts a group without a WARPGROUP.ARRIVE", program_.text(index)));
+      report_.add(Fault::MissingWait, index,
+                  fmt::format("`{}` starts a group without a WARPGROUP.ARRIVE", program_.text(index)));
     }
     state.products.push_back({index, 0});
     keepYoungest(state.products);
@@ -115,7 +116,8 @@ class WarpgroupAnalysis {
     }
     for (const Unfinished product : state.products) {
       if (!conflicts(program_[product.step].instruction, program_[index], access)) continue;
-      return fault(Fault::MissingWait, product.step, fmt::format("while {} may be unfinished", program_.cite(product.step)));
+      return fault(Fault::MissingWait, product.step,
+                   fmt::format("while {} may be unfinished", program_.cite(product.step)));
     }
     return true;
   }
@@ -127,7 +129,8 @@ class WarpgroupAnalysis {
       return !continues;
     }
     const bool harmless = !access.write && (isProduct(step) || !options_.strict);
-    return !harmless && std::ranges::any_of(product.uses(), [&](const Operand& use) { return includes(use, access.reg); });
+    return !harmless &&
+           std::ranges::any_of(product.uses(), [&](const Operand& use) { return includes(use, access.reg); });
   }
 
   const Program& program_;

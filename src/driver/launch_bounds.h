@@ -13,7 +13,7 @@
 namespace ptxng::driver {
 
 struct LaunchBounds {
-  uint32_t registerLimit = 0;  ///< As declared, with the reserved registers.
+  uint32_t registerLimit = 0;   ///< As declared, with the reserved registers.
   bool fixesRegisters = false;  ///< The limit was stated, or follows from a number of blocks.
   std::optional<cubin::Dim3> maxThreads;
   std::optional<cubin::Dim3> requiredThreads;

@@ -129,7 +129,8 @@ void addProductSources(const Instr& product, mercury::Instruction& machine) {
   if (product.useCount > ori::kFactor) {
     mercury::Operand factor = asRegister(product.use(ori::kFactor), false);
     factor.negate = mods.has(Mod::NEGA) || mods.has(Mod::NEGA_NEGB);
-    machine.mods = mods.without(Mod::NEGA).without(Mod::NEGA_NEGB).with(mods.has(Mod::NEGA_NEGB) ? Mod::NEGB : Mod::None);
+    machine.mods =
+        mods.without(Mod::NEGA).without(Mod::NEGA_NEGB).with(mods.has(Mod::NEGA_NEGB) ? Mod::NEGB : Mod::None);
     machine.addUse(factor);
   }
   const Operand addsSums = product.use(ori::kAddsSums);
@@ -232,7 +233,8 @@ void encodeInstructions(ori::Function& fn) {
     mercury::Instruction machine = toMachine(instr);
     if (instr.opcode == Opcode::LEPC) {
       machine.addUse({.kind = OperandKind::Target, .value = *std::ranges::upper_bound(returns, address)});
-    } else if (instr.opcode == Opcode::RET || (instr.opcode == Opcode::CALL && (instr.useCount == 0 || instr.mods.has(Mod::REL)))) {
+    } else if (instr.opcode == Opcode::RET ||
+               (instr.opcode == Opcode::CALL && (instr.useCount == 0 || instr.mods.has(Mod::REL)))) {
       machine.addUse({.kind = OperandKind::Target});
     } else if (instr.opcode == Opcode::BRA) {
       machine.addUse({.kind = OperandKind::Target, .value = addresses[BlockId(instr.offset)]});
@@ -259,7 +261,8 @@ void finishCode(ori::Function& fn) {
     }
     const bool readsBank = instr.opcode == Opcode::LDC || instr.opcode == Opcode::ULDC;
     if (const auto variable = ori::variableOfBank(readsBank ? instr.use(0).bits : 0)) {
-      code.relocations.push_back({address, static_cast<uint32_t>(cubin::RelocationType::ConstantOperand), *variable, instr.offset});
+      code.relocations.push_back(
+          {address, static_cast<uint32_t>(cubin::RelocationType::ConstantOperand), *variable, instr.offset});
     }
     if (instr.opcode == Opcode::CALL) listCall(fn, instr, address);
     if (!fn.isKernel && !fn.options.relocatable && isRelativeToSection(instr)) {
@@ -270,7 +273,8 @@ void finishCode(ori::Function& fn) {
     if (instr.opcode == Opcode::BRX) listIndirectBranch(fn, block, instr, address, addresses);
     const bool setsStack =
         instr.defCount == 1 && instr.def() == Operand::ofReg(target::kStackPointer, ori::RegFile::Gpr);
-    if (setsStack && instr.opcode == Opcode::VIADD && code.frameSetupEnd == 0) code.frameSetupEnd = address + kInstructionBytes;
+    if (setsStack && instr.opcode == Opcode::VIADD && code.frameSetupEnd == 0)
+      code.frameSetupEnd = address + kInstructionBytes;
   });
   listMbarrierAccesses(fn);
   code.length = static_cast<uint32_t>(code.words.size());

@@ -33,7 +33,9 @@ struct Convention {
 };
 
 constexpr uint32_t wordsOf(uint64_t bytes) { return static_cast<uint32_t>((bytes + 3) / 4); }
-inline uint32_t wordsOf(const ptx::Variable& formal) { return formal.type == ptx::Type::Pred ? 1 : wordsOf(formal.size); }
+inline uint32_t wordsOf(const ptx::Variable& formal) {
+  return formal.type == ptx::Type::Pred ? 1 : wordsOf(formal.size);
+}
 
 ptx::FunctionId resolveAlias(const ptx::Module& module, ptx::FunctionId function);
 Signature signatureOf(const ptx::Function& function);

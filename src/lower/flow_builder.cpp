@@ -243,7 +243,8 @@ void FlowBuilder::branch(Operand condition, BlockId ifTrue, BlockId ifFalse) {
 void FlowBuilder::branchIndexed(Operand index, std::span<const BlockId> targets) {
   ori::JumpTable table = {.bankOffset = fn().resources.firstTableByte + jumpTableBytes_};
   jumpTableBytes_ += static_cast<uint32_t>(4 * targets.size());
-  if (fn().resources.firstTableByte + jumpTableBytes_ > 0x10000) throw CompileError(line(), "The kernel's jump tables exceed 64 KB");
+  if (fn().resources.firstTableByte + jumpTableBytes_ > 0x10000)
+    throw CompileError(line(), "The kernel's jump tables exceed 64 KB");
   llvm::SmallDenseMap<uint32_t, uint32_t> edges;
   for (const BlockId target : targets) {
     const auto [edge, added] = edges.try_emplace(target.index(), edges.size());

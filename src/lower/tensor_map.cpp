@@ -17,7 +17,8 @@ class TensorMapEditor {
     const Address word = at(field.wordOffset());
     if (field.width < 32) {
       const Operand old = l_.load(word, 4).low();
-      value = l_.logic((kLutA & ~kLutB) | (kLutC & kLutB), old, imm(field.mask()), l_.shiftLeft(value, imm(field.shift())));
+      value =
+          l_.logic((kLutA & ~kLutB) | (kLutC & kLutB), old, imm(field.mask()), l_.shiftLeft(value, imm(field.shift())));
     }
     l_.store(word, 4, value);
   }
@@ -57,7 +58,8 @@ void prefetchTensorMap(Lowering& l) {
   // A function's own parameter is out of the hardware's reach, and this is only advice.
   if (l.parameterStorage(l.operand(0)) != nullptr) return;
   l.fn().resources.compatibility.include(cubin::kUsesCopyEngine);
-  emitOnUniforms(l, Opcode::UTMACCTL, {Mod::PF}, Repeat::PerValue, {genericAddress(l, l.operand(0), l.instr().space())});
+  emitOnUniforms(l, Opcode::UTMACCTL, {Mod::PF}, Repeat::PerValue,
+                 {genericAddress(l, l.operand(0), l.instr().space())});
 }
 
 void lowerTensorMapReplace(Lowering& l) {

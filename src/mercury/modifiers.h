@@ -67,7 +67,7 @@ class Mods {
   std::array<Mod, kCapacity> items_{};
 };
 
-/// The part of a register that an operand reads. For packed halves the low lane is named first, as printed.
+/// The part of a register that an operand reads. For packed halves the high lane is named first.
 enum class Selector : uint8_t { None, H0_H0, H1_H1, H0_NH1, F32, H1, B1, B2, B3, Row, Col };
 
 /// The scheduling fields of an instruction word.

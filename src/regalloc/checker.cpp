@@ -52,8 +52,8 @@ bool writesFixedRegister(const Instr& instr) {
 bool isCopy(const Instr& instr) { return instr.is(Opcode::MOV) && !instr.use(0).hasModifiers(); }
 
 bool isConstant(const Instr& instr) {
-  const bool listed =
-      instr.is(Opcode::MOV) || instr.is(Opcode::IADD3) || instr.is(Opcode::LDC) || instr.is(Opcode::S2R) || instr.is(Opcode::CVTA);
+  const bool listed = instr.is(Opcode::MOV) || instr.is(Opcode::IADD3) || instr.is(Opcode::LDC) ||
+                      instr.is(Opcode::S2R) || instr.is(Opcode::CVTA);
   return listed && instr.defCount == instr.def().width && std::ranges::all_of(instr.uses(), isFixed) &&
          effectsOf(instr).pure();
 }

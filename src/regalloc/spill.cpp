@@ -145,7 +145,10 @@ class Spiller {
 
   void walkBlock(BlockId id) {
     const ori::Resources& resources = fn_.resources;
-    const uint32_t unowned = owned_.contains(id) ? resources.registerLimit - std::min(owned_[id], resources.registerLimit) + resources.scratchRegisters : 0;
+    const uint32_t unowned =
+        owned_.contains(id)
+            ? resources.registerLimit - std::min(owned_[id], resources.registerLimit) + resources.scratchRegisters
+            : 0;
     budget_ = fullBudget_ - std::min(fullBudget_, unowned);
     Block& block = fn_.blocks[id];
     const std::span<Instr* const> phis = block.phis();
@@ -403,7 +406,8 @@ class Spiller {
 void spill(ori::Function& fn, const analysis::Dominators& dominators, const analysis::Loops& loops, RegFile file,
            uint32_t budget) {
   const NextUses uses(fn, loops, file);
-  if (uses.peakPressure() > budget || fn.resources.changesRegisters) Spiller(fn, dominators, loops, file, budget, uses).run();
+  if (uses.peakPressure() > budget || fn.resources.changesRegisters)
+    Spiller(fn, dominators, loops, file, budget, uses).run();
 }
 
 }  // namespace ptxng::regalloc

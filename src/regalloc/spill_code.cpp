@@ -17,8 +17,8 @@ using ori::Vec;
 namespace {
 
 bool computesFromNothing(const Instr& instr) {
-  const bool isCheap =
-      instr.is(Opcode::MOV) || instr.is(Opcode::IADD3) || instr.is(Opcode::LDC) || instr.is(Opcode::S2R) || instr.is(Opcode::CVTA);
+  const bool isCheap = instr.is(Opcode::MOV) || instr.is(Opcode::IADD3) || instr.is(Opcode::LDC) ||
+                       instr.is(Opcode::S2R) || instr.is(Opcode::CVTA);
   return isCheap && instr.defCount == instr.def().width && !instr.isGuarded() &&
          std::ranges::none_of(instr.inputs(), &Operand::isValue) && effectsOf(instr).pure();
 }

@@ -137,7 +137,8 @@ class PressureLimits {
 
 class SsaScheduler {
  public:
-  explicit SsaScheduler(ori::Function& fn) : fn_(fn), live_(fn), graph_(fn), limits_(fn, graph_), owned_(ownedRegisters(fn)) {}
+  explicit SsaScheduler(ori::Function& fn)
+      : fn_(fn), live_(fn), graph_(fn), limits_(fn, graph_), owned_(ownedRegisters(fn)) {}
 
   void run() {
     keepPhisCoalescible();
@@ -276,7 +277,8 @@ class SsaScheduler {
     }
     budget[RegFile::Gpr] = stepAbove(wanted);
     for (Tightened& entry : tightened) {
-      if (fits(entry.peakBefore, budgetIn(entry.block, budget))) fn_.blocks[entry.block].instrs = std::move(entry.orderBefore);
+      if (fits(entry.peakBefore, budgetIn(entry.block, budget)))
+        fn_.blocks[entry.block].instrs = std::move(entry.orderBefore);
     }
     return budget;
   }

@@ -61,7 +61,9 @@ class Scopes {
     bool followsLoop = false;
   };
 
-  bool receives(BlockId scope, BlockId block) const { return start(scope) < place(block) && place(block) <= place(scope); }
+  bool receives(BlockId scope, BlockId block) const {
+    return start(scope) < place(block) && place(block) <= place(scope);
+  }
   void findHeads(const ori::Function& fn);
   void lineUp();
   void dropScopesEnteredSideways(const ori::Function& fn);

@@ -39,7 +39,8 @@ void addYields(ori::Function& fn) {
     pending.pop_back();
     anyDecides |= !watchesMemory(instr) && (traits(instr->opcode).effects.reads & ori::kLocal) != 0;
     for (const ori::Operand input : instr->inputs()) {
-      if (!input.isValue() || !cycleEnds[homes[input.value()]].valid() || std::exchange(decides[input.value()], 1) != 0) continue;
+      if (!input.isValue() || !cycleEnds[homes[input.value()]].valid() || std::exchange(decides[input.value()], 1) != 0)
+        continue;
       pending.push_back(fn.defOf(input));
     }
   }

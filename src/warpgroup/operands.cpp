@@ -25,7 +25,8 @@ class OperandBinder {
 
   void run() {
     for (ori::Block& block : fn_.blocks) {
-      if (std::ranges::none_of(block.instrs, [](const Instr* instr) { return instr->opcode == Opcode::GMMA; })) continue;
+      if (std::ranges::none_of(block.instrs, [](const Instr* instr) { return instr->opcode == Opcode::GMMA; }))
+        continue;
       staged_ = {};
       groupStart_ = kNoGroup;
       for (Instr* instr : block.instrs) {

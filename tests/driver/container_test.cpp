@@ -45,8 +45,10 @@ bool isPlacedByLinker(const cubin::Section& section) { return section.type == cu
 
 /// The functions of an object stand in each compiler's own order, so only the kinds of sections are in a fixed one.
 std::string_view kindOf(const cubin::File& file, const cubin::Section& section) {
-  const bool ofFunction = section.name.starts_with(".text.") || file.sections().at(section.info % file.sections().size()).name.starts_with(".text.");
-  return isObject(file) && ofFunction && section.name != ".symtab" ? section.name.substr(0, section.name.rfind('.')) : section.name;
+  const bool ofFunction = section.name.starts_with(".text.") ||
+                          file.sections().at(section.info % file.sections().size()).name.starts_with(".text.");
+  return isObject(file) && ofFunction && section.name != ".symtab" ? section.name.substr(0, section.name.rfind('.'))
+                                                                   : section.name;
 }
 
 /// A compiler may inline such a call, which then leaves the call graph.
@@ -107,12 +109,13 @@ void addSectionFacts(const cubin::File& file, const cubin::Section& section, Fac
   const bool isCode = name.starts_with(".text.");
   const auto isLocal = [](const cubin::Symbol& symbol) { return symbol.binding == llvm::ELF::STB_LOCAL; };
   std::string_view info = "end of the local symbols";
-  if (name != ".symtab" || section.info != file.symbols().rend() - llvm::find_if(llvm::reverse(file.symbols()), isLocal)) {
+  if (name != ".symtab" ||
+      section.info != file.symbols().rend() - llvm::find_if(llvm::reverse(file.symbols()), isLocal)) {
     info = isCode ? file.symbols().at(section.info).name : file.sections().at(section.info).name;
   }
   facts.push_back(fmt::format("{}: type {:x} flags {:x} link '{}' info '{}' align {} entry {}", name, section.type,
-                              section.flags, file.sections().at(section.link).name, info, isPlacedByLinker(section) ? 0 : section.alignment,
-                              section.entrySize));
+                              section.flags, file.sections().at(section.link).name, info,
+                              isPlacedByLinker(section) ? 0 : section.alignment, section.entrySize));
   if (!section.attributes.empty()) addRecordFacts(file, section, facts);
   if (name == ".nv.callgraph" || name == ".nv.prototype") addPairFacts(file, section, facts);
   const bool isData = (section.flags & llvm::ELF::SHF_ALLOC) != 0 && !isCode && !isPlacedByLinker(section);

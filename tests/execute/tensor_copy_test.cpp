@@ -69,7 +69,7 @@ std::string setCorner(const Coordinates& corner) {
   return text;
 }
 
-std::string registerList(char file, size_t count) {
+std::string listFromOne(char file, size_t count) {
   std::string text;
   for (size_t index = 1; index <= count; ++index) text += fmt::format("{}%{}{}", index == 1 ? "{" : ", ", file, index);
   return text + "}";
@@ -113,7 +113,7 @@ Coordinates reductionCorner(size_t row) {
 }
 
 std::string tileKernel(size_t rank) {
-  const std::string corner = registerList('r', rank);
+  const std::string corner = listFromOne('r', rank);
   std::string body = buildMaps(rank) + setCorner(kLoadCorner);
   body += fmt::format("@%first cp.async.bulk.tensor.{}d.shared::cta.global.{} [tile+1024], [%d0, {}], [%bar];", rank,
                       kCompletes, corner);
@@ -134,13 +134,13 @@ std::string modesKernel(size_t rank) {
     setp.lt.u32 %p0, %t, 2; sub.s32 %r1, 4, 0; mad.lo.s32 %r1, %t, -4, %r1; mad.lo.u32 %r7, %t, 256, %s;
     add.u32 %r6, %r0, 0x12345; add.u32 %r6, %r6, %t; cvt.u16.u32 %h1, %r6; add.u16 %h2, %h1, 0x171; add.u16 %h3, %h2, 0x171;
     add.u32 %r6, %r0, 0x70001; cvt.u16.u32 %h0, %r6; and.b16 %h0, %h0, 1;)";
-  const std::string corner = registerList('r', rank);
+  const std::string corner = listFromOne('r', rank);
   size_t loads = 0;
   std::string stores;
   for (const bool im2col : {false, true}) {
     if (im2col && rank < 3) continue;
     const std::string mode = im2col ? ".im2col" : ".tile";
-    const std::string offsets = im2col ? ", " + registerList('h', rank - 2) : "";
+    const std::string offsets = im2col ? ", " + listFromOne('h', rank - 2) : "";
     for (const std::string_view hint : {"", ".L2::cache_hint"}) {
       const std::string_view policy = hint.empty() ? "" : ", %policy";
       for (const std::string_view target :

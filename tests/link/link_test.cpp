@@ -66,8 +66,11 @@ void checkProgram(const std::string& first, const std::string& second) {
   for (const bool fixedSchedule : {true, false}) {
     sim::RunOptions options;
     options.fixedSchedule = fixedSchedule;
-    const sim::Outcome outcome = program.run({.kernel = "program", .block = {kThreads}, .dynamicSharedBytes = 4 * kThreads,
-         .arguments = {zeros<uint32_t>(size_t{16} * kThreads)}}, options);
+    const sim::Outcome outcome = program.run({.kernel = "program",
+                                              .block = {kThreads},
+                                              .dynamicSharedBytes = 4 * kThreads,
+                                              .arguments = {zeros<uint32_t>(size_t{16} * kThreads)}},
+                                             options);
     REQUIRE((outcome.fault ? outcome.fault->message : "") == "");
     CHECK(outcome.arguments[0].as<uint32_t>() == expectedWords());
   }
@@ -76,7 +79,8 @@ void checkProgram(const std::string& first, const std::string& second) {
 TEST_CASE("Objects of both compilers link and run in every mix") {
   if (!haveToolkit()) return;
   const std::string ours = programPath("ptxas-ng");
-  const std::vector<Words> compilers = {{"ptxas"}, {ours, "-O0"}, {ours, "-O3", "--verify-each"}, {ours, "-func-maxrregcount=24"}};
+  const std::vector<Words> compilers = {
+      {"ptxas"}, {ours, "-O0"}, {ours, "-O3", "--verify-each"}, {ours, "-func-maxrregcount=24"}};
   Words mains;
   Words libraries;
   for (const Words& compiler : compilers) {

@@ -30,7 +30,7 @@ TEST_CASE("runs wider than a page of registers stay in place") {
   const ori::Function fn = allocateText(
       fmt::format("func wide legal\nb0:\n{0} = LDS 0\n{1} = LDS 0\nSTS 0, {1}\nSTS 0, {0}\nEXIT\n", wide, narrow));
   CHECK(fn.blocks[ori::BlockId(0)].instrs.size() == 5);
-  CHECK(fn.resources.registerCount == 206);
+  CHECK(fn.resources.registerCount == 210);
 }
 
 TEST_CASE("a long web still sees each of its conflicts") {

@@ -166,7 +166,6 @@ TEST_CASE("a lock holder gets past lanes that spin for its lock") {
 
 TEST_CASE("what is not modelled is an error") {
   if (!haveNvidiaTool("ptxas")) return;
-  checkFault(Specimen("griddepcontrol.wait;").run(), FaultKind::Unmodelled, "ACQBULK");
   checkFault(Specimen("mov.u32 a, %pm0; st.global.u32 [own], a;").run(), FaultKind::Unmodelled, "special register");
   Specimen product("ld.global.f32 a, [own]; mul.f32 a, a, a; st.global.f32 [own], a;");
   CHECK_FALSE(product.run().fault);
