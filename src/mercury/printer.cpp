@@ -135,7 +135,9 @@ std::string operandText(const Isa& isa, const Instruction& instruction, const Sl
   if (operand.negate) text.insert(0, "-");
   const bool predicate = operand.kind == OperandKind::Pred || operand.kind == OperandKind::UPred;
   if (operand.invert) text.insert(0, predicate ? "!" : "~");
-  if (operand.reuse && !instruction.control.yield) text += ".reuse";
+  // Yielding gives the flags of the control field another meaning, but not the one that sparse metadata has elsewhere.
+  const bool flagInControlField = slot.reuseBit >= 122;
+  if (operand.reuse && !(instruction.control.yield && flagInControlField)) text += ".reuse";
   if (!selectsFirst) text += selector;
   return slot.style == Style::Sign ? text + ".SIGN" : text;
 }

@@ -71,8 +71,8 @@ TEST_CASE("Fences and mbarriers have the instructions and records that ptxas giv
            "fence.<sc|acq_rel|acquire|release>.<cta|cluster|sys>",
            "fence.proxy.async<|.global|.shared::cta|.shared::cluster>",
            "fence.proxy.tensormap::generic.<release.cta|release.sys|acquire.gpu [%a], 128>",
-           "fence<|.proxy.async::generic>.<acquire.sync_restrict::shared::cluster|release.sync_restrict::shared::cta>."
-           "cluster",
+           "fence<|.proxy.async::generic>.acquire.sync_restrict::shared::cluster.cluster",
+           "fence<|.proxy.async::generic>.release.sync_restrict::shared::cta.cluster",
            "griddepcontrol.<wait|launch_dependents>",
            "barrier.cluster.<arrive|arrive.relaxed|wait>",
            "mbarrier.init.b64 [%a], 3; mbarrier.init.b64 [%a+8], %r; mbarrier.inval.b64 [%a]",

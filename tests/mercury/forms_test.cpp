@@ -24,7 +24,7 @@ class WordMaker {
     Bits bits = toBits(form.fixedBits) | kGuardField.place(random_()) | kGuardInvertField.place(random_()) |
                 kStallField.place(2) | kKeepWarpField.place(1) | kWriteScoreboardField.place(Control::kNoScoreboard) |
                 kReadScoreboardField.place(Control::kNoScoreboard);
-    // Only a yielding instruction may have fixed bits where reuse flags lie, and it then has no such flags.
+    // Only a yielding instruction may have fixed bits where reuse flags lie.
     if (form.fixedBits.high >> 58 != 0) bits &= ~kKeepWarpField.place(1);
     size_t modifiers = 0;
     for (const ModifierGroup& group : isa_.groups(form)) {
@@ -33,9 +33,7 @@ class WordMaker {
       modifiers += choice.count;
     }
     if (modifiers > Mods::kCapacity) return make(form);
-    constexpr Field kReuseField = {122, 4};
-    const Bits allowed = form.fixedBits.high >> 58 != 0 ? ~kReuseField.place(15) : ~Bits{0};
-    for (const Slot& slot : isa_.slots(form)) bits |= operand(slot) & allowed;
+    for (const Slot& slot : isa_.slots(form)) bits |= operand(slot);
     return bits;
   }
 
