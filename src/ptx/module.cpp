@@ -345,6 +345,11 @@ Module parseModule(std::string_view text, std::string_view fileName, Diagnostics
   module.fileName = fileName;
   module.text = text;
   module.names = names;
+  // A comment would silently swallow the rest of such a file.
+  if (text.find('\n') == std::string_view::npos && text.find('\r', text.find("//")) != std::string_view::npos) {
+    diagnostics.report(Severity::Fatal, 1, "Lines end in a bare carriage return; save the file with LF or CRLF");
+    return module;
+  }
   try {
     ModuleParser(module, *names, diagnostics).parse();
   } catch (const ParseAborted&) {

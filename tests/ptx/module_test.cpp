@@ -17,6 +17,11 @@ using Bytes = std::vector<uint8_t>;
 
 }  // namespace
 
+TEST_CASE("a comment does not swallow a file whose lines end in carriage returns") {
+  const Parsed parsed(".version 9.0\r.target sm_90\r// note\r.entry k() { ret; }\r");
+  CHECK_THAT(parsed.messages(), Catch::Contains("bare carriage return"));
+}
+
 TEST_CASE("the header gives version, target and options") {
   const Parsed parsed(".version 8.8 .target sm_100f, debug, texmode_independent");
   CHECK_THAT(parsed.messages(), Catch::Equals(""));
