@@ -82,8 +82,8 @@ TEST_CASE("Fences and mbarriers have the instructions and records that ptxas giv
            "mbarrier.arrive<|_drop><|.expect_tx|.noComplete>.shared.b64 _, [%a], %r",
            "mbarrier.<test|try>_wait<|.parity><|.acquire.cluster|.relaxed.cluster>.b64 %p, [%a], 1",
            "mbarrier.arrive.b64 _, [%a]; <membar.gl|fence.sc.cta|fence.proxy.async|st.release.sys.u32 [%a+8], %r>",
-           "cp.async.ca.shared.global [%r+4], [%a], 4; bar.sync 0; <membar.cta|cp.async.cg.shared.global [%r], [%a], "
-           "16>",
+           ("cp.async.ca.shared.global [%r+4], [%a], 4; bar.sync 0; <membar.cta|cp.async.cg.shared.global [%r], [%a], "
+            "16>"),
            "cp.async.mbarrier.arrive<|.noinc>.b64 [%a]",
        }) {
     llvm::append_range(forms, expandChoices(pattern));
