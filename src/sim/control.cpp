@@ -140,6 +140,13 @@ void moveBarrier(Step& step) {
     if (!step.has(Mod::CLEAR)) return;
   } else {
     values = step.bits(step.op.valueCount - 1);
+    // ptxas lets lanes BREAK a barrier that others have saved, so restoring it cannot bring them back.
+    Lanes& departed = step.warp.departed.at(convergenceBarrier(step));
+    forLanes(step.lanes, [&](uint32_t lane) {
+      const LaneMask gone = values[lane] & departed[lane];
+      values[lane] &= ~gone;
+      departed[lane] &= ~gone;
+    });
   }
   forLanes(step.lanes, [&](uint32_t lane) { views[lane] = values[lane]; });
 }

@@ -70,6 +70,7 @@ void Warp::leave(uint32_t barrier, LaneMask lanes) {
     const LaneMask region = views[firstLane(lanes)];
     const LaneMask members = membersOf(views, firstLane(lanes));
     forLanes(members, [&](uint32_t lane) { views[lane] = hasLane(lanes, lane) ? 0 : region & ~lanes; });
+    forLanes(region & ~members, [&](uint32_t lane) { departed.at(barrier)[lane] |= lanes & members; });
     lanes &= ~members;
   }
 }

@@ -75,6 +75,8 @@ struct Warp {
   std::array<LaneMask, 8> uniformPredicates{};  ///< All lanes or none.
   /// Each lane's view of B0 to B15: the lanes that it is to rejoin.
   std::array<Lanes, target::kBarrierRegisterCount> convergence{};
+  /// For a lane that has saved its view of a barrier: the lanes that have left that region since.
+  std::array<Lanes, target::kBarrierRegisterCount> departed{};
   std::vector<uint8_t> stacks;
   Scoreboards scoreboards;
   WarpgroupState warpgroup;

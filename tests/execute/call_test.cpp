@@ -86,6 +86,28 @@ uint32_t hostFibonacci(uint32_t n) {
   return pair[0];
 }
 
+TEST_CASE("Lanes leave a barrier that a callee has saved", "[call]") {
+  const std::string work = repeatNumbered(12, "mad.lo.u32 r, r, 3, t;");
+  const std::string call = "and.b32 x, t, 7; call (r), fib, (x); bra JOIN;";
+  const std::string skip = "and.b32 y, t, 2; setp.ne.u32 q, y, 0; @q bra SKIP; bra JOIN;";
+  const std::string test = "and.b32 y, t, 1; setp.ne.u32 p, y, 0;";
+  const std::string rest = "JOIN:" + work + "SKIP: bar.sync 0;" + work;
+  const Compiled module(std::string(kRecursiveFunctions) +
+                        callingKernel("callFirst", test + "@!p bra OTHER;" + call + "OTHER:" + skip + rest) +
+                        callingKernel("skipFirst", test + "@p bra OTHER;" + skip + "OTHER:" + call + rest));
+  for (uint64_t seed = 1; seed <= 16; ++seed) {
+    for (const std::string_view kernel : {"callFirst", "skipFirst"}) {
+      for (const Run& run : module.run(launchOfCallers(kernel), {.seed = seed})) {
+        for (uint32_t t = 0; t < kCallers; ++t) {
+          uint32_t expected = t % 2 != 0 ? hostFibonacci(t % 8) : 0;
+          for (uint32_t step = 0; step < (t % 4 == 2 ? 12 : 24); ++step) expected = expected * 3 + t;
+          CHECK(run.buffer<uint32_t>(0)[t] == expected);
+        }
+      }
+    }
+  }
+}
+
 TEST_CASE("Recursive calls", "[call]") {
   // Thirty values, nine predicates and nine nested divergent branches are live across the call.
   std::string crowded = ".reg .b32 v<30>; .reg .pred c<9>; mul.lo.u32 y, t, t;" +
