@@ -1,57 +1,54 @@
-// A rough model of time on one SM. Nothing here was measured on a GPU.
+// Time on one SM, from a replay of what each warp issued. Nothing here was measured on a GPU, and nothing is shared
+// with the compiler's own estimates.
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
+#include <memory>
+#include <vector>
 
 #include "sim/op.h"
 
 namespace ptxng::sim {
 
-/// A warp's time if it had a scheduler to itself: the stalls as encoded, and an assumed latency for each unit.
-struct WarpClock {
-  void issue(const Op& op) {
-    constexpr std::array<uint32_t, 10> kLatencyByUnit = {0, 300, 24, 30, 18, 24, 24, 32, 300, 24};
-    static_assert(kLatencyByUnit.size() == static_cast<size_t>(Unit::Other) + 1);
-    constexpr uint32_t kSourceLatency = 10;
-    const mercury::Control control = op.instruction.control;
-    forLanes(control.waitMask, [&](uint32_t scoreboard) { now = std::max(now, ready[scoreboard]); });
-    const uint32_t latency = kLatencyByUnit[static_cast<size_t>(op.semantics->unit)];
-    ready[control.writeScoreboard] = std::max(ready[control.writeScoreboard], now + latency);
-    ready[control.readScoreboard] = std::max(ready[control.readScoreboard], now + kSourceLatency);
-    now += std::max<uint32_t>(control.stall, 1);
-    ++issues;
+class Code;
+
+/// What a warp issued, in order.
+struct WarpHistory {
+  enum class Kind : uint8_t { Ran, GuardedOff, Arrived, Waited };
+  struct Event {
+    uint32_t number : 30;  ///< Of the instruction, or of the block's meeting at a barrier.
+    Kind kind : 2;
+  };
+
+  void issue(const Op& op, bool ran) {
+    now += std::max<uint32_t>(op.instruction.control.stall, 1);
+    if (kept) events.push_back({op.address / mercury::kInstructionBytes, ran ? Kind::Ran : Kind::GuardedOff});
+  }
+  void meet(uint32_t meeting, bool waits) {
+    if (kept) events.push_back({meeting, waits ? Kind::Waited : Kind::Arrived});
   }
 
-  uint64_t now = 0;
-  uint64_t issues = 0;
-  std::array<uint64_t, 8> ready{};
+  bool kept = false;
+  uint64_t now = 0;  ///< The sum of its stalls, which is what its clock shows.
+  std::vector<Event> events;
 };
 
-/// A launch takes as long as its busiest scheduler, or as its blocks take in waves, whichever is longer.
+/// Four schedulers that share the memory pipe. Blocks start in the order given, as room comes free.
 class CycleModel {
  public:
-  explicit CycleModel(uint32_t residentBlocks) : residentBlocks_(residentBlocks) {}
+  CycleModel(Code& code, uint32_t residentBlocks);
+  CycleModel(const CycleModel&) = delete;
+  CycleModel& operator=(const CycleModel&) = delete;
+  ~CycleModel();
 
-  void addWarp(const WarpClock& clock) {
-    issues_[warps_++ % issues_.size()] += clock.issues;
-    block_ = std::max(block_, clock.now);
-  }
-  void endBlock() {
-    longest_ = std::max(longest_, block_);
-    total_ += block_;
-    block_ = 0;
-  }
-  uint64_t cycles() const { return std::max({longest_, total_ / residentBlocks_, std::ranges::max(issues_)}); }
+  void addBlock(std::vector<WarpHistory> warps);
+  /// The cycle in which the last warp ends.
+  uint64_t finish();
 
  private:
-  uint32_t residentBlocks_;
-  std::array<uint64_t, 4> issues_{};
-  uint64_t warps_ = 0;
-  uint64_t block_ = 0;
-  uint64_t longest_ = 0;
-  uint64_t total_ = 0;
+  class Replay;
+  std::unique_ptr<Replay> replay_;
 };
 
 }  // namespace ptxng::sim

@@ -18,7 +18,7 @@ constexpr uint32_t kLongTurn = 1 << 16;
 
 class Scheduler {
  public:
-  explicit Scheduler(Device& device) : device_(device), model_(residentBlocks(device)) {}
+  explicit Scheduler(Device& device) : device_(device), model_(device.code, residentBlocks(device)) {}
 
   void run() {
     const uint64_t total = device_.clusterCount().count();
@@ -44,7 +44,7 @@ class Scheduler {
                        who, stop.cause);
   }
   uint64_t instructions() const { return instructions_; }
-  uint64_t cycles() const { return model_.cycles(); }
+  uint64_t cycles() { return model_.finish(); }
 
  private:
   static uint32_t residentBlocks(const Device& device) {
@@ -78,11 +78,12 @@ class Scheduler {
   void retire(Cluster& cluster) {
     cluster.signals.deliver();
     for (const auto& block : cluster.blocks) {
+      std::vector<WarpHistory> histories;
       for (Warp& warp : block->warps) {
         warp.bulkCopies.finishUpTo(warp.bulkCopies.added());
-        model_.addWarp(warp.clock);
+        histories.push_back(std::move(warp.history));
       }
-      model_.endBlock();
+      if (device_.options.modelCycles) model_.addBlock(std::move(histories));
     }
   }
 
@@ -113,12 +114,13 @@ class Scheduler {
     ++instructions_;
     const Op& op = device_.code.at(path.next);
     path.next += mercury::kInstructionBytes;
-    warp.clock.issue(op);
+
     if (op.instruction.control.waitMask != 0) warp.await(op.instruction.control.waitMask);
 
     const LaneMask reached = path.lanes;
     Step step(warp, path, op, reached);
     const LaneMask enabled = step.lanes &= step.predicate(op.instruction.guard);
+    warp.history.issue(op, enabled != 0);
     warp.scoreboards.check(op, enabled);
     if (enabled != 0) warp.warpgroup.check(op);
     if (enabled != 0) {

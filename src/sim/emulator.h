@@ -34,6 +34,8 @@ struct RunOptions {
   uint64_t garbageSeed = 1;
   /// Moves the stack, which a result should not depend on.
   bool moveStack = false;
+  /// Fills in `Outcome::cycles`.
+  bool modelCycles = true;
   EndlessMemory endlessMemory = EndlessMemory::None;
   /// Receives a line for each instruction that reaches thread `traceThread`, counted through the whole grid.
   std::function<void(std::string_view)> trace;

@@ -23,6 +23,7 @@ RunOptions unkindRun(RunOptions options) {
   options.trace = nullptr;
   options.garbageSeed = options.seed + 1;
   options.moveStack = true;
+  options.modelCycles = false;
   return options;
 }
 

@@ -39,10 +39,10 @@ constexpr std::array<SpecialRegister, 25> kSpecialRegisters = {{
     {"SR_VIRTID", [](StepRef s, uint32_t lane) -> uint64_t { return s.warp.index << 8 | lane; }},
     {"SR_VIRTCFG", [](StepRef s, uint32_t) -> uint64_t { return s.device.target.maxWarpsPerSm << 8 | kLaneCount; }},
     {"SR_VIRTUALSMID", [](StepRef s, uint32_t) { return s.warp.block.number % kMultiprocessorCount; }},
-    {"SR_CLOCKLO", [](StepRef s, uint32_t) { return s.warp.clock.now; }},
-    {"SR_CLOCKHI", [](StepRef s, uint32_t) { return s.warp.clock.now >> 32; }},
-    {"SR_GLOBALTIMERLO", [](StepRef s, uint32_t) { return s.warp.clock.now; }},
-    {"SR_GLOBALTIMERHI", [](StepRef s, uint32_t) { return s.warp.clock.now >> 32; }},
+    {"SR_CLOCKLO", [](StepRef s, uint32_t) { return s.warp.history.now; }},
+    {"SR_CLOCKHI", [](StepRef s, uint32_t) { return s.warp.history.now >> 32; }},
+    {"SR_GLOBALTIMERLO", [](StepRef s, uint32_t) { return s.warp.history.now; }},
+    {"SR_GLOBALTIMERHI", [](StepRef s, uint32_t) { return s.warp.history.now >> 32; }},
 }};
 
 void readSpecial(Step& step) {

@@ -33,6 +33,7 @@ Warp::Warp(Device& device, Block& block, uint32_t index)
       registers(mostRegisters(device.kernel) + kSpareRegisters),
       stacks(size_t{device.stackBytes} * kLaneCount) {
   paths.push_back({.lanes = alive});
+  history.kept = device.options.modelCycles;
   if (mostRegisters(device.kernel) != device.kernel.registerCount) warpgroup.own(device.kernel.registerCount);
   device.fillWithGarbage(registers.data(), registers.size() * sizeof(Lanes));
   device.fillWithGarbage(predicates.data(), sizeof predicates);
@@ -192,7 +193,8 @@ void Block::arrive(Warp& warp) {
     throw Stop{FaultKind::Deadlock, fmt::format("warps disagree on the thread count of barrier {}", arrival.barrier)};
   }
   barrier.threads = arrival.threads;
-  ++barrier.arrivals;
+  if (barrier.arrivals++ == 0) barrier.meeting = meetingCount++;
+  warp.history.meet(barrier.meeting, arrival.waits);
   barrier.warps |= arrival.waits ? 1U << warp.index : 0;
   barrier.votes += std::popcount(arrival.votes);
   barrier.voters += std::popcount(warp.alive);
@@ -204,11 +206,10 @@ void Block::openBarriers() {
   for (Barrier& barrier : barriers) {
     const uint32_t needed = barrier.threads == 0 ? liveWarps : barrier.threads / kLaneCount;
     if (barrier.arrivals == 0 || barrier.arrivals < needed) continue;
-    uint64_t latest = 0;
-    forLanes(barrier.warps, [&](uint32_t index) { latest = std::max(latest, warps[index].clock.now); });
+
     forLanes(barrier.warps, [&](uint32_t index) {
       Warp& warp = warps[index];
-      warp.clock.now = latest;
+
       warp.barrierVotes = barrier.votes;
       warp.barrierVerdict =
           warp.paths[0].waitingAt->has(Mod::AND) ? barrier.votes == barrier.voters : barrier.votes != 0;

@@ -85,7 +85,7 @@ struct Warp {
   std::array<Lanes, 2> returnAddress{};
   uint64_t clusterArrivals = 0;
   uint64_t clusterWaits = 0;
-  WarpClock clock;
+  WarpHistory history;
   Arrival arrival;
   uint32_t barrierVotes = 0;  ///< Of the last barrier, for B2R.
   bool barrierVerdict = false;
@@ -114,6 +114,7 @@ struct Block {
     uint32_t threads = 0;
     uint32_t votes = 0;
     uint32_t voters = 0;
+    uint32_t meeting = 0;
   };
 
   Cluster& cluster;
@@ -124,6 +125,7 @@ struct Block {
   std::vector<Warp> warps;
   uint32_t liveWarps;
   std::array<Barrier, 16> barriers{};
+  uint32_t meetingCount = 0;
 };
 
 /// In a launch without clusters, each block is one.
