@@ -20,6 +20,7 @@
 #include "driver/log.h"
 #include "driver/object.h"
 #include "driver/report.h"
+#include "driver/verify.h"
 
 namespace ptxng::driver {
 namespace {
@@ -42,6 +43,7 @@ class Compilation {
     std::string cubin;
     try {
       cubin = compile();
+      if (options_.verify && target_ != nullptr && !cubin.empty() && !verifyCubin(cubin, module_, log_)) cubin.clear();
     } catch (const CompileError& error) {
       log_.add(Severity::Fatal, error.line(), error.what());
     }

@@ -169,8 +169,9 @@ phases::Options phaseOptions(const Options& options) {
   return {.dumpBefore = phasesNamed(options.dumpBefore),
           .dumpAfter = phasesNamed(options.dumpAfter),
           .disabled = phasesNamed(options.disabledPhases),
-          .verifyEach = options.verifyEach,
-          .timeEach = options.timePhases};
+          .verifyEach = options.verifyEach || options.verify,
+          .timeEach = options.timePhases,
+          .plantFault = options.plantFault};
 }
 
 CompiledKernel compileKernel(const ModuleContext& context, ptx::FunctionId kernel) {

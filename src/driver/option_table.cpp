@@ -157,6 +157,7 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
     {"dump-before", "", kList, "phases", addItems<&Options::dumpBefore>, "Print the IR before these phases"},
     {"dump-after", "", kList, "phases", addItems<&Options::dumpAfter>, "Print the IR after these phases"},
     {"disable-phase", "", kList, "phases", addItems<&Options::disabledPhases>, "Skip these optional phases"},
+    {"verify", "", kNone, "", setFlag<&Options::verify>, "Check the IR, registers and hazards; fail on any doubt"},
     {"verify-each", "", kNone, "", setFlag<&Options::verifyEach>, "Verify the IR after each phase"},
     {"time-phases", "", kNone, "", setFlag<&Options::timePhases>, "Report the time that each phase takes"},
 

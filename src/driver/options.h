@@ -5,7 +5,12 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
+
+namespace ptxng::ori {
+class Function;
+}
 
 namespace ptxng::driver {
 
@@ -46,6 +51,9 @@ struct Options {
   std::vector<std::string> dumpAfter;
   std::vector<std::string> disabledPhases;
   bool verifyEach = false;
+  bool verify = false;
+  /// For tests of the checkers: called after each phase, before anything checks its work.
+  void (*plantFault)(ori::Function&, std::string_view phase) = nullptr;
   bool timePhases = false;
 
   /// Warnings about the options themselves.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <numeric>
+#include <optional>
 
 #include "analysis/verifier.h"
 #include "ori/text.h"
@@ -24,10 +25,12 @@ void verifyAfter(const ori::Function& fn, std::string_view step) {
   }
 }
 
-void allocateAndCheck(ori::Function& fn) {
-  const regalloc::AllocationChecker checker(fn);
-  regalloc::allocateRegisters(fn);
-  checker.check(fn);
+void runPhase(ori::Function& fn, const Phase& phase, const Options& options) {
+  std::optional<regalloc::AllocationChecker> checker;
+  if (options.verifyEach && phase.run == regalloc::allocateRegisters) checker.emplace(fn);
+  phase.run(fn);
+  if (options.plantFault != nullptr) options.plantFault(fn, phase.name);
+  if (checker) checker->check(fn);
 }
 
 }  // namespace
@@ -47,11 +50,7 @@ void runPhases(ori::Function& fn, const Options& options, Report& report) {
         phase.run != nullptr && phase.runsAt(fn.options.optLevel) && (phase.required || !options.disabled[index]);
     if (acts) {
       const Clock::time_point start = options.timeEach ? Clock::now() : Clock::time_point();
-      if (options.verifyEach && phase.run == regalloc::allocateRegisters) {
-        allocateAndCheck(fn);
-      } else {
-        phase.run(fn);
-      }
+      runPhase(fn, phase, options);
       if (options.timeEach) report.times[index] += Clock::now() - start;
     }
     if (options.dumpAfter[index]) report.dumps += fmt::format("// after {}\n{}\n", phase.name, print(fn));

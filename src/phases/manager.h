@@ -20,6 +20,7 @@ struct Options {
   PhaseSet disabled;  ///< A required phase runs all the same.
   bool verifyEach = false;
   bool timeEach = false;
+  void (*plantFault)(ori::Function&, std::string_view phase) = nullptr;
 };
 
 struct Report {
