@@ -21,7 +21,7 @@ enum class DataKind : uint8_t {
   Addresses,    ///< Bank 4: the address of each `.global` variable.
   Initialized,  ///< `.global` variables with an initialiser.
   Zeroed,       ///< Those without.
-  Shared,       ///< In an object: the `.shared` variables that belong to no kernel.
+  Shared,       ///< The `.shared` variables that belong to no kernel.
 };
 inline constexpr size_t kDataKindCount = 5;
 
@@ -44,7 +44,7 @@ struct DataRelocation {
   RelocationType type{};
   uint32_t variable = 0;  ///< An index into `ModuleData::variables`.
   int64_t addend = 0;
-  bool toFunction = false;  ///< In an object: `variable` is an index into `ObjectLinks::functions` instead.
+  bool toFunction = false;  ///< `variable` indexes `ObjectLinks::functions` instead, or `ModuleData::services`.
 };
 
 struct DataSection {
@@ -127,9 +127,6 @@ struct KernelDescription {
   bool usesWmma = false;
   uint32_t maxClusterRank = 0;
 };
-
-/// The container changed its shape with this architecture.
-inline constexpr uint32_t kHopperSm = 90;
 
 struct ModuleDescription {
   uint32_t sm = 0;

@@ -62,27 +62,29 @@ void ElfBuilder::addSegment(uint32_t flags, uint32_t first, uint32_t end) {
   if (first != end) segments_.push_back({flags, first, end});
 }
 
-void ElfBuilder::writeSegments(ByteWriter& table, uint64_t tableOffset, uint32_t tableFlags) const {
+void ElfBuilder::writeSegments(ByteWriter& table, uint64_t tableOffset, bool sinceHopper) const {
+  const uint32_t tableFlags = sinceHopper ? elf::PF_R : elf::PF_R | elf::PF_X;
   const auto put = [&](uint32_t type, uint32_t flags, uint64_t offset, uint64_t fileSize, uint64_t memorySize) {
     table.put<elf::Elf64_Phdr>({type, flags, offset, 0, 0, fileSize, memorySize, kTableAlignment});
   };
   const uint64_t tableSize = (segments_.size() + 2) * sizeof(elf::Elf64_Phdr);
   put(elf::PT_PHDR, tableFlags, tableOffset, tableSize, tableSize);
-  put(elf::PT_LOAD, tableFlags, tableOffset, tableSize, tableSize);
+  if (sinceHopper) put(elf::PT_LOAD, tableFlags, tableOffset, tableSize, tableSize);
   for (const SegmentRange& segment : segments_) {
     const uint64_t start = sections_[segment.first].fileOffset;
     const NamedSection& last = sections_[segment.end - 1];
     const uint64_t fileSize = last.fileOffset + fileSizeOf(last.content) - start;
-    uint64_t memorySize = fileSize;
+    uint64_t zeroed = 0;
     for (uint32_t index = segment.first; index < segment.end; ++index) {
       const OutputSection& section = sections_[index].content;
-      if (section.type == elf::SHT_NOBITS) memorySize = llvm::alignTo(memorySize, section.alignment) + section.size;
+      if (section.type == elf::SHT_NOBITS) zeroed = llvm::alignTo(zeroed, section.alignment) + section.size;
     }
-    put(elf::PT_LOAD, segment.flags, start, fileSize, memorySize);
+    put(elf::PT_LOAD, segment.flags, start, fileSize, fileSize + zeroed);
   }
+  if (!sinceHopper) put(elf::PT_LOAD, tableFlags, tableOffset, tableSize, tableSize);
 }
 
-std::string ElfBuilder::finish(uint16_t type, uint32_t flags, uint32_t tableFlags) && {
+std::string ElfBuilder::finish(uint16_t type, uint32_t flags, bool sinceHopper) && {
   section(kSymbolTable).bytes = std::move(symbols_).take();
   section(kSymbolNameTable).bytes = std::move(symbolNames_).take();
   ByteWriter names;
@@ -95,7 +97,9 @@ std::string ElfBuilder::finish(uint16_t type, uint32_t flags, uint32_t tableFlag
   uint64_t end = sizeof(elf::Elf64_Ehdr);
   for (size_t index = 0; index < sections_.size(); ++index) {
     auto& [name, content, fileOffset] = sections_[index];
-    if (index != 0) {
+    if (content.sharesBytesOf != 0) {
+      fileOffset = sections_[content.sharesBytesOf].fileOffset;
+    } else if (index != 0) {
       fileOffset = llvm::alignTo(end, content.alignment);
       end = fileOffset + fileSizeOf(content);
     }
@@ -118,7 +122,7 @@ std::string ElfBuilder::finish(uint16_t type, uint32_t flags, uint32_t tableFlag
     header.e_phoff = header.e_shoff + tables.size();
     header.e_phentsize = sizeof(elf::Elf64_Phdr);
     header.e_phnum = segments_.size() + 2;
-    writeSegments(tables, header.e_phoff, tableFlags);
+    writeSegments(tables, header.e_phoff, sinceHopper);
   }
 
   std::string file(header.e_shoff + tables.size(), '\0');

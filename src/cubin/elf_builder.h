@@ -19,7 +19,8 @@ struct OutputSection {
   uint64_t alignment = 1;
   uint64_t entrySize = 0;
   std::vector<uint8_t> bytes;
-  uint64_t size = 0;  ///< If larger than `bytes`, the rest is zero.
+  uint64_t size = 0;           ///< If larger than `bytes`, the rest is zero.
+  uint32_t sharesBytesOf = 0;  ///< An earlier section that has the same bytes and lends its place in the file.
 };
 
 struct OutputSymbol {
@@ -42,18 +43,20 @@ class ElfBuilder {
   /// Throws CompileError if the file has too many sections.
   uint32_t addSection(std::string_view name, OutputSection section);
   OutputSection& section(uint32_t index) { return sections_[index].content; }
+  std::string_view sectionName(uint32_t index) const { return sections_[index].name; }
   uint32_t sectionCount() const { return sections_.size(); }
 
   uint32_t addSymbol(std::string_view name, const OutputSymbol& symbol);
   uint32_t addSectionSymbol(uint32_t section);
+  std::vector<uint8_t> symbolBytes() const { return ByteWriter(symbols_).take(); }
   /// Returns its offset among the names of the symbols.
   uint32_t addString(std::string_view text) { return symbolNames_.putString(text); }
 
   /// Makes a loadable segment of the sections from `first` to just before `end`, unless there are none.
   void addSegment(uint32_t flags, uint32_t first, uint32_t end);
 
-  /// `tableFlags` are those of the segment that holds the program headers. Only an executable has them.
-  std::string finish(uint16_t type, uint32_t flags, uint32_t tableFlags) &&;
+  /// Only an executable has program headers. Before sm_90 the segment that holds them is executable, and the last.
+  std::string finish(uint16_t type, uint32_t flags, bool sinceHopper) &&;
 
  private:
   struct NamedSection {
@@ -67,7 +70,7 @@ class ElfBuilder {
     uint32_t end;
   };
 
-  void writeSegments(ByteWriter& table, uint64_t tableOffset, uint32_t tableFlags) const;
+  void writeSegments(ByteWriter& table, uint64_t tableOffset, bool sinceHopper) const;
 
   std::vector<NamedSection> sections_;
   std::vector<SegmentRange> segments_;

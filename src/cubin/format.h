@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 namespace ptxng::cubin {
@@ -25,19 +26,39 @@ inline constexpr uint32_t kZeroedGlobalSection = 0x70000007;
 inline constexpr uint32_t kInitializedGlobalSection = 0x70000008;
 inline constexpr uint32_t kLocalSection = 0x70000009;
 inline constexpr uint32_t kSharedSection = 0x7000000a;
+inline constexpr uint32_t kRelocationActionSection = 0x7000000b;
+inline constexpr uint32_t kReservedSharedSection = 0x70000015;
 inline constexpr uint32_t kFirstBankSection = 0x70000064;  ///< Plus the number of a constant bank.
 inline constexpr uint32_t kCompatSection = 0x70000086;
+// The second image of sm_100 and later has its own types for these, and this flag on all its sections.
+inline constexpr uint32_t kSecondRelocationSection = 0x70000082;
+inline constexpr uint32_t kSecondInfoSection = 0x70000083;
+inline constexpr uint32_t kSecondSymbolSection = 0x70000085;
+inline constexpr uint64_t kSecondImageFlag = 0x10000000;
+
+inline constexpr std::string_view kReservedSharedName = ".nv.shared.reserved.0";
+
+constexpr bool isDebugSection(std::string_view name) {
+  return name.starts_with(".debug_") || name.starts_with(".nv_debug_");
+}
 
 constexpr bool takesRoomInFile(uint32_t sectionType) {
   constexpr uint32_t kNull = 0;
   constexpr uint32_t kNoBits = 8;
   return sectionType != kNull && sectionType != kNoBits && sectionType != kZeroedGlobalSection &&
-         sectionType != kLocalSection && sectionType != kSharedSection;
+         sectionType != kLocalSection && sectionType != kSharedSection && sectionType != kReservedSharedSection;
 }
+
+/// The type of a variable's symbol in an object.
+inline constexpr uint8_t kVariableSymbol = 13;
 
 // Bits of a symbol's `st_other`.
 inline constexpr uint8_t kManagedSymbol = 0x04;
 inline constexpr uint8_t kEntrySymbol = 0x10;
+inline constexpr uint8_t kInGlobalSpace = 0x20;
+inline constexpr uint8_t kInSharedSpace = 0x40;
+inline constexpr uint8_t kInConstantSpace = 0x80;
+inline constexpr uint8_t kInReservedSpace = 0xa0;
 
 enum class RelocationType : uint32_t {
   Address32 = 1,

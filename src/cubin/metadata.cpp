@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "cubin/byte_writer.h"
+#include "cubin/generation.h"
 #include "support/diagnostics.h"
 
 namespace ptxng::cubin {
@@ -194,7 +195,7 @@ std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<co
     out.words(AttributeCode::FrameSize, {symbols[k].kernel, machine.frameSize});
   }
   if (std::ranges::none_of(module.kernels, &KernelDescription::isEntry)) {
-    out.half(AttributeCode::IsaVersion, module.sm >= kHopperSm ? kIsaVersion : 0);
+    out.half(AttributeCode::IsaVersion, generationOf(module.sm).sinceHopper ? kIsaVersion : 0);
   }
   writeSamplers(out, module, handleSymbols);
   if (module.relocatable) return std::move(out).take();

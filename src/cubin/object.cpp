@@ -13,11 +13,7 @@ namespace {
 
 namespace elf = llvm::ELF;
 
-constexpr uint8_t kVariableSymbol = 13;
-// Values of `st_other`.
-constexpr uint8_t kInGlobalSpace = 0x20;
-constexpr uint8_t kInSharedSpace = 0x40;
-constexpr uint8_t kInConstantSpace = 0x80;
+/// A value of `st_other`.
 constexpr uint8_t kCompilerConstant = 0x81;
 
 /// The linker defines these if it builds tables of unified functions and data.
@@ -50,7 +46,7 @@ class ObjectWriter : SectionWriter {
     elf_.section(callGraph_).bytes = callGraphLists();
     if (prototypes_ != 0) elf_.section(prototypes_).bytes = prototypeList();
     if (!code_.empty()) fillFrames(debugFrame(module_, codeSymbols_, framesSymbol_));
-    return finish(elf::ET_REL, 0);
+    return finish();
   }
 
  private:
@@ -125,7 +121,7 @@ class ObjectWriter : SectionWriter {
       code_[k].relocations = addRelocationSection(".text." + module_.kernels[k].name);
     }
     for (const DataKind kind : {DataKind::Constants, DataKind::Initialized}) {
-      if (!module_.data[kind].relocations.empty()) sectionsOf(kind).relocations = addRelocationSection(nameOf(kind));
+      addDataRelocationSections(kind, module_.data[kind].relocations);
     }
     if (!code_.empty()) frameRelocations_ = addRelocationSection(".debug_frame");
 
@@ -134,7 +130,12 @@ class ObjectWriter : SectionWriter {
       if (!function.machine.constants.empty()) code.jumpTables = addJumpTableSection(function);
     });
     forEachCode([&](Code& code, const KernelDescription& function) { code.text = addCodeSection(function); });
-    for (const DataKind kind : {DataKind::Initialized, DataKind::Zeroed, DataKind::Shared}) addDataSection(kind);
+    addDataSection(DataKind::Initialized);
+    const bool sharedFirst = declaresSharedFirst();
+    if (sharedFirst) addDataSection(DataKind::Shared);
+    addReservedSharedSection();
+    addDataSection(DataKind::Zeroed);
+    if (!sharedFirst) addDataSection(DataKind::Shared);
     forEachCode([&](Code& code, const KernelDescription& function) {
       if (!function.hasStaticShared) return;
       code.shared = elf_.addSection(".nv.shared." + function.name, {.type = kSharedSection,
@@ -145,6 +146,15 @@ class ObjectWriter : SectionWriter {
     forEachCode([&](Code& code, const KernelDescription& function) {
       if (function.isEntry) code.parameters = addParameterSection(function);
     });
+  }
+
+  bool declaresSharedFirst() const {
+    for (const DataVariable& variable : module_.data.variables) {
+      if (variable.definition != Definition::Here) continue;
+      if (variable.section == DataKind::Zeroed) return false;
+      if (variable.section == DataKind::Shared) return true;
+    }
+    return false;
   }
 
   void forEachCode(llvm::function_ref<void(Code&, const KernelDescription&)> visit) {
@@ -158,9 +168,9 @@ class ObjectWriter : SectionWriter {
     elf_.addSectionSymbol(toolNote_);
     elf_.addSectionSymbol(targetNote_);
     for (const std::string_view name : kUnifiedTableSymbols) {
-      elf_.addSymbol(name, {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .size = 8});
+      if (generation_.sinceHopper) elf_.addSymbol(name, {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .size = 8});
     }
-    elf_.addSymbol(".nv.reservedSmem.offset0", {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .size = 4});
+    addReservedSharedSymbols();
     for (const DataSections& sections : dataSections_) addOptionalSectionSymbol(sections.data);
     addDescriptorSizeSymbols();
     addNamedSymbols(false);
@@ -260,15 +270,9 @@ class ObjectWriter : SectionWriter {
 
   void completeData() {
     for (const DataKind kind : {DataKind::Constants, DataKind::Initialized}) {
-      const DataSections& sections = sectionsOf(kind);
-      if (sections.relocations == 0) continue;
-      ByteWriter table;
-      for (const DataRelocation& each : module_.data[kind].relocations) {
-        const uint32_t symbol = each.toFunction ? functions_[each.variable].symbol : variableSymbols_[each.variable];
-        putRelocation(table, each.offset, each.type, symbol, each.addend);
-      }
-      elf_.section(sections.relocations).bytes = std::move(table).take();
-      setInfo(sections.relocations, sections.data);
+      fillDataRelocations(kind, module_.data[kind].relocations, [&](const DataRelocation& each) {
+        return each.toFunction ? functions_[each.variable].symbol : variableSymbols_[each.variable];
+      });
     }
   }
 

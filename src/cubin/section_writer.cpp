@@ -2,6 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "cubin/second_image.h"
+
 namespace ptxng::cubin {
 namespace {
 
@@ -9,7 +13,9 @@ namespace elf = llvm::ELF;
 
 constexpr uint64_t kToolNoteFlag = 0x2000000;
 constexpr uint64_t kTargetNoteFlag = 0x1000000;
-constexpr uint32_t kAddresses64Flag = 0x4;
+constexpr uint32_t kOneImageFlags = 0x4;
+constexpr uint32_t kTwoImagesFlags = 0x2;
+constexpr uint64_t kReservedVariableAlignment = 16;
 constexpr uint64_t kCodeAlignment = 128;
 
 struct DataSectionShape {
@@ -25,6 +31,12 @@ constexpr std::array<DataSectionShape, kDataKindCount> kDataShapes = {{
     {".nv.global", elf::SHT_NOBITS, kZeroedGlobalSection, kWritableData},
     {".nv_debug.shared", elf::SHT_NOBITS, kSharedSection, kWritableData},
 }};
+
+RelocationType withoutUnifiedTables(RelocationType type) {
+  const uint32_t byte = static_cast<uint32_t>(type) - static_cast<uint32_t>(RelocationType::FunctionByte0);
+  if (byte < 8) return byteOf(RelocationType::AddressByte0, byte);
+  return type == RelocationType::Function64 ? RelocationType::Address64 : type;
+}
 
 }  // namespace
 
@@ -55,15 +67,74 @@ void SectionWriter::addCallGraph() {
                                                  .bytes = callGraph({})});
 }
 
-uint32_t SectionWriter::addRelocationSection(std::string_view targetName) {
-  return elf_.addSection(std::string(".rela").append(targetName), {.type = elf::SHT_RELA,
-                                                                   .flags = elf::SHF_INFO_LINK,
-                                                                   .link = ElfBuilder::kSymbolTable,
-                                                                   .alignment = 8,
-                                                                   .entrySize = sizeof(elf::Elf64_Rela)});
+uint32_t SectionWriter::addRelocationSection(std::string_view targetName, bool withAddends) {
+  return elf_.addSection(std::string(withAddends ? ".rela" : ".rel").append(targetName),
+                         {.type = withAddends ? elf::SHT_RELA : elf::SHT_REL,
+                          .flags = elf::SHF_INFO_LINK,
+                          .link = ElfBuilder::kSymbolTable,
+                          .alignment = 8,
+                          .entrySize = withAddends ? sizeof(elf::Elf64_Rela) : sizeof(elf::Elf64_Rel)});
+}
+
+void SectionWriter::addDataRelocationSections(DataKind kind, std::span<const DataRelocation> relocations) {
+  const size_t withAddends = std::ranges::count_if(relocations, [&](const auto& each) { return needsAddend(each); });
+  if (withAddends != relocations.size()) sectionsOf(kind).plainRelocations = addRelocationSection(nameOf(kind), false);
+  if (withAddends != 0) sectionsOf(kind).relocations = addRelocationSection(nameOf(kind));
+}
+
+void SectionWriter::fillDataRelocations(DataKind kind, std::span<const DataRelocation> relocations,
+                                        llvm::function_ref<uint32_t(const DataRelocation&)> symbolOf) {
+  ByteWriter full;
+  ByteWriter plain;
+  for (const DataRelocation& each : relocations) {
+    const RelocationType type = generation_.sinceHopper ? each.type : withoutUnifiedTables(each.type);
+    if (needsAddend(each)) {
+      putRelocation(full, each.offset, type, symbolOf(each), each.addend);
+      continue;
+    }
+    elf::Elf64_Rel record{.r_offset = each.offset};
+    record.setSymbolAndType(symbolOf(each), static_cast<uint32_t>(type));
+    plain.put<elf::Elf64_Rel>(record);
+  }
+  const DataSections& sections = sectionsOf(kind);
+  for (const auto& [section, table] : {std::pair(sections.relocations, &full), {sections.plainRelocations, &plain}}) {
+    if (section != 0) elf_.section(section).bytes = std::move(*table).take();
+    setInfo(section, sections.data);
+  }
+}
+
+void SectionWriter::addReservedSharedSection() {
+  const uint32_t variableBytes = generation_.reservedVariableBytes;
+  if (!generation_.sinceHopper || (module_.relocatable && variableBytes == 0)) return;
+  reservedShared_ = elf_.addSection(
+      kReservedSharedName, {.type = module_.relocatable ? kReservedSharedSection : elf::SHT_NOBITS,
+                            .flags = kWritableData,
+                            .alignment = variableBytes != 0 ? kReservedVariableAlignment : 1,
+                            .size = (module_.relocatable ? 0 : generation_.reservedSharedOffset) + variableBytes});
+}
+
+void SectionWriter::addReservedSharedSymbols() {
+  if (!generation_.sinceHopper) return;
+  const uint32_t offset = generation_.reservedSharedOffset;
+  const bool object = module_.relocatable;
+  elf_.addSymbol(".nv.reservedSmem.offset0",
+                 {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .value = offset, .size = 4});
+  if (!object) {
+    elf_.addSymbol("__nv_reservedSMEM_offset_0_alias",
+                   {.binding = elf::STB_WEAK, .other = kInReservedSpace, .section = reservedShared_, .value = offset});
+  }
+  if (generation_.reservedVariableBytes == 0) return;
+  elf_.addSectionSymbol(reservedShared_);
+  elf_.addSymbol("__nv_reservedSMEM_gb10b_war_var", {.type = object ? kVariableSymbol : uint8_t{elf::STT_OBJECT},
+                                                     .binding = elf::STB_WEAK,
+                                                     .other = object ? kInReservedSpace : uint8_t{0},
+                                                     .section = reservedShared_,
+                                                     .value = object ? kReservedVariableAlignment : offset,
+                                                     .size = generation_.reservedVariableBytes});
 }
 
 void SectionWriter::addCompatibility() {
+  if (!generation_.sinceHopper) return;
   const uint32_t compat =
       elf_.addSection(".nv.compat", {.type = kCompatSection, .alignment = 4, .bytes = compatibilityRecords(module_)});
   elf_.section(targetNote_).info = compat;
@@ -142,8 +213,11 @@ void SectionWriter::fillFrames(DebugFrame frame) {
   setInfo(frameRelocations_, frames_);
 }
 
-std::string SectionWriter::finish(uint16_t type, uint32_t tableFlags) {
-  return std::move(elf_).finish(type, targetNote_ << 24 | module_.sm << 8 | kAddresses64Flag, tableFlags);
+std::string SectionWriter::finish() {
+  if (generation_.secondImage) addSecondImage(elf_, generation_);
+  const uint32_t images = generation_.secondImage ? kTwoImagesFlags : kOneImageFlags;
+  return std::move(elf_).finish(module_.relocatable ? elf::ET_REL : elf::ET_EXEC,
+                                targetNote_ << 24 | module_.sm << 8 | images, generation_.sinceHopper);
 }
 
 }  // namespace ptxng::cubin

@@ -1,12 +1,14 @@
 // The sections that whole programs and relocatable objects have in common.
 #pragma once
 
+#include <llvm/ADT/STLFunctionalExtras.h>
 #include <llvm/BinaryFormat/ELF.h>
 
 #include <array>
 #include <string>
 
 #include "cubin/elf_builder.h"
+#include "cubin/generation.h"
 #include "cubin/metadata.h"
 
 namespace ptxng::cubin {
@@ -22,16 +24,23 @@ class SectionWriter {
   struct DataSections {
     uint32_t data = 0;
     uint32_t relocations = 0;
+    uint32_t plainRelocations = 0;  ///< Before sm_90, those without an addend have a table of their own.
   };
 
-  explicit SectionWriter(const ModuleDescription& module) : module_(module) {}
+  explicit SectionWriter(const ModuleDescription& module) : module_(module), generation_(generationOf(module.sm)) {}
 
   void addCommonSections();
   void addCompatibility();
   void addCallGraph();
   void addDataSection(DataKind kind);
   uint32_t addRecordSection(const KernelDescription& function);
-  uint32_t addRelocationSection(std::string_view targetName);
+  uint32_t addRelocationSection(std::string_view targetName, bool withAddends = true);
+  void addDataRelocationSections(DataKind kind, std::span<const DataRelocation> relocations);
+  void fillDataRelocations(DataKind kind, std::span<const DataRelocation> relocations,
+                           llvm::function_ref<uint32_t(const DataRelocation&)> symbolOf);
+  /// An object has the section only if there is a variable in it.
+  void addReservedSharedSection();
+  void addReservedSharedSymbols();
   uint32_t addCodeSection(const KernelDescription& function);
   uint32_t addJumpTableSection(const KernelDescription& function);
   uint32_t addParameterSection(const KernelDescription& kernel);
@@ -42,9 +51,10 @@ class SectionWriter {
   void addDescriptorSizeSymbols();
   void putDescriptorSizeRelocations(ByteWriter& table, const KernelCode& machine) const;
   void fillFrames(DebugFrame frame);
-  std::string finish(uint16_t type, uint32_t tableFlags);
+  std::string finish();
 
   const ModuleDescription& module_;
+  const Generation generation_;
   ElfBuilder elf_;
   uint32_t frames_ = 0;
   uint32_t frameRelocations_ = 0;
@@ -52,11 +62,13 @@ class SectionWriter {
   uint32_t targetNote_ = 0;
   uint32_t records_ = 0;
   uint32_t callGraph_ = 0;
+  uint32_t reservedShared_ = 0;
   std::array<DataSections, kDataKindCount> dataSections_;
 
  private:
   std::array<uint32_t, kDescriptorTables.size()> descriptorSizeSymbols_{};
 
+  bool needsAddend(const DataRelocation& relocation) const { return generation_.sinceHopper || relocation.addend != 0; }
   uint32_t addBankSection(uint32_t bank, const std::string& owner, const std::vector<uint8_t>& bytes, uint64_t size);
 };
 

@@ -5,16 +5,12 @@
 
 #include "cubin/metadata.h"
 #include "cubin/section_writer.h"
-#include "support/diagnostics.h"
 
 namespace ptxng::cubin {
 namespace {
 
 namespace elf = llvm::ELF;
 
-constexpr uint8_t kReservedSharedSymbol = 0xa0;
-
-constexpr uint32_t kRelocationActionSection = 0x7000000b;
 /// The same in each cubin of ptxas's from sm_75 to sm_89.
 constexpr std::array<uint8_t, 16> kRelocationActions = {0x73, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x11, 0x25, 0, 0x05, 0x36};
 
@@ -24,37 +20,22 @@ class ModuleWriter : SectionWriter {
       : SectionWriter(module),
         kernelSections_(module.kernels.size()),
         kernelSymbols_(module.kernels.size()),
-        variableSymbols_(module.data.variables.size()) {}
+        variableSymbols_(module.data.variables.size()),
+        serviceSymbols_(module.data.services.size()),
+        addressSlots_(module.data[DataKind::Addresses].relocations) {}
 
   std::string write() && {
+    addServiceSlots();
     addMetadataSections();
     addRelocationSections();
-    addSegment(elf::PF_R, &ModuleWriter::addConstantSections);
+    addSegment(generation_.sinceHopper ? elf::PF_R : elf::PF_R | elf::PF_X, &ModuleWriter::addConstantSections);
     addSegment(elf::PF_R | elf::PF_X, &ModuleWriter::addCodeSections);
     addSegment(elf::PF_R | elf::PF_W, &ModuleWriter::addWritableSections);
     addSegment(elf::PF_R, &ModuleWriter::addParameterSections);
     addSymbols();
     for (size_t k = 0; k < module_.kernels.size(); ++k) completeKernel(k);
     completeModule();
-    return finish(elf::ET_EXEC, elf::PF_R);
-  }
-
-  std::string writeEmptyBeforeHopper() && {
-    addCommonSections();
-    addCallGraph();
-    if (module_.relocatable) {
-      for (const uint32_t section : {toolNote_, targetNote_, callGraph_}) elf_.addSectionSymbol(section);
-      completeModule();
-      return finish(elf::ET_REL, 0);
-    }
-    const uint32_t actions =
-        elf_.addSection(".nv.rel.action", {.type = kRelocationActionSection,
-                                           .alignment = 8,
-                                           .entrySize = 8,
-                                           .bytes = {kRelocationActions.begin(), kRelocationActions.end()}});
-    for (const uint32_t section : {toolNote_, targetNote_, callGraph_, actions}) elf_.addSectionSymbol(section);
-    completeModule();
-    return finish(elf::ET_EXEC, elf::PF_R | elf::PF_X);
+    return finish();
   }
 
  private:
@@ -68,6 +49,22 @@ class ModuleWriter : SectionWriter {
     uint32_t shared = 0;
     uint32_t parameters = 0;
   };
+
+  /// The loader need not find a function that the module only declares.
+  void addServiceSlots() {
+    std::vector<bool> called(module_.data.services.size());
+    for (const KernelDescription& kernel : module_.kernels) {
+      for (const uint32_t service : kernel.machine.services) called[service] = true;
+    }
+    for (uint32_t i = 0; i < called.size(); ++i) {
+      if (called[i]) addressSlots_.push_back({module_.data.services[i].slot, RelocationType::Address64, i, 0, true});
+    }
+  }
+
+  std::span<const DataRelocation> relocationsOf(DataKind kind) const {
+    return kind == DataKind::Addresses ? addressSlots_ : module_.data[kind].relocations;
+  }
+
   void addMetadataSections() {
     addCommonSections();
     addCompatibility();
@@ -75,6 +72,11 @@ class ModuleWriter : SectionWriter {
       kernelSections_[k].records = addRecordSection(module_.kernels[k]);
     }
     addCallGraph();
+    if (generation_.sinceHopper) return;
+    actions_ = elf_.addSection(".nv.rel.action", {.type = kRelocationActionSection,
+                                                  .alignment = 8,
+                                                  .entrySize = 8,
+                                                  .bytes = {kRelocationActions.begin(), kRelocationActions.end()}});
   }
 
   void addRelocationSections() {
@@ -92,9 +94,7 @@ class ModuleWriter : SectionWriter {
       }
     }
     for (const DataKind kind : {DataKind::Addresses, DataKind::Constants, DataKind::Initialized}) {
-      const bool hasServices = kind == DataKind::Addresses && !module_.data.services.empty();
-      if (module_.data[kind].relocations.empty() && !hasServices) continue;
-      sectionsOf(kind).relocations = addRelocationSection(nameOf(kind));
+      addDataRelocationSections(kind, relocationsOf(kind));
     }
     if (!module_.kernels.empty()) frameRelocations_ = addRelocationSection(".debug_frame");
   }
@@ -105,11 +105,20 @@ class ModuleWriter : SectionWriter {
     elf_.addSegment(flags, first, elf_.sectionCount());
   }
 
+  void addAddressSection() {
+    if (addressSlots_.empty()) return;
+    addDataSection(DataKind::Addresses);
+    OutputSection& bank = elf_.section(sectionsOf(DataKind::Addresses).data);
+    bank.size = addressSlots_.back().offset + sizeof(uint64_t);
+    bank.bytes.resize(bank.size);
+  }
+
   void addConstantSections() {
     const auto& variables = module_.data.variables;
     const bool constantsFirst = !variables.empty() && variables.front().section == DataKind::Constants;
-    addDataSection(constantsFirst ? DataKind::Constants : DataKind::Addresses);
-    addDataSection(constantsFirst ? DataKind::Addresses : DataKind::Constants);
+    if (constantsFirst) addDataSection(DataKind::Constants);
+    addAddressSection();
+    if (!constantsFirst) addDataSection(DataKind::Constants);
     for (size_t k = 0; k < module_.kernels.size(); ++k) {
       const KernelDescription& kernel = module_.kernels[k];
       if (kernel.handles.count() != 0) kernelSections_[k].parameters = addParameterSection(kernel);
@@ -138,9 +147,15 @@ class ModuleWriter : SectionWriter {
   void addWritableSections() {
     addDataSection(DataKind::Initialized);
     if (!module_.kernels.empty()) addSharedSection(0);
-    reservedShared_ = elf_.addSection(".nv.shared.reserved.0", {.type = elf::SHT_NOBITS, .flags = kWritableData});
+    addReservedSharedSection();
     addDataSection(DataKind::Zeroed);
     for (size_t k = 1; k < module_.kernels.size(); ++k) addSharedSection(k);
+    if (const uint32_t alignment = module_.data[DataKind::Shared].alignment; alignment != 0) {
+      elf_.addSection(nameOf(DataKind::Shared), {.type = elf::SHT_NOBITS,
+                                                 .flags = kWritableData,
+                                                 .alignment = alignment,
+                                                 .size = generation_.reservedSharedBytes});
+    }
   }
 
   void addParameterSections() {
@@ -155,9 +170,7 @@ class ModuleWriter : SectionWriter {
     const size_t kernelCount = module_.kernels.size();
     elf_.addSectionSymbol(toolNote_);
     elf_.addSectionSymbol(targetNote_);
-    elf_.addSymbol(".nv.reservedSmem.offset0", {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .size = 4});
-    elf_.addSymbol("__nv_reservedSMEM_offset_0_alias",
-                   {.binding = elf::STB_WEAK, .other = kReservedSharedSymbol, .section = reservedShared_});
+    addReservedSharedSymbols();
     for (const DataSections& sections : dataSections_) {
       if (sections.data != 0) elf_.addSectionSymbol(sections.data);
     }
@@ -166,6 +179,7 @@ class ModuleWriter : SectionWriter {
     for (size_t k = 0; k < kernelCount; ++k) addLocalKernelSymbols(k);
     if (kernelCount != 0) elf_.addSectionSymbol(frames_);
     elf_.addSectionSymbol(callGraph_);
+    if (actions_ != 0) elf_.addSectionSymbol(actions_);
     addVariableSymbols(true);
     addServiceSymbols();
     for (const NamedHandle& handle : module_.data.handles) handleSymbols_.push_back(addHandleSymbol(handle));
@@ -221,8 +235,10 @@ class ModuleWriter : SectionWriter {
   }
 
   void addServiceSymbols() {
-    for (const Service& service : module_.data.services) {
-      serviceSymbols_.push_back(elf_.addSymbol(service.name, {.type = elf::STT_FUNC, .binding = elf::STB_GLOBAL}));
+    for (const DataRelocation& slot : addressSlots_) {
+      if (!slot.toFunction) continue;
+      serviceSymbols_[slot.variable] = elf_.addSymbol(module_.data.services[slot.variable].name,
+                                                      {.type = elf::STT_FUNC, .binding = elf::STB_GLOBAL});
     }
     for (size_t k = 0; k < module_.kernels.size(); ++k) {
       for (const uint32_t service : module_.kernels[k].machine.services) {
@@ -276,39 +292,26 @@ class ModuleWriter : SectionWriter {
   void completeModule() {
     elf_.section(callGraph_).bytes = callGraph(kernelSymbols_);
     elf_.section(records_).bytes = moduleRecords(module_, kernelSymbols_, handleSymbols_);
-    for (size_t kind = 0; kind < kDataKindCount; ++kind) {
-      const DataSections& sections = dataSections_[kind];
-      if (sections.relocations == 0) continue;
-      ByteWriter table;
-      for (const DataRelocation& each : module_.data.sections[kind].relocations) {
-        putRelocation(table, each.offset, each.type, variableSymbols_[each.variable], each.addend);
-      }
-      for (size_t i = 0; &sections == &sectionsOf(DataKind::Addresses) && i < serviceSymbols_.size(); ++i) {
-        putRelocation(table, module_.data.services[i].slot, RelocationType::Address64, serviceSymbols_[i], 0);
-      }
-      elf_.section(sections.relocations).bytes = std::move(table).take();
-      setInfo(sections.relocations, sections.data);
+    for (const DataKind kind : {DataKind::Addresses, DataKind::Constants, DataKind::Initialized}) {
+      fillDataRelocations(kind, relocationsOf(kind), [&](const DataRelocation& each) {
+        return (each.toFunction ? serviceSymbols_ : variableSymbols_)[each.variable];
+      });
     }
     if (frameRelocations_ == 0) return;
     fillFrames(debugFrame(module_, kernelSymbols_));
   }
 
-  uint32_t reservedShared_ = 0;
+  uint32_t actions_ = 0;
   std::vector<KernelSections> kernelSections_;
   std::vector<KernelSymbols> kernelSymbols_;
   std::vector<uint32_t> variableSymbols_;
   std::vector<uint32_t> serviceSymbols_;
   std::vector<uint32_t> handleSymbols_;
+  std::vector<DataRelocation> addressSlots_;
 };
 
 }  // namespace
 
-std::string write(const ModuleDescription& module) {
-  if (module.sm >= kHopperSm) return ModuleWriter(module).write();
-  if (!module.kernels.empty() || !module.data.variables.empty()) {
-    throw CompileError(0, "Internal error: only an empty cubin can be written for this architecture");
-  }
-  return ModuleWriter(module).writeEmptyBeforeHopper();
-}
+std::string write(const ModuleDescription& module) { return ModuleWriter(module).write(); }
 
 }  // namespace ptxng::cubin

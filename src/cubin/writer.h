@@ -7,8 +7,8 @@
 
 namespace ptxng::cubin {
 
-/// The bytes of the file. Throws CompileError if the module exceeds what the format can hold. Before sm_90 the module
-/// must be empty.
+/// The bytes of the file. Throws CompileError if the module exceeds what the format can hold. Only a module for sm_90
+/// may have code.
 std::string write(const ModuleDescription& module);
 
 }  // namespace ptxng::cubin

@@ -78,7 +78,7 @@ class Compilation {
       const ptx::Function& function = module_.functions[id];
       if (function.defined && (!function.isKernel || function.declaresStatics || function.mayUseGradients))
         shared.push_back(id);
-      if (function.defined && (function.isKernel || options_.relocatable)) kernels.push_back(id);
+      if (hasOwnCode(function)) kernels.push_back(id);
     }
     forEach(shared, [&](ptx::FunctionId id) { parse(id); });
     const bool sound = !moduleDiagnostics_.failed() &&
@@ -89,12 +89,14 @@ class Compilation {
     CalleeCache callees;
     std::optional<lower::CallPlan> objectPlan;
     std::optional<ModuleContext> context;
-    if (sound && target_ != nullptr) {
+    if (sound && !architecture_.checkOnly) {
+      layout.emplace(module_, bodies_, moduleWide, options_.relocatable);
+      checkDefinitions(module_, moduleWide);
+    }
+    if (layout && target_ != nullptr) {
       const std::optional<uint32_t> limit = registerLimitOf(options_.maxRegisters, *target_, moduleWide);
       const std::optional<uint32_t> functionLimit =
           registerLimitOf(options_.maxFunctionRegisters, *target_, moduleWide);
-      layout.emplace(module_, bodies_, moduleWide, options_.relocatable);
-      checkDefinitions(module_, moduleWide);
       if (!moduleWide.failed()) {
         if (options_.relocatable) objectPlan.emplace(module_, bodies_);
         context.emplace(ModuleContext{options_, module_, *layout, bodies_, *target_, settings, limit, functionLimit,
@@ -113,14 +115,16 @@ class Compilation {
 
   Job& job(ptx::FunctionId id) { return jobs_[id.index()]; }
 
+  bool hasOwnCode(const ptx::Function& function) const {
+    return function.defined && (function.isKernel || options_.relocatable);
+  }
+
   void checkTarget() const {
     const std::string conflict = targetConflict(architecture_, module_.targetSm, module_.targetSuffix);
     if (!conflict.empty()) throw CompileError(0, conflict);
     if (architecture_.checkOnly) return;
-    // CMake recognises nvcc by compiling an empty module for sm_75, whatever the project asks for.
-    const bool needsNoTarget = architecture_.sm < cubin::kHopperSm && module_.variables.size() == 0 &&
-                               llvm::none_of(module_.functions, [](const ptx::Function& f) { return f.defined; });
-    if (target_ == nullptr && !needsNoTarget) {
+    // A module without code needs no target. CMake recognises nvcc by compiling one for sm_75.
+    if (target_ == nullptr && llvm::any_of(module_.functions, [&](const ptx::Function& f) { return hasOwnCode(f); })) {
       // XLA takes the first part to mean that it should try another architecture or another compiler.
       throw CompileError(0, fmt::format("Value '{}' is not defined for option 'gpu-name': ptxas-ng does not generate "
                                         "code for this architecture yet",
@@ -135,9 +139,7 @@ class Compilation {
   std::vector<ptx::FunctionId> selectKernels() {
     std::vector<ptx::FunctionId> selected;
     const auto select = [&](ptx::FunctionId id) {
-      const ptx::Function& function = module_.functions[id];
-      const bool hasOwnCode = function.defined && (function.isKernel || options_.relocatable);
-      if (hasOwnCode && !std::exchange(job(id).selected, true)) selected.push_back(id);
+      if (hasOwnCode(module_.functions[id]) && !std::exchange(job(id).selected, true)) selected.push_back(id);
     };
     for (const std::string& name : options_.entries) {
       const ptx::FunctionId id = module_.findFunction(name);
@@ -248,7 +250,7 @@ class Compilation {
                                          .data = std::move(data)};
     description.kernels.reserve(kernels.size());
     for (const ptx::FunctionId id : kernels) description.kernels.push_back(std::move(job(id).result->description));
-    if (!options_.relocatable || architecture_.sm < cubin::kHopperSm) return cubin::write(description);
+    if (!options_.relocatable) return cubin::write(description);
     cubin::ObjectLinks links{.functions = describeFunctions(module_)};
     for (const ptx::FunctionId id : kernels) links.code.push_back(std::move(job(id).result->links));
     return cubin::writeObject(description, links);

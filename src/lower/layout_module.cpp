@@ -70,6 +70,10 @@ class ModuleLayout::Builder {
     } else {
       placeConstants();
       placeAddressSlots(module, bodies);
+      // Without a kernel, dynamic shared memory gets a section of the module.
+      if (std::ranges::none_of(module.functions, [](const ptx::Function& f) { return f.isKernel && f.defined; })) {
+        data_[cubin::DataKind::Shared].alignment = layout_.dynamicSharedAlignment_;
+      }
     }
     placeGlobals(cubin::DataKind::Initialized, kMostInitializedBytes);
     placeGlobals(cubin::DataKind::Zeroed, kMostZeroedBytes);

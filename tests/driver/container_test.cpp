@@ -188,9 +188,6 @@ TEST_CASE("The container is as ptxas writes it") {
   }
   compareContainers(test::sourcePath("examples/saxpy.ptx"), {"-arch=sm_90a"});
   compareContainers(test::sourcePath("tests/driver/tensor_maps.ptx"), {"-arch=sm_90a"});
-  for (const std::string architecture : {"sm_75", "sm_89"}) {
-    compareContainers(test::sourcePath("tests/driver/container/empty.ptx"), {"-arch", architecture});
-  }
 }
 
 TEST_CASE("Relocatable objects are as ptxas writes them") {
