@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "driver/warpgroup_notes.h"
 #include "emit/routines.h"
 #include "lower/convention.h"
 #include "lower/lower.h"
@@ -69,6 +70,7 @@ class CalleeLinker {
     const CompiledFunction& compiled = compile(id, unit);
     const ori::Resources& resources = compiled.code.resources;
     result_.phaseReport.dumps += compiled.dumps;
+    noteWarpgroupLosses(compiled.code, result_.diagnostics);
     const uint32_t start = nodes_[node].start = emit::appendRoutine(kernel_, compiled.code);
     nodes_[node].frameBytes = resources.frameBytes;
     routines_.push_back({.name = compiled.code.name,

@@ -10,6 +10,7 @@
 #include "driver/callees.h"
 #include "driver/launch_bounds.h"
 #include "driver/object.h"
+#include "driver/warpgroup_notes.h"
 #include "lower/convention.h"
 #include "lower/lower.h"
 
@@ -98,13 +99,7 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
   fn.resources.sharedBytes = layout.staticSharedBytes();
   fn.resources.maxThreads = bounds.requiredThreads.value_or(bounds.maxThreads.value_or(cubin::Dim3()));
   phases::runPhases(fn, context.phases, result.phaseReport);
-  if (fn.mayContain(ori::Opcode::SETMAXREG) && !fn.resources.changesRegisters) {
-    const char* reason =
-        bounds.fixesRegisters ? "the code cannot keep to its counts" : "the register count at entry is not fixed";
-    result.diagnostics.report(
-        Severity::Info, 0,
-        fmt::format("Potential Performance Loss: 'setmaxnreg' ignored in '{}'; {}", kernel.name, reason));
-  }
+  noteWarpgroupLosses(fn, result.diagnostics);
 
   result.description = describe(kernel, layout, bounds, context.target);
   result.description.usesWmma =

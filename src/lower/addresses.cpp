@@ -124,6 +124,16 @@ Address Lowering::address(const ptx::Operand& operand, Space space) {
   return {space, fits ? base.low() : add(base.low(), imm(static_cast<uint32_t>(offset))), field};
 }
 
+Address Lowering::hintedAddress(const ptx::Operand& operand, Space space) {
+  Address place = address(operand, space);
+  if (has(ptx::Mod::L2CacheHint)) place.policy = read(operandCount() - 1, ptx::Type::B64);
+  return place;
+}
+
+void Lowering::applyPolicy(const Address& address, size_t slot) {
+  for (const Operand half : address.policy) last().use(slot++) = half.plain();
+}
+
 ori::Instr& Lowering::access(const std::array<Opcode, 4>& opcodes, Mods mods, const Address& address, Operands defs,
                              const Vec& data, const Vec& moreData) {
   constexpr std::array kSpaces = {Space::Generic, Space::Global, Space::Shared, Space::Local};
@@ -135,6 +145,7 @@ ori::Instr& Lowering::access(const std::array<Opcode, 4>& opcodes, Mods mods, co
   ori::Instr& instr = emit(opcodes[space - kSpaces.begin()], mods.with(wide ? Mod::E : Mod::None), defs,
                            {address.base, data, moreData, descriptor});
   instr.offset = address.offset;
+  if (descriptor.size() != 0) applyPolicy(address, instr.useCount - descriptor.size());
   return instr;
 }
 

@@ -38,15 +38,14 @@ Mod copyPrefetch(const Lowering& l) {
 
 }  // namespace
 
-/// A cache policy is only advice, and is dropped.
 void lowerAsyncCopy(Lowering& l) {
   const auto bytes = static_cast<uint32_t>(l.operand(2).bits());
   Address to = sharedAddress(l, l.operand(0));
   if (!llvm::isIntN(ori::kCopyDestinationOffsetBits, to.offset)) to = {to.space, foldedShared(l, to)};
-  Address from = l.address(l.operand(1), ptx::Space::Global);
+  Address from = l.hintedAddress(l.operand(1), ptx::Space::Global);
   if (from.space != ptx::Space::Global) throw CompileError(l.line(), "The source must be in global memory");
   if (!llvm::isIntN(ori::kCopySourceOffsetBits, from.offset)) {
-    from = {from.space, l.add64(from.base, imm64(static_cast<int64_t>(from.offset)))};
+    from.base = l.add64(from.base, imm64(static_cast<int64_t>(std::exchange(from.offset, 0))));
   }
   // ZFILL takes the number of zeros from the low bits of the source's address.
   const CopyExtent extent = copyExtent(l, bytes);
@@ -57,6 +56,7 @@ void lowerAsyncCopy(Lowering& l) {
                      partial ? Mod::ZFILL : Mod::None};
   l.emit(Opcode::LDGSTS, mods, {}, {to.base, from.base, imm(from.offset), ori::globalDescriptor(), extent.reads})
       .offset = to.offset;
+  l.applyPolicy(from, l.last().useCount - 3);
 }
 
 void lowerAsyncGroup(Lowering& l) {

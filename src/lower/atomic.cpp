@@ -23,7 +23,6 @@ constexpr auto kAtomicOperations = std::to_array<std::pair<ptx::Mod, Mod>>({
     {ptx::Mod::Cas, Mod::CAS},
 });
 
-/// An L2 cache hint is only advice, and is dropped.
 class AtomicLowering {
  public:
   explicit AtomicLowering(Lowering& l)
@@ -31,7 +30,7 @@ class AtomicLowering {
     if (bytes_ > 16) l.unsupported();
     operation_ = atomicOperation(l);
     const size_t place = returns_ ? 1 : 0;
-    address_ = l.address(l.operand(place), isMultimem() ? Space::Global : l.instr().space());
+    address_ = l.hintedAddress(l.operand(place), isMultimem() ? Space::Global : l.instr().space());
     data_ = isVector() ? readPacked(l, l.elements(place + 1), l.type()) : l.read(place + 1);
     if (operation_ == Mod::CAS) replacement_ = l.read(place + 2);
   }
@@ -169,7 +168,7 @@ class AtomicLowering {
     const Vec start = address_.base.size() == 2
                           ? l_.add64(address_.base, imm64(static_cast<int64_t>(address_.offset)))
                           : Vec(l_.add(address_.base.low(), imm(static_cast<uint32_t>(address_.offset))));
-    Address word = {address_.space, start};
+    Address word = {.space = address_.space, .base = start, .policy = address_.policy};
     word.base[0] = l_.bitAnd(start.low(), imm(~2U));
     const Operand isUpper = l_.compare(Mod::NE, Sign::Unsigned, l_.bitAnd(start.low(), imm(2)), kZero);
     const Operand extraction = l_.select(isUpper, imm(0x4432), imm(0x4410));

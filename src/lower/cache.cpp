@@ -55,15 +55,16 @@ Operand rangeFields(Lowering& l) {
 
 void controlCache(Lowering& l, Mod operation) {
   const Address address = l.address(l.operand(0), l.instr().space());
-  // It is only advice, which we pass on for global memory.
-  if (address.space != ptx::Space::Global && address.space != ptx::Space::Generic) return;
-  l.emit(Opcode::CCTL, {Mod::E, operation}, {}, {address.base}).offset = address.offset;
+  if (address.space == ptx::Space::Local) {
+    l.emit(Opcode::CCTLL, {operation}, {}, {address.base}).offset = address.offset;
+  } else if (address.space == ptx::Space::Global || address.space == ptx::Space::Generic) {
+    l.emit(Opcode::CCTL, {Mod::E, operation}, {}, {address.base}).offset = address.offset;
+  }
 }
 
 }  // namespace
 
 void lowerPrefetch(Lowering& l) {
-  if (l.instr().opcode == ptx::Opcode::Prefetchu) return;
   if (l.has(ptx::Mod::Tensormap)) return prefetchTensorMap(l);
   controlCache(l, l.has(ptx::Mod::L1) ? Mod::PF1 : l.has(ptx::Mod::L2EvictLast) ? Mod::PML2 : Mod::PF2);
 }

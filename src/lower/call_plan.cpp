@@ -81,11 +81,14 @@ void CallPlan::walk(ptx::FunctionId root, std::vector<ptx::FunctionId>& calleesF
       ++node.calls;
       node.mustBeCalled |= node.entered && !node.finished;
       if (!std::exchange(node.entered, true)) path.emplace_back(callee, 0);
+    } else {
+      changesRegisters_ |= body.instrs[next].opcode == ptx::Opcode::Setmaxnreg;
     }
   }
 }
 
 void CallPlan::decide(std::span<const ptx::FunctionId> calleesFirst) {
+  const uint64_t mostGrowth = changesRegisters_ ? UINT64_MAX : kMostGrowth;
   uint64_t allowance = kMostGrowthInAll;
   for (const ptx::FunctionId function : calleesFirst) allowance += bodies_[function]->instrs.size();
   for (const ptx::FunctionId function : calleesFirst) {
@@ -98,7 +101,7 @@ void CallPlan::decide(std::span<const ptx::FunctionId> calleesFirst) {
     Node& node = nodes_[function.index()];
     node.size = size;
     const uint64_t growth = size <= kSmallFunction || node.keptWhole ? 0 : (node.calls - 1) * size;
-    const bool pays = size <= kSmallFunction || (!node.keptWhole && growth <= std::min(kMostGrowth, allowance));
+    const bool pays = size <= kSmallFunction || (!node.keptWhole && growth <= std::min(mostGrowth, allowance));
     node.inlined = pays && !node.mustBeCalled && !needsOwnFrame(module_.functions[function], body);
     if (node.inlined) allowance -= growth;
   }

@@ -53,6 +53,7 @@ class CallPlan {
   const ptx::Module& module_;
   const Bodies& bodies_;
   llvm::DenseMap<uint32_t, Node> nodes_;
+  bool changesRegisters_ = false;  ///< A call that remains would cost the kernel its `setmaxnreg`.
 };
 
 }  // namespace ptxng::lower

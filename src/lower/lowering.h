@@ -34,6 +34,7 @@ struct Address {
   Vec base;
   int32_t offset = 0;
   std::optional<uint32_t> variable;  ///< In an object, the `.const` variable that the linker adds.
+  Vec policy;                        ///< From `.L2::cache_hint`.
 };
 
 /// Where a `.local` or `.param` variable of one call lives: in the frame, or in consecutive Variables.
@@ -87,10 +88,14 @@ class Lowering : public FlowBuilder {
   /// For an access to `space`. A generic access to a named variable gets the variable's own space, and one to
   /// `.shared::cluster` becomes generic.
   Address address(const ptx::Operand& operand, ptx::Space space);
+  /// The same, with the cache policy that ends the instruction's operands, if one does.
+  Address hintedAddress(const ptx::Operand& operand, ptx::Space space);
   /// An access to a Generic, Global, Shared or Local address. `opcodes` are for those four; `mods` gain E, and the
   /// sources a descriptor, where the machine needs them.
   ori::Instr& access(const std::array<Opcode, 4>& opcodes, Mods mods, const Address& address, Operands defs,
                      const Vec& data = {}, const Vec& moreData = {});
+  /// Puts the address's policy, if it has one, in place of the descriptor that starts at `slot` of the last access.
+  void applyPolicy(const Address& address, size_t slot);
   Vec load(const Address& address, uint32_t bytes, Sign sign = Sign::Unsigned, Mods mods = {});
   void store(const Address& address, uint32_t bytes, const Vec& data, Mods mods = {});
   Vec toGeneric(ptx::Space space, const Vec& address);

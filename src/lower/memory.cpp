@@ -41,7 +41,6 @@ constexpr auto kPrefetchPolicies = std::to_array<CachePolicy>({
     {ptx::Mod::L2Prefetch256, Mod::LTC256B},
 });
 
-/// L2 eviction priorities and cache hints are only advice, and are dropped.
 Mods cacheModifiers(const Lowering& l, const Address& address) {
   Mods mods;
   if (address.space != ptx::Space::Generic && address.space != ptx::Space::Global) return mods;
@@ -86,7 +85,7 @@ void lowerLoad(Lowering& l) {
     return writeUnpacked(l, l.elements(0), l.loadParameter(*storage, static_cast<uint32_t>(place.value), bytes),
                          l.type());
   }
-  const Address address = l.address(place, l.instr().space());
+  const Address address = l.hintedAddress(place, l.instr().space());
   const bool scalar = l.instr().vectorSize == 1;
   const Vec value = l.load(address, bytes, scalar ? signOf(l.type()) : Sign::Unsigned, cacheModifiers(l, address));
   l.last().flags.isVolatile = isStrongAccess(l);
@@ -102,7 +101,7 @@ void lowerStore(Lowering& l) {
   if (const Storage* storage = parameterInVariables(l, place, bytes)) {
     return l.storeParameter(*storage, static_cast<uint32_t>(place.value), bytes, data);
   }
-  const Address address = l.address(place, l.instr().space());
+  const Address address = l.hintedAddress(place, l.instr().space());
   releaseBefore(l);
   l.store(address, bytes, data, cacheModifiers(l, address));
   l.last().flags.isVolatile = isStrongAccess(l);

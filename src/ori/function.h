@@ -56,6 +56,9 @@ struct CodeOptions {
   bool relocatable = false;
 };
 
+/// Why a function's `setmaxnreg` instructions were dropped.
+enum class IgnoredChanges : uint8_t { None, Relocatable, Call, UnknownCount, TooFewRegisters };
+
 struct Resources {
   uint32_t registerLimit = 255;   ///< The most that it may declare, the two reserved ones included.
   uint32_t registerCount = 0;     ///< What it declares.
@@ -64,6 +67,7 @@ struct Resources {
   uint32_t scratchRegisters = 0;  ///< Such a kernel keeps so many from `kFirstScratchRegister` for collective bodies.
   uint32_t frameBytes = 0;        ///< Local variables from [R1] up, then spill slots.
   uint32_t frameAlignment = 8;
+  IgnoredChanges ignoredChanges = IgnoredChanges::None;
   uint32_t argumentBytes = 0;     ///< The lowest part of the frame, for the arguments and results of its calls.
   bool hasAlloca = false;         ///< R1 moves, so the frame is found through `kFramePointer`.
   bool needsCallerStack = false;  ///< Some of its arguments are there.
@@ -80,6 +84,23 @@ struct Resources {
 struct IndirectBranch {
   uint32_t address = 0;
   std::vector<uint32_t> targets;
+};
+
+/// A wait for warpgroup products, or an end of their group, that the PTX did not ask for.
+struct AddedWait {
+  enum class Cause : uint8_t {
+    Touched,  ///< The instruction uses a register of an unfinished product.
+    Copy,     ///< The same, by a move.
+    Spill,    ///< The same, by spill code.
+    Call,     ///< A call or a return.
+    Exit,
+    RegisterChange,  ///< `setmaxnreg`.
+    Unoptimized,     ///< Each product is waited for at -O0.
+    Regrouped,       ///< No wait: the product's registers were used after its group's arrival, so it starts another.
+  };
+  Cause cause{};
+  uint32_t line = 0;         ///< Of the instruction that needs it.
+  uint32_t productLine = 0;  ///< Of a product that is waited for.
 };
 
 /// The finished code, and the places in it that the cubin lists. Addresses are byte offsets in `words`.
@@ -99,6 +120,7 @@ struct MachineCode {
   std::vector<uint32_t> warpMasks;  ///< For each warp operation, the register with its mask, or ~0.
   std::vector<uint32_t> warpWide;
   std::vector<cubin::MbarrierAccess> mbarrierAccesses;
+  std::vector<AddedWait> addedWaits;
 };
 
 /// A BRX's targets, as indices into the successors of its block.

@@ -52,6 +52,7 @@ struct OpcodeTraits {
   ///   s special register's number   a address, plus `offset`   g such an address whose descriptor is the last source
   ///   c constant bank (a literal), whose index register is the next source, x, plus `offset`
   ///   A address in a uniform register, plus `offset`   G a second address, whose own offset (o) and descriptor follow
+  ///   d the global descriptor, or each half of a cache policy in its place (see `cachePolicyOf`)
   ///   B scoreboard's number   n a literal for the cubin's records, which is not encoded
   /// Trailing predicates may be left out.
   std::string_view sources;

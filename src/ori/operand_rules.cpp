@@ -112,6 +112,12 @@ std::string_view sourceKinds(const Instr& instr) {
   return isMultimemLoad(instr) ? "a" : traits(instr.opcode).sources;
 }
 
+std::span<Operand> cachePolicyOf(const Instr& instr) {
+  if (!traits(instr.opcode).effects.mayFault || sourceKinds(instr).find('d') == std::string_view::npos) return {};
+  const std::span<Operand> descriptor = instr.uses().last(instr.opcode == Opcode::LDGSTS ? 3 : 2).first(2);
+  return descriptor[0].width == 1 ? descriptor : std::span<Operand>();
+}
+
 std::optional<size_t> findIllegalSource(const Instr& instr) {
   if (instr.isPhi()) return std::nullopt;
   const std::string_view kinds = sourceKinds(instr);
@@ -130,7 +136,7 @@ std::optional<size_t> findIllegalSource(const Instr& instr) {
     if (origin == Origin::Immediate && (source.hasModifiers() || instr.opcode == Opcode::I2FP)) return slot;
     const bool fitsFlexible = origin == Origin::Immediate || takesUniformSource(instr, index);
     if (kind == 'f' && fitsFlexible && !std::exchange(flexibleTaken, true)) continue;
-    const std::string_view takers = origin == Origin::Immediate ? "ipkscoBn" : "upA";
+    const std::string_view takers = origin == Origin::Immediate ? "ipkscoBnd" : "upAd";
     if (takers.find(kind) == std::string_view::npos) return slot;
   }
   return std::nullopt;

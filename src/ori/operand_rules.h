@@ -13,6 +13,10 @@ bool isMultimemLoad(const Instr& instr);
 /// The letters of `OpcodeTraits::sources` for this instruction, whose modifiers may change them.
 std::string_view sourceKinds(const Instr& instr);
 
+/// The two sources that an access has in place of the global descriptor until src/warp/policies.cpp copies them to
+/// uniform registers; empty if it has none.
+std::span<Operand> cachePolicyOf(const Instr& instr);
+
 /// The first slot of the first source that has to be copied to ordinary registers, if there is one.
 std::optional<size_t> findIllegalSource(const Instr& instr);
 

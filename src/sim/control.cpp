@@ -1,6 +1,7 @@
 // Branches, calls, convergence and block barriers.
 #include <fmt/core.h>
 
+#include "sim/advice.h"
 #include "sim/services.h"
 #include "sim/step.h"
 
@@ -219,10 +220,10 @@ void trap(Step& step) { throw Stop{FaultKind::Trap, "the kernel trapped", firstL
 /// Memory is sequentially consistent here, so fences and cache operations have nothing left to do.
 void alreadyOrdered(Step&) {}
 
-/// Only a profiler sees the event: reading a counter is not modelled.
+/// Only a profiler sees the event: the counters are stand-ins.
 void signalProfiler(Step&) {}
 
-constexpr std::array<Semantics, 25> kControlSemantics = {{
+constexpr std::array<Semantics, 26> kControlSemantics = {{
     {Mnemonic::BRA, branch, "DIV CONV U ANY"},
     {Mnemonic::BRX, branchRelative, ""},
     {Mnemonic::BRXU, branchRelative, ""},
@@ -247,7 +248,8 @@ constexpr std::array<Semantics, 25> kControlSemantics = {{
     {Mnemonic::MEMBAR, alreadyOrdered, "ALL SC CTA SM GPU SYS VC", Unit::Global},
     {Mnemonic::ERRBAR, alreadyOrdered, ""},
     {Mnemonic::CGAERRBAR, alreadyOrdered, ""},
-    {Mnemonic::CCTL, alreadyOrdered, "IVALL E PF1 PF2 PML2 DML2 RML2", Unit::Global},
+    {Mnemonic::CCTL, controlCache, "IVALL E PF1 PF2 PML2 DML2 RML2", Unit::Global},
+    {Mnemonic::CCTLL, controlCache, "PF1 PF2", Unit::Global},
 }};
 
 }  // namespace

@@ -8,6 +8,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "sim/tensor_map.h"
+
 namespace ptxng::sim {
 namespace {
 
@@ -20,9 +22,6 @@ constexpr uint32_t kMaxBlockThreads = 1024;
 constexpr uint64_t kMaxSharedBytes = 228 << 10;
 constexpr uint64_t kMaxVariableBytes = uint64_t{1} << 31;
 
-// More of bank 0, as ptxas's code reads it on sm_90.
-constexpr uint32_t kReservedSharedSlot = 0x114;
-constexpr uint32_t kParameterWindowSlot = 0x198;
 constexpr uint32_t kEnvironmentRegisterCount = 32;
 
 template <typename... Args>
@@ -100,9 +99,11 @@ void Device::checkLaunch() const {
 void Device::formClusters() {
   constexpr uint32_t kMaxClusterBlocks = 16;
   grid = launch.grid;
-  explicitCluster = kernel.blocksPerCluster || kernel.explicitCluster;
-  if (!kernel.blocksPerCluster) return;
-  const auto [x, y, z] = *kernel.blocksPerCluster;
+  explicitCluster = kernel.blocksPerCluster || kernel.explicitCluster || launch.cluster;
+  const Dim3 asked = launch.cluster.value_or(Dim3());
+  const auto [x, y, z] = kernel.blocksPerCluster.value_or(cubin::Dim3{asked.x, asked.y, asked.z});
+  require(!launch.cluster || (x == asked.x && y == asked.y && z == asked.z),
+          "the kernel requires another cluster size");
   clusterSize = {x, y, z};
   require(std::max({x, y, z}) <= kMaxClusterBlocks && clusterSize.count() - 1 < kMaxClusterBlocks,
           "the cluster's size is illegal");
@@ -155,7 +156,11 @@ void Device::fillParameterBank() {
   put(layout.parameterWindow, std::array{bank.address + layout.parameters, bank.address + bank.bytes.size() - 1});
   put(layout.multiprocessorCount, kMultiprocessorCount);
   put(layout.globalDescriptor, kGlobalDescriptor);
-  put(kReservedSharedSlot, target.reservedSharedBytes);
+  put(layout.reservedSharedSize, target.reservedSharedBytes);
+  put(layout.reservedSharedEnd, target.reservedSharedBytes * 3 / 4);
+  put(layout.reservedSharedOffset1, target.reservedSharedBytes / 2);
+  put(layout.aggregateSharedSize, static_cast<uint32_t>(sharedBytes));
+  put(layout.currentGraph, uint64_t{0x67'0000'0e0c});
   // Rounded up, so that truncating a product with it divides exactly.
   const auto inverse = [](uint32_t size) {
     const float nearest = 1.0F / static_cast<float>(size);
@@ -166,19 +171,30 @@ void Device::fillParameterBank() {
   put(layout.clusterSizeInverse, std::array{inverse(clusterSize.x), inverse(clusterSize.y), inverse(clusterSize.z)});
   put(layout.clusterCount, clusterCount());
   put(layout.clusterBlocks, static_cast<uint32_t>(clusterSize.count()));
-  put(kParameterWindowSlot, bank.address + layout.parameters);
 
   for (size_t index = 0; index < launch.arguments.size(); ++index) {
     const Argument& argument = launch.arguments[index];
     const cubin::Parameter& parameter = kernel.parameters[index];
     if (parameter.size == 0) continue;
     require(uint64_t{parameter.offset} + parameter.size <= kernel.parameterBytes, "parameter {} is misplaced", index);
-    const void* value = argument.bytes.data();
+    std::vector<uint8_t> bytes = bindMembers(argument, index);
+    const void* value = bytes.data();
     if (argument.isBuffer) {
-      value = &buffers_.emplace_back(&memory.allocate(fmt::format("argument {}", index), argument.bytes))->address;
+      value = &buffers_.emplace_back(&memory.allocate(fmt::format("argument {}", index), std::move(bytes)))->address;
     }
     std::memcpy(&bank.bytes[layout.parameters + parameter.offset], value, parameter.size);
   }
+}
+
+std::vector<uint8_t> Device::bindMembers(const Argument& argument, size_t index) {
+  std::vector<uint8_t> bytes = argument.bytes;
+  for (const Argument& member : argument.members) {
+    const std::string name = fmt::format("argument {}, offset {}", index, member.offset);
+    const uint64_t address = buffers_.emplace_back(&memory.allocate(name, member.bytes))->address;
+    std::memcpy(&bytes[member.offset], &address, sizeof address);
+    if (member.tensor) encodeTensorMap(member.type, *member.tensor, address, &bytes[member.offset]);
+  }
+  return bytes;
 }
 
 const uint8_t* Device::constant(uint32_t bank, uint32_t offset, uint32_t size, uint32_t lane) const {
@@ -205,7 +221,8 @@ void Device::fillWithGarbage(void* start, size_t size) {
 void Device::collect(Outcome& outcome) {
   auto buffer = buffers_.begin();
   for (const Argument& argument : launch.arguments) {
-    outcome.arguments.push_back({argument.isBuffer, argument.type});
+    outcome.arguments.push_back({.isBuffer = argument.isBuffer, .type = argument.type, .members = argument.members});
+    for (Argument& member : outcome.arguments.back().members) member.bytes = std::move((*buffer++)->bytes);
     outcome.arguments.back().bytes = argument.isBuffer ? std::move((*buffer++)->bytes) : std::vector(argument.bytes);
   }
   for (Variable& variable : variables_) {

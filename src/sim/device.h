@@ -86,6 +86,8 @@ class Device {
   /// Puts the handles of names, and the addresses of the descriptor tables, into bank 0.
   void bindHandles();
   void fillParameterBank();
+  /// Allocates the buffers of a struct, and returns its bytes with their addresses and maps.
+  std::vector<uint8_t> bindMembers(const Argument& argument, size_t index);
 
   const cubin::File& file_;
   std::array<Allocation*, cubin::kConstantBankCount> banks_{};

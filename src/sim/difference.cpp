@@ -36,6 +36,11 @@ std::optional<std::string> findDifference(const Outcome& first, const Outcome& s
     const Argument& argument = first.arguments[index];
     auto difference =
         compareBytes(fmt::format("argument {}", index), argument.type, argument.bytes, second.arguments[index].bytes);
+    for (size_t number = 0; number < argument.members.size() && !difference; ++number) {
+      const Argument& member = argument.members[number];
+      difference = compareBytes(fmt::format("argument {}, offset {}", index, member.offset), member.type, member.bytes,
+                                second.arguments[index].members.at(number).bytes);
+    }
     if (difference) return difference;
   }
   if (first.printed != second.printed) {

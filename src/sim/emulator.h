@@ -37,6 +37,8 @@ struct RunOptions {
   /// Fills in `Outcome::cycles`.
   bool modelCycles = true;
   EndlessMemory endlessMemory = EndlessMemory::None;
+  /// Makes each cache hint and prefetch a region of the outcome. Correct cubins may differ in those of dead loads.
+  bool recordsAdvice = false;
   /// Receives a line for each instruction that reaches thread `traceThread`, counted through the whole grid.
   std::function<void(std::string_view)> trace;
   uint64_t traceThread = 0;

@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
+#include <numeric>
 #include <stdexcept>
 
 #include "cubin/reader.h"
+#include "sim/tensor_map.h"
 
 namespace ptxng::sim {
 namespace {
@@ -14,6 +17,21 @@ namespace {
 constexpr const char* kDriverLibrary = "libcuda.so.1";
 constexpr int kMaxDynamicSharedAttribute = 8;
 constexpr uint32_t kDefaultDynamicSharedLimit = 16 << 10;
+
+/// The driver's `CUlaunchAttribute` and `CUlaunchConfig`.
+struct ClusterAttribute {
+  uint32_t id = 4;
+  alignas(8) Dim3 size;
+  std::array<uint8_t, 52> padding{};
+};
+struct LaunchConfig {
+  Dim3 grid;
+  Dim3 block;
+  uint32_t sharedBytes;
+  void* stream;
+  const ClusterAttribute* attributes;
+  uint32_t attributeCount;
+};
 
 /// The driver reads as many parameters as the kernel declares, whatever it was given.
 void checkArguments(const std::string& cubin, const Launch& launch) {
@@ -73,25 +91,61 @@ void Gpu::launchIn(const std::string& cubin, const Launch& launch, Outcome& outc
   if (launch.dynamicSharedBytes > kDefaultDynamicSharedLimit) {
     call("cuFuncSetAttribute", function, kMaxDynamicSharedAttribute, static_cast<int>(launch.dynamicSharedBytes));
   }
-  std::vector<uint64_t> pointers(launch.arguments.size());
+  std::vector<std::pair<uint64_t, Argument*>> buffers;
+  std::vector<std::vector<uint8_t>> parameters;
   std::vector<void*> values;
-  for (size_t index = 0; index < pointers.size(); ++index) {
-    std::vector<uint8_t>& bytes = outcome.arguments[index].bytes;
-    values.push_back(launch.arguments[index].isBuffer ? static_cast<void*>(&pointers[index]) : bytes.data());
-    if (!launch.arguments[index].isBuffer || bytes.empty()) continue;
-    call("cuMemAlloc_v2", &pointers[index], bytes.size());
-    call("cuMemcpyHtoD_v2", pointers[index], static_cast<const void*>(bytes.data()), bytes.size());
+  for (Argument& argument : outcome.arguments) {
+    std::vector<uint8_t>& bytes = parameters.emplace_back(argument.bytes);
+    for (Argument& member : argument.members) {
+      const uint64_t address = buffers.emplace_back(upload(member.bytes), &member).first;
+      std::memcpy(&bytes[member.offset], &address, sizeof address);
+      if (member.tensor) encodeMap(member.type, *member.tensor, address, &bytes[member.offset]);
+    }
+    if (argument.isBuffer) {
+      const uint64_t address = upload(bytes);
+      // Addresses differ from run to run, so a buffer that holds some is not compared.
+      if (argument.members.empty()) buffers.emplace_back(address, &argument);
+      bytes.resize(sizeof address);
+      std::memcpy(bytes.data(), &address, sizeof address);
+    }
+    values.push_back(bytes.data());
   }
-
   blame = FaultKind::Driver;
-  call("cuLaunchKernel", function, launch.grid.x, launch.grid.y, launch.grid.z, launch.block.x, launch.block.y,
-       launch.block.z, launch.dynamicSharedBytes, static_cast<void*>(nullptr), values.data(),
-       static_cast<void**>(nullptr));
+  start(function, launch, values.data());
   call("cuCtxSynchronize");
-  for (size_t index = 0; index < pointers.size(); ++index) {
-    std::vector<uint8_t>& bytes = outcome.arguments[index].bytes;
-    if (pointers[index] != 0) call("cuMemcpyDtoH_v2", static_cast<void*>(bytes.data()), pointers[index], bytes.size());
+  for (const auto& [address, buffer] : buffers) {
+    if (address != 0) call("cuMemcpyDtoH_v2", static_cast<void*>(buffer->bytes.data()), address, buffer->bytes.size());
   }
+}
+
+uint64_t Gpu::upload(const std::vector<uint8_t>& bytes) const {
+  uint64_t address = 0;
+  if (bytes.empty()) return address;
+  call("cuMemAlloc_v2", &address, bytes.size());
+  call("cuMemcpyHtoD_v2", address, static_cast<const void*>(bytes.data()), bytes.size());
+  return address;
+}
+
+void Gpu::encodeMap(ElementType type, const TensorShape& shape, uint64_t address, uint8_t* map) const {
+  alignas(target::tensor_map::kBytes) std::array<uint8_t, target::tensor_map::kBytes> encoded{};
+  const std::vector<uint64_t> size(shape.size.begin(), shape.size.end());
+  const std::vector<uint32_t> steps(size.size(), 1);
+  std::vector<uint64_t> strides(size.size());
+  std::inclusive_scan(size.begin(), size.end(), strides.begin(), std::multiplies(), uint64_t{byteSize(type)});
+  call("cuTensorMapEncodeTiled", encoded.data(), tensorElementCode(type), static_cast<uint32_t>(size.size()), address,
+       size.data(), strides.data(), shape.box.data(), steps.data(), 0U, shape.swizzle, 0U, 0U);
+  std::ranges::copy(encoded, map);
+}
+
+void Gpu::start(void* function, const Launch& launch, void** values) const {
+  if (!launch.cluster) {
+    return call("cuLaunchKernel", function, launch.grid.x, launch.grid.y, launch.grid.z, launch.block.x, launch.block.y,
+                launch.block.z, launch.dynamicSharedBytes, static_cast<void*>(nullptr), values,
+                static_cast<void**>(nullptr));
+  }
+  const ClusterAttribute attribute = {.size = *launch.cluster};
+  const LaunchConfig config = {launch.grid, launch.block, launch.dynamicSharedBytes, nullptr, &attribute, 1};
+  call("cuLaunchKernelEx", &config, function, values, static_cast<void**>(nullptr));
 }
 
 Outcome Gpu::run(const std::string& cubin, const Launch& launch) const {

@@ -24,6 +24,9 @@ class Gpu {
   int tryCall(const char* function, Args... args) const;
   template <typename... Args>
   void call(const char* function, Args... args) const;
+  uint64_t upload(const std::vector<uint8_t>& bytes) const;
+  void encodeMap(ElementType type, const TensorShape& shape, uint64_t address, uint8_t* map) const;
+  void start(void* function, const Launch& launch, void** values) const;
   void launchIn(const std::string& cubin, const Launch& launch, Outcome& outcome, FaultKind& blame) const;
 
   mutable llvm::sys::DynamicLibrary library_;

@@ -11,11 +11,14 @@
 
 #include "sim/number_format.h"
 #include "sim/random.h"
+#include "target/tensor_map.h"
 
 namespace ptxng::sim {
 namespace {
 
 constexpr uint64_t kMaxBufferBytes = uint64_t{1} << 31;
+constexpr uint32_t kMaxStructBytes = 1 << 20;
+constexpr uint32_t kMapAlignment = 64;
 
 struct ElementInfo {
   std::string_view name;
@@ -47,12 +50,15 @@ class LaunchParser {
   Launch parse() {
     Launch launch = {.kernel = word().str()};
     if (launch.kernel.empty()) fail("a kernel's name");
-    launch.grid = size("grid=");
-    launch.block = size("block=");
+    expect("grid=");
+    launch.grid = size();
+    expect("block=");
+    launch.block = size();
+    if (accept("cluster=")) launch.cluster = size();
     expect("smem=");
     launch.dynamicSharedBytes = count();
     expect("args:");
-    while (!(rest_ = rest_.ltrim()).empty()) launch.arguments.push_back(argument(launch.arguments.size()));
+    for (; !(rest_ = rest_.ltrim()).empty(); ++seed_) launch.arguments.push_back(argument());
     return launch;
   }
 
@@ -76,14 +82,18 @@ class LaunchParser {
     return value;
   }
 
-  Dim3 size(std::string_view key) {
-    std::array<uint32_t, 3> parts{};
-    expect(key);
-    for (size_t i = 0; i < parts.size(); ++i) {
-      expect(i == 0 ? "(" : ",");
-      parts.at(i) = count();
-    }
+  std::vector<uint32_t> counts() {
+    std::vector<uint32_t> parts;
+    expect("(");
+    do parts.push_back(count());
+    while (accept(","));
     expect(")");
+    return parts;
+  }
+
+  Dim3 size() {
+    const std::vector<uint32_t> parts = counts();
+    if (parts.size() != 3) fail("three numbers");
     return {parts[0], parts[1], parts[2]};
   }
 
@@ -117,13 +127,60 @@ class LaunchParser {
     Argument result;
     uint32_t alignment = 1;
     while (!accept("}")) {
-      const ElementInfo& element = infoOf(type());
-      expect(":");
-      alignment = std::max(alignment, element.bytes);
-      result.bytes.resize(llvm::alignTo(result.bytes.size(), element.bytes));
-      append(result.bytes, value(element), element.bytes);
+      if (!accept("@")) {
+        alignment = std::max(alignment, addMember(result));
+        continue;
+      }
+      const uint32_t offset = count();
+      if (offset < result.bytes.size() || offset > kMaxStructBytes)
+        fail(fmt::format("an offset from {} to {}", result.bytes.size(), kMaxStructBytes));
+      result.bytes.resize(offset);
     }
     result.bytes.resize(llvm::alignTo(result.bytes.size(), alignment));
+    return result;
+  }
+
+  /// Returns the member's alignment.
+  uint32_t addMember(Argument& parent) {
+    Argument member = accept("map(") ? tensor() : scalarOrBuffer(seed_ | (parent.members.size() + 1) << 32);
+    const uint32_t alignment = member.tensor ? kMapAlignment : member.isBuffer ? 8 : member.bytes.size();
+    member.offset = llvm::alignTo(parent.bytes.size(), alignment);
+    parent.bytes.resize(member.offset + (member.tensor ? target::tensor_map::kBytes : alignment));
+    if (member.isBuffer) {
+      parent.members.push_back(std::move(member));
+    } else {
+      std::ranges::copy(member.bytes, parent.bytes.begin() + member.offset);
+    }
+    return alignment;
+  }
+
+  /// The limits are those of the driver's `cuTensorMapEncodeTiled`.
+  Argument tensor() {
+    constexpr uint32_t kMaxBox = 256;
+    constexpr std::array<uint32_t, 4> kSwizzles = {0, 32, 64, 128};
+    Argument result = scalarOrBuffer(seed_ | ++tensors_ << 48);
+    TensorShape& shape = result.tensor.emplace();
+    expect("size=");
+    shape.size = counts();
+    uint64_t bytes = byteSize(result.type);
+    for (const uint64_t extent : shape.size) bytes = llvm::SaturatingMultiply(bytes, extent);
+    if (!result.isBuffer || bytes == 0 || bytes > result.bytes.size()) fail("a size that fits the map's buffer");
+    if (shape.size.size() > target::tensor_map::kMaxRank) fail("at most five dimensions");
+    expect("box=");
+    shape.box = counts();
+    if (shape.box.size() != shape.size.size() || std::ranges::min(shape.box) == 0 ||
+        std::ranges::max(shape.box) > kMaxBox) {
+      fail("a box of 1 to 256 elements in each dimension");
+    }
+    const uint32_t boxRow = shape.box[0] * byteSize(result.type);
+    if (boxRow % 16 != 0 || (shape.size.size() > 1 && shape.size[0] * byteSize(result.type) % 16 != 0))
+      fail("rows of a multiple of 16 bytes");
+    if (accept("swizzle=")) {
+      const uint32_t span = count();
+      shape.swizzle = std::ranges::find(kSwizzles, span) - kSwizzles.begin();
+      if (shape.swizzle == kSwizzles.size() || span < boxRow) fail("a swizzle of 32, 64 or 128 that holds a box's row");
+    }
+    expect(")");
     return result;
   }
 
@@ -145,8 +202,21 @@ class LaunchParser {
     return element.format->round(real, Rounding::Zero);
   }
 
-  Argument argument(size_t index) {
+  Argument argument() {
     if (accept("{")) return structure();
+    Argument result;
+    if (accept("&{")) {
+      result = structure();
+      result.isBuffer = true;
+    } else if (rest_.starts_with("map(")) {
+      addMember(result);
+    } else {
+      result = scalarOrBuffer(seed_);
+    }
+    return result;
+  }
+
+  Argument scalarOrBuffer(uint64_t seed) {
     Argument result = {.type = type()};
     const ElementInfo& element = infoOf(result.type);
     if (accept(":")) {
@@ -166,7 +236,7 @@ class LaunchParser {
     const uint64_t fill = filled ? value(element) : 0;
     uint64_t bound = 0;
     if (!filled && accept("<") && (rest_.consumeInteger(10, bound) || bound == 0)) fail("a positive bound");
-    Random random(index);
+    Random random(seed);
     result.bytes.reserve(length * element.bytes);
     for (uint64_t i = 0; i < length; ++i)
       append(result.bytes, filled ? fill : randomElement(element, bound, random), element.bytes);
@@ -174,6 +244,8 @@ class LaunchParser {
   }
 
   llvm::StringRef rest_;
+  uint64_t seed_ = 0;  ///< The index of the argument.
+  uint64_t tensors_ = 0;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,11 +25,22 @@ uint32_t byteSize(ElementType type);
 /// An element as a number and as bits, for messages.
 std::string formatElement(ElementType type, uint64_t bits);
 
+/// What a tiled tensor map says about a buffer, innermost dimension first. The tensor has no gaps.
+struct TensorShape {
+  std::vector<uint32_t> size;
+  std::vector<uint32_t> box;
+  uint32_t swizzle = 0;  ///< 1 to 3 for 32 to 128 bytes.
+};
+
 /// A parameter's value, or the contents of the buffer that it points to.
 struct Argument {
   bool isBuffer = false;
   ElementType type = ElementType::U8;  ///< Only says how to report a difference.
   std::vector<uint8_t> bytes;
+  /// The buffers of a struct. When it is launched, each one's address or tensor map goes to its `offset` in `bytes`.
+  std::vector<Argument> members;
+  uint32_t offset = 0;
+  std::optional<TensorShape> tensor;
 
   template <typename T>
   std::vector<T> as() const {
@@ -44,6 +56,7 @@ struct Launch {
   Dim3 block;
   uint32_t dynamicSharedBytes = 0;
   std::vector<Argument> arguments;
+  std::optional<Dim3> cluster;
 };
 
 /// Reads `NAME grid=(2,1,1) block=(128,1,1) smem=0 args: f32[4096] i32:7`, and fills the buffers. The same line

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "sim/access.h"
+#include "sim/advice.h"
 
 namespace ptxng::sim {
 namespace {
@@ -112,6 +113,8 @@ Access::Access(const Step& step, Space space, size_t source) : step_(step), spac
   const uint64_t mask = wide ? ~uint64_t{0} : space == Space::Local ? kWindowBytes - 1 : ~0U;
   for (uint32_t lane = 0; lane < kLaneCount; ++lane)
     addresses_[lane] = (base + (uint64_t{high[lane]} << 32 | low[lane])) & mask;
+  if (step.device.options.recordsAdvice && operand.descriptor != mercury::kAbsent)
+    noteAdvice(step, *this, step.uniformPair(operand.descriptor));
 }
 
 Space Access::spaceOf(uint32_t lane) const {

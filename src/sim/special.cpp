@@ -47,8 +47,12 @@ constexpr std::array<SpecialRegister, 25> kSpecialRegisters = {{
 
 void readSpecial(Step& step) {
   const auto* found = std::ranges::find(kSpecialRegisters, step.op.special, &SpecialRegister::name);
-  if (found == kSpecialRegisters.end()) unmodelled("this special register");
   const bool wide = step.op.instruction.mnemonic == Mnemonic::CS2R && !step.has(Mod::N32);
+  if (const std::string_view name = step.op.special; name.size() == 6 && name.starts_with("SR_PM")) {
+    // A stand-in: both halves of a performance counter tell its number.
+    return step.computeWide(wide, [&](uint32_t) { return 0x200'0000'0100 + (name.back() - '0') * 0x1'0000'0001ULL; });
+  }
+  if (found == kSpecialRegisters.end()) unmodelled("this special register");
   step.computeWide(wide, [&](uint32_t lane) { return found->read(step, lane); });
 }
 

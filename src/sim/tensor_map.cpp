@@ -1,6 +1,7 @@
 #include "sim/tensor_map.h"
 
 #include <fmt/core.h>
+#include <llvm/Support/MathExtras.h>
 
 #include <cstring>
 
@@ -25,6 +26,30 @@ constexpr auto kTensorElements = std::to_array<Element>({{1},
 constexpr uint64_t kMaxBoxElements = 1 << 18;
 
 }  // namespace
+
+uint32_t tensorElementCode(ElementType type) {
+  constexpr auto kCodes = std::to_array<uint32_t>({0, 0, 1, 1, 3, 2, 5, 4, 6, 9, 7, 8});
+  return kCodes.at(static_cast<size_t>(type));
+}
+
+void encodeTensorMap(ElementType type, const TensorShape& shape, uint64_t address, uint8_t* map) {
+  std::array<uint32_t, fields::kBytes / 4> words = {llvm::Lo_32(address), llvm::Hi_32(address)};
+  const auto put = [&](target::TensorMapField field, uint64_t value) {
+    words.at(field.wordOffset() / 4) |= value << field.shift() & field.mask();
+  };
+  // The map's own numbering has one more type after f32.
+  const uint32_t code = tensorElementCode(type);
+  put(fields::kElementType, code > tensorElementCode(ElementType::F32) ? code + 1 : code);
+  put(fields::kRank, shape.size.size() - 1);
+  put(fields::kSwizzle, shape.swizzle);
+  uint64_t stride = byteSize(type);
+  for (uint32_t dimension = 0; dimension < shape.size.size(); stride *= shape.size[dimension++]) {
+    put(fields::kSize[dimension], shape.size[dimension] - 1);
+    put(fields::kBox[dimension], shape.box[dimension] - 1);
+    if (dimension != 0) put(fields::kStrideLow[dimension - 1], stride >> fields::kStrideShift);
+  }
+  std::memcpy(map, words.data(), fields::kBytes);
+}
 
 TensorMap::TensorMap(const uint8_t* bytes, size_t rank) {
   std::memcpy(words_.data(), bytes, fields::kBytes);

@@ -7,9 +7,15 @@
 #include <vector>
 
 #include "sim/atomic.h"
+#include "sim/launch.h"
 #include "target/tensor_map.h"
 
 namespace ptxng::sim {
+
+/// The element type of a buffer's map, as the driver's API numbers it.
+uint32_t tensorElementCode(ElementType type);
+/// Stands in for the driver's encoding of a map, whose 128 bytes go to `map`.
+void encodeTensorMap(ElementType type, const TensorShape& shape, uint64_t address, uint8_t* map);
 
 class TensorMap {
  public:

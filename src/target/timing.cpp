@@ -85,7 +85,7 @@ constexpr auto kTimings = [] {
   set(scoreboarded(Port::Constant, 25, Queue::Constant, Queue::Constant), {LDC});
   set(scoreboarded(Port::Memory, 26, Queue::Memory, Queue::Shared), {ATOMS, LDS, LDSM, MOVM, SHFL, STS, STSM});
   set(scoreboarded(Port::Memory, 300, Queue::Memory), {ATOM, ATOMG, LD, LDG, LDGMC, LDGSTS, REDG, ST, STG});
-  set(scoreboarded(Port::Memory, 40, Queue::Memory), {CCTL, LDL, QSPC, STL});
+  set(scoreboarded(Port::Memory, 40, Queue::Memory), {CCTL, CCTLL, LDL, QSPC, STL});
   set(scoreboarded(Port::Memory, 40), {ARRIVES, FENCE, LDGDEPBAR, REDAS, STAS});
   set(fromUniformRegisters(scoreboarded(Port::Memory, 40)),
       {UBLKCP, UBLKPF, UBLKRED, UTMACCTL, UTMACMDFLUSH, UTMALDG, UTMAPF, UTMAREDG, UTMASTG});

@@ -14,6 +14,7 @@
 #include "ori/operand_rules.h"
 #include "support/diagnostics.h"
 #include "warp/handles.h"
+#include "warp/policies.h"
 
 namespace ptxng::warp {
 namespace {
@@ -72,6 +73,8 @@ bool singlesOutLane(const ori::Function& fn, Operand condition, uint32_t depth =
          (fails(0) && singlesOutLane(fn, inverted(selection->use(2)), depth - 1));
 }
 
+bool needsStaging(const Instr* instr) { return instr->isStaged() || !cachePolicyOf(*instr).empty(); }
+
 /// A fetch may have one predicate of its own.
 bool hasLoopPredicates(const Instr& instr) {
   return instr.defCount >= 2 && isPredicate(instr.def(instr.defCount - 2).file);
@@ -79,7 +82,7 @@ bool hasLoopPredicates(const Instr& instr) {
 
 class StagingExpander {
  public:
-  explicit StagingExpander(ori::Function& fn) : fn_(fn), builder_(fn, code_), handles_(builder_) {}
+  explicit StagingExpander(ori::Function& fn) : fn_(fn), builder_(fn, code_), handles_(builder_), policies_(builder_) {}
 
   void run() {
     const size_t count = fn_.blocks.size();
@@ -89,14 +92,16 @@ class StagingExpander {
 
  private:
   void expandBlock(BlockId block) {
-    if (std::ranges::none_of(fn_.blocks[block].instrs, &Instr::isStaged)) return;
+    if (std::ranges::none_of(fn_.blocks[block].instrs, needsStaging)) return;
     const std::vector<Instr*> instrs = std::exchange(fn_.blocks[block].instrs, {});
     const llvm::SmallVector<BlockId, 2> succs = std::exchange(fn_.blocks[block].succs, {});
     current_ = block;
     const bool converged = fn_.blocks[block].converged;
     handles_.forget();
+    policies_.forget();
     for (Instr* instr : instrs) {
       builder_.setLine(instr->line);
+      if (policies_.prepare(*instr, converged)) handles_.forget();
       // Where the warp is whole the copies of handles may move, and serve several instructions.
       if (converged && takesHandle(instr->opcode) && !hasLoopPredicates(*instr)) {
         handles_.load(*instr, kTrue, kTrue);
@@ -210,6 +215,7 @@ class StagingExpander {
   std::vector<Instr*> code_;
   ori::Builder builder_;
   HandleLoader handles_;
+  PolicyLoader policies_;
   BlockId current_;
 };
 
@@ -217,7 +223,7 @@ class StagingExpander {
 
 void planStaging(ori::Function& fn) {
   fn.resources.stagesUniforms = std::ranges::any_of(
-      fn.blocks, [](const Block& block) { return std::ranges::any_of(block.instrs, &Instr::isStaged); });
+      fn.blocks, [](const Block& block) { return std::ranges::any_of(block.instrs, needsStaging); });
   if (!fn.resources.stagesUniforms) return;
   const analysis::Dominators dominators(fn);
   IdMap<BlockId, uint8_t> alone(fn.blocks.size());

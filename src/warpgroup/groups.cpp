@@ -16,6 +16,7 @@ using ori::Instr;
 using ori::Mod;
 using ori::Opcode;
 using ori::Operand;
+using Cause = ori::AddedWait::Cause;
 
 constexpr size_t kGprCount = 256;
 using GprSet = std::bitset<kGprCount>;
@@ -48,9 +49,18 @@ class Unfinished {
     return std::max<uint32_t>(age, 1) - 1;
   }
 
+  /// The line of the youngest product that has one of these registers.
+  uint32_t holderOf(const GprSet& registers) const {
+    Hold youngest;
+    for (size_t reg = 0; reg < kGprCount; ++reg) {
+      if (registers[reg] && holds_[reg].age < youngest.age) youngest = holds_[reg];
+    }
+    return youngest.line;
+  }
+
   void issue(const Instr& product) {
     for (size_t slot = 0; slot < size_t{product.defCount} + product.useCount; ++slot) {
-      if (namesGpr(product.slots[slot])) holds_[product.slots[slot].bits] = {roleOf(product, slot), 0};
+      if (namesGpr(product.slots[slot])) holds_[product.slots[slot].bits] = {roleOf(product, slot), 0, product.line};
     }
     youngest_ = 0;
   }
@@ -73,8 +83,8 @@ class Unfinished {
       const Hold own = holds_[reg];
       const Hold added = other.holds_[reg];
       if (added.age == kFinished) continue;
-      holds_[reg] = {own.age == kFinished || own.role == added.role ? added.role : kMixed,
-                     std::min(own.age, added.age)};
+      holds_[reg] = {own.age == kFinished || own.role == added.role ? added.role : kMixed, std::min(own.age, added.age),
+                     added.age < own.age ? added.line : own.line};
       grew |= holds_[reg].age != own.age || holds_[reg].role != own.role;
     }
     youngest_ = std::min(youngest_, other.youngest_);
@@ -89,6 +99,7 @@ class Unfinished {
   struct Hold {
     uint32_t role = kSource;
     uint8_t age = kFinished;  ///< The commits since its product.
+    uint32_t line = 0;
   };
 
   /// Products may share a source, or the same sums if their shape is the same.
@@ -144,16 +155,20 @@ class GroupFormer {
   }
 
   void addProduct(Instr& product) {
-    if (const std::optional<uint32_t> pending = state_.waitBefore(product)) addWait(*pending);
+    if (const std::optional<uint32_t> pending = state_.waitBefore(product))
+      forceWait(*pending, Cause::Touched, product);
     const GprSet registers = gprsOf(product);
-    if ((registers & touched_).any()) close();
+    if ((registers & touched_).any()) {
+      if (rewriting_) fn_.code.addedWaits.push_back({Cause::Regrouped, product.line, last_->line});
+      close();
+    }
     if (last_ == nullptr) open();
     last_ = &product;
     members_ |= registers;
     state_.issue(product);
     uncommitted_ = true;
     code_.push_back(&product);
-    if (fn_.options.optLevel == 0) addWait(0);
+    if (fn_.options.optLevel == 0) forceWait(0, Cause::Unoptimized, product);
   }
 
   void addCommit() {
@@ -177,12 +192,21 @@ class GroupFormer {
     if (rewriting_) builder_.emit(Opcode::WARPGROUP, {Mod::DEPBAR, Mod::LE, Mod::GSB0}, {}, {ori::imm(pending)});
   }
 
+  void forceWait(uint32_t pending, Cause cause, const Instr& culprit) {
+    if (rewriting_) {
+      const uint32_t holder = state_.holderOf(gprsOf(culprit));
+      fn_.code.addedWaits.push_back({cause, culprit.line, holder != 0 ? holder : state_.holderOf(~GprSet())});
+    }
+    addWait(pending);
+  }
+
   void addOther(Instr& instr, const ori::Block& block) {
     if (!state_.empty()) {
-      if (givesUpRegisters(instr, block)) {
-        addWait(0);
+      if (const std::optional<Cause> cause = givesUpRegisters(instr, block)) {
+        forceWait(0, *cause, instr);
       } else if (const std::optional<uint32_t> pending = state_.waitBefore(instr)) {
-        addWait(*pending);
+        const Cause touch = instr.opcode == Opcode::MOV ? Cause::Copy : Cause::Touched;
+        forceWait(*pending, instr.flags.spill ? Cause::Spill : touch, instr);
       }
     }
     if (last_ != nullptr) {
@@ -192,13 +216,15 @@ class GroupFormer {
     code_.push_back(&instr);
   }
 
-  bool givesUpRegisters(const Instr& instr, const ori::Block& block) const {
+  std::optional<Cause> givesUpRegisters(const Instr& instr, const ori::Block& block) const {
     using enum Opcode;
-    if (instr.opcode == EXIT || instr.opcode == CALL || instr.opcode == RET || instr.opcode == SETMAXREG) return true;
+    if (instr.opcode == CALL || instr.opcode == RET) return Cause::Call;
+    if (instr.opcode == SETMAXREG) return Cause::RegisterChange;
     // Such a branch becomes a guarded EXIT.
-    return &instr == block.instrs.back() && std::ranges::any_of(block.succs, [&](BlockId succ) {
+    const bool leaves = &instr == block.instrs.back() && std::ranges::any_of(block.succs, [&](BlockId succ) {
       return fn_.blocks[succ].instrs.front()->opcode == EXIT;
     });
+    return leaves || instr.opcode == EXIT ? std::optional(Cause::Exit) : std::nullopt;
   }
 
   void open() { arrival_ = rewriting_ ? &builder_.emit(Opcode::WARPGROUP, {Mod::ARRIVE}, {}, {}) : nullptr; }

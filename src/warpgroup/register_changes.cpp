@@ -52,6 +52,20 @@ void forEachFromTheEnd(ori::Function& fn, bool (*test)(const Instr*), Visit visi
   if (fn.blocks.size() != count) sortBlocks(fn);
 }
 
+bool contains(const ori::Function& fn, bool (*test)(const Instr*)) {
+  return std::ranges::any_of(fn.blocks, [&](const Block& block) { return std::ranges::any_of(block.instrs, test); });
+}
+
+ori::IgnoredChanges obstacleToChanges(const ori::Function& fn) {
+  if (fn.options.relocatable) return ori::IgnoredChanges::Relocatable;
+  // A callee knows nothing of the count that it is called with. The driver's functions make do with any.
+  const auto callsFunction = [](const Instr* instr) {
+    return instr->opcode == Opcode::CALL && instr->mods.has(Mod::REL);
+  };
+  if (!fn.isKernel || contains(fn, callsFunction)) return ori::IgnoredChanges::Call;
+  return fn.resources.launchRegisters == 0 ? ori::IgnoredChanges::UnknownCount : ori::IgnoredChanges::None;
+}
+
 bool productsFit(const ori::Function& fn) {
   const IdMap<BlockId, uint32_t> owned = ownedRegisters(fn);
   for (size_t number = 0; number < fn.blocks.size(); ++number) {
@@ -87,13 +101,14 @@ void planRegisterChanges(ori::Function& fn) {
   if (!fn.mayContain(Opcode::SETMAXREG)) return;
   ori::Resources& resources = fn.resources;
   const uint32_t limit = resources.registerLimit;
-  // A callee knows nothing of the count that it is called with.
-  if (resources.launchRegisters != 0 && fn.isKernel && !fn.mayContain(Opcode::CALL)) {
+  if (!contains(fn, isChange)) return;
+  resources.ignoredChanges = obstacleToChanges(fn);
+  if (resources.ignoredChanges == ori::IgnoredChanges::None) {
     const uint32_t most = mostRegisters(fn);
     checkReleases(fn, most);
     resources.registerLimit = std::min(most, fn.target->maxRegisters);
+    resources.changesRegisters = true;
     forEachFromTheEnd(fn, isChange, [&](BlockId id, size_t index) {
-      resources.changesRegisters = true;
       Instr& change = *fn.blocks[id].instrs[index];
       splitAt(fn, id, isRequest(&change) ? index + 1 : index);
       if (!isRequest(&change)) return;
@@ -103,11 +118,12 @@ void planRegisterChanges(ori::Function& fn) {
       change.def(1) = fn.newValue(RegFile::Pred);
       fn.recordDefs(change);
     });
-    if (resources.changesRegisters && productsFit(fn)) {
+    if (productsFit(fn)) {
       resources.scratchRegisters = resources.launchRegisters - limit;
       resources.compatibility.include(cubin::kChangesRegisters);
       return;
     }
+    resources.ignoredChanges = ori::IgnoredChanges::TooFewRegisters;
   }
   resources.changesRegisters = false;
   resources.registerLimit = limit;

@@ -59,6 +59,8 @@ bool succeeds(const std::vector<std::string>& command, std::string_view compiler
 }  // namespace
 
 Compiled::Compiled(std::string_view ptx, const CompileOptions& options) {
+  const bool linked = options.linked || std::getenv("PTXNG_LINKED") != nullptr;
+  if (linked && !haveNvidiaTool("nvlink")) return;
   const std::string stem = nextModulePath();
   const std::string input = stem + ".ptx";
   writeFile(input, fmt::format("{}{}", ptx.find(".version") == std::string_view::npos ? kPtxHeader : "", ptx));
@@ -75,7 +77,12 @@ Compiled::Compiled(std::string_view ptx, const CompileOptions& options) {
         output};
     if (!setting.flag.empty()) command.emplace_back(setting.flag);
     command.insert(command.end(), options.flags.begin(), options.flags.end());
+    if (linked) command.emplace_back("-c");
     if (!succeeds(command, setting.name)) continue;
+    if (linked) {
+      std::filesystem::rename(output, stem + ".o");
+      if (!succeeds({"nvlink", command[1], stem + ".o", "-o", output}, setting.name)) continue;
+    }
     if (setting.ours) succeeds({programPath("cubin-check"), "--strict", output}, setting.name);
     cubins_.push_back({std::string(setting.name), sim::Program(readFile(output))});
   }

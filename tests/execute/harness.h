@@ -2,6 +2,7 @@
 //
 // PTXNG_COMPILERS picks among ptxas-O0, ptxas-O3, ours-O0, ours-O3 and ours-r24 by a comma-separated list of
 // prefixes, such as `ptxas` or `ptxas-O3,ours-O0`. PTXNG_KEEP names a folder that receives each module and cubin.
+// With PTXNG_LINKED set, each module is compiled with -c and linked.
 #pragma once
 
 #include <string>
@@ -57,6 +58,7 @@ struct CompileOptions {
   bool fmad = false;
   bool oursOnly = false;  ///< For input on which ptxas is known to be wrong.
   std::vector<std::string> flags;
+  bool linked = false;  ///< With `-c`, and then through nvlink.
 };
 
 /// One module from each compiler. A refusal, or a finding of `cubin-check --strict` in ours, fails the test.

@@ -149,6 +149,74 @@ TEST_CASE("wgmma groups get no waits beyond those that the program needs", "[wgm
   }
 }
 
+/// Compiles for sm_90a, and returns the messages.
+std::string messagesFor(const std::string& ptx, std::vector<std::string> flags = {}) {
+  writeFile(scratchPath("noted.ptx"), ptx);
+  flags.insert(flags.begin(),
+               {programPath("ptxas-ng"), "-arch=sm_90a", scratchPath("noted.ptx"), "-o", scratchPath("noted.cubin")});
+  const ProgramResult result = runProgram(flags);
+  REQUIRE(result.status == 0);
+  return result.err;
+}
+
+TEST_CASE("Added waits and an ignored setmaxnreg are announced", "[wgmma]") {
+  const auto named = [](std::string_view name) {
+    const std::vector<FlowCase> cases = flowCases();
+    return flowModule({*std::ranges::find(cases, name, &FlowCase::name)});
+  };
+  CHECK(messagesFor(named("across_back_edge")).empty());
+  CHECK(messagesFor(named("specialised")).empty());
+  const std::string forgotten = named("wait_forgotten");
+  const size_t line = 1 + llvm::StringRef(forgotten).take_front(forgotten.find("add.u32 %w0")).count('\n');
+  CHECK_THAT(messagesFor(forgotten),
+             Catch::Contains(fmt::format("(C7517) warpgroup.wait is injected in around line {} ", line)));
+  CHECK_THAT(messagesFor(named("spills_sums")), Catch::Contains("(C7511) Potential Performance Loss"));
+  CHECK_THAT(messagesFor(named("specialised"), {"-c"}), Catch::Contains("(C7504)"));
+}
+
+/// Adds a product to four words, and then calls itself with one less than `%n`. ptxas has no ABI for its results.
+std::string recursiveProducts(std::string_view start) {
+  return fmt::format(R"(.func (.reg .b32 %w0, .reg .b32 %w1, .reg .b32 %w2, .reg .b32 %w3) sums(.reg .b64 %descA,
+    .reg .b64 %descB, .reg .b32 %n, .reg .b32 %a, .reg .b32 %b, .reg .b32 %c, .reg .b32 %d) {{
+  .reg .pred %p; .reg .b32 %less; mov.b32 %w0, %a; mov.b32 %w1, %b; mov.b32 %w2, %c; mov.b32 %w3, %d; {} {}
+  sub.u32 %less, %n, 1; setp.eq.u32 %p, %less, 0; @%p ret;
+  call (%w0, %w1, %w2, %w3), sums, (%descA, %descB, %less, %w0, %w1, %w2, %w3); ret;
+}})",
+                     start, grouped(addProduct(0, 4)) + waitGroup(0));
+}
+
+TEST_CASE("wgmma runs in a function that is called, and beside the driver's functions", "[wgmma]") {
+  const std::string release = "setmaxnreg.dec.sync.aligned.u32 56;";
+  const std::string called = std::string(kWarpgroupHeader) + recursiveProducts(release) +
+                             warpgroupKernel("k", ".maxnreg 64", 8,
+                                             grouped(addProduct(4, 4)) + waitGroup(0) +
+                                                 "call (%w0,%w1,%w2,%w3), sums, (%descA,%descB,%n,%w0,%w1,%w2,%w3);");
+  const std::string printing =
+      std::string(kWarpgroupHeader) + ".extern .func free(.param .b64 block);" +
+      warpgroupKernel("k", ".maxnreg 64", 8,
+                      release + grouped(addProduct(4, 4)) + waitGroup(0) +
+                          looped(grouped(addProduct(0, 4)) + waitGroup(0) +
+                                 "{ .param .b64 none; st.param.b64 [none], 0; call free, (none); }"));
+  CHECK_THAT(messagesFor(called), Catch::Contains("(C7506)"));
+  CHECK(messagesFor(printing).empty());
+  CHECK_THAT(runProgram({programPath("cubin-dis"), scratchPath("noted.cubin")}).out, Catch::Contains("USETMAXREG"));
+
+  std::vector<uint32_t> words;
+  std::vector<uint32_t> expected;
+  for (uint32_t index = 0; index < 8 * kWarpgroupThreads; ++index)
+    expected.push_back(words.emplace_back(index) + (index < 4 * kWarpgroupThreads ? 32 * kRounds : 32));
+  for (const std::string& ptx : {called, printing}) {
+    for (const bool linked : {false, true}) {
+      const Compiled module(ptx, {.oursOnly = true, .flags = {"--maxrregcount=64"}, .linked = linked});
+      for (const Run& run :
+           module.run(warpgroupLaunch("k", std::vector<uint8_t>(4096, 1), words, kPlainTiles, kPlainTiles, kRounds))) {
+        INFO(run.compiler << (linked ? " -c" : ""));
+        CHECK_THAT(firstMismatch(run.buffer<uint32_t>(1), expected), Catch::Equals(""));
+      }
+    }
+  }
+}
+
 TEST_CASE("The checker and the emulator notice a wait that covers too little", "[wgmma]") {
   const FlowCase c = flowCases().front();
   const std::string input = scratchPath("planted.ptx");

@@ -131,6 +131,12 @@ TEST_CASE("cubin-run --gpu talks to a stand-in for the driver") {
   CHECK(sim::Argument{.bytes = {bytes.begin(), bytes.end()}}.as<uint32_t>() ==
         std::vector<uint32_t>{11, 12, 13, 14, 15, 16, 17});
 
+  const std::string clustered = "k grid=(1,2,3) block=(4,5,6) cluster=(7,8,9) smem=7 args: {u32[7]=10} u32:7";
+  CHECK(cubinRun({cubin, "--gpu", "--launch", clustered, "--dump", scratchPath("gpu")}, {library}).status == 0);
+  const std::string member = readFile(scratchPath("gpu/arg0@0.bin"));
+  CHECK(sim::Argument{.bytes = {member.begin(), member.end()}}.as<uint32_t>() ==
+        std::vector<uint32_t>{11, 12, 13, 17, 18, 19, 17});
+
   const ProgramResult fault = cubinRun({cubin, "--gpu", "--launch", geometry + "u32:8"}, {library});
   CHECK(fault.status == 1);
   CHECK_THAT(fault.out, Contains("CUDA_ERROR_ILLEGAL_ADDRESS"));

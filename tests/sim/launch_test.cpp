@@ -45,6 +45,24 @@ TEST_CASE("buffers are filled, bounded, seeded or read") {
   CHECK(argumentsOf("u32[9]")[0].bytes == argumentsOf("u32[9]")[0].bytes);
 }
 
+TEST_CASE("structs hold buffers and tensor maps") {
+  const auto arguments =
+      argumentsOf("{u8:1 f32[4] f32[4] @40 u16:2 map(f16[64] size=(16,4) box=(8,2) swizzle=32)} &{u8[3]=5}");
+  REQUIRE(arguments[0].members.size() == 3);
+  const auto& members = arguments[0].members;
+  CHECK(std::vector{members[0].offset, members[1].offset, members[2].offset} == std::vector<uint32_t>{8, 16, 64});
+  CHECK(arguments[0].bytes.size() == 192);
+  CHECK(arguments[0].bytes[40] == 2);
+  CHECK(members[0].bytes != members[1].bytes);
+  CHECK(members[2].tensor.value_or(TensorShape()).swizzle == 1);
+  CHECK((arguments[1].isBuffer && arguments[1].bytes.size() == 8));
+  CHECK_THROWS_WITH(argumentsOf("{u32:1 @2}"), Catch::Contains("an offset from 4"));
+  CHECK_THROWS_WITH(argumentsOf("map(u8[64] size=(16,5) box=(16,1))"), Catch::Contains("fits"));
+  CHECK_THROWS_WITH(argumentsOf("map(u8[64] size=(16,4) box=(16))"), Catch::Contains("each dimension"));
+  CHECK_THROWS_WITH(argumentsOf("map(u8[64] size=(8,8) box=(16,1))"), Catch::Contains("16 bytes"));
+  CHECK_THROWS_WITH(argumentsOf("map(u8[64] size=(64) box=(64) swizzle=32)"), Catch::Contains("swizzle"));
+}
+
 TEST_CASE("a malformed launch line says what was expected") {
   CHECK_THROWS_WITH(parseLaunch("k block=(1,1,1)"), Catch::Contains("'grid='"));
   CHECK_THROWS_WITH(argumentsOf("f31[4]"), Catch::Contains("a type"));

@@ -60,14 +60,18 @@ Program loadProgram(const std::string& path) {
 
 void dumpBuffers(const std::string& folder, const Outcome& outcome) {
   std::error_code error = llvm::sys::fs::create_directories(folder);
-  for (size_t index = 0; index < outcome.arguments.size() && !error; ++index) {
-    const Argument& argument = outcome.arguments[index];
-    if (!argument.isBuffer) continue;
-    llvm::raw_fd_ostream out(fmt::format("{}/arg{}.bin", folder, index), error);
-    if (error) break;
+  const auto dump = [&](const Argument& argument, const std::string& name) {
+    if (error || !argument.isBuffer) return;
+    llvm::raw_fd_ostream out(fmt::format("{}/arg{}.bin", folder, name), error);
+    if (error) return;
     out.write(reinterpret_cast<const char*>(argument.bytes.data()), argument.bytes.size()).flush();
     error = out.error();
     out.clear_error();
+  };
+  for (size_t index = 0; index < outcome.arguments.size(); ++index) {
+    dump(outcome.arguments[index], std::to_string(index));
+    for (const Argument& member : outcome.arguments[index].members)
+      dump(member, fmt::format("{}@{}", index, member.offset));
   }
   if (error) throw std::runtime_error(fmt::format("{}: {}", folder, error.message()));
 }

@@ -47,6 +47,18 @@ def link(case: Case, cubin: Path) -> str:
     return f"nvlink: {result.summary()}" if result.status != 0 else ""
 
 
+def launch_file(case: Case) -> Path:
+    """Adds the lines that tests/launches has for a file of this name, in which * stands for its first kernel."""
+    more = Path(__file__).resolve().parents[2] / "tests" / "launches" / f"{case.ptx.stem}.txt"
+    if not more.exists():
+        return case.ptx
+    text = case.ptx.read_text("utf-8-sig", "replace")
+    first = re.findall(r"\.entry\s+(\w+)", text)[0]
+    joined = case.ours.with_suffix(".launches")
+    joined.write_text(text + "\n" + more.read_text().replace("launch: *", f"launch: {first}"))
+    return joined
+
+
 class Checker:
     """Each judge yields its findings."""
 
@@ -88,10 +100,11 @@ class Checker:
                 yield f"cubin-check on {whose}: {result.summary()}"
 
     def execute(self, case: Case) -> Iterator[str]:
-        expected = count_launch_lines(case.ptx)
+        lines = launch_file(case)
+        expected = count_launch_lines(lines)
         if expected == 0:
             return
-        launches, result = compare_launches(self.bin, case.ptx, case.ours, self.reference(case))
+        launches, result = compare_launches(self.bin, lines, case.ours, self.reference(case))
         if len(launches) != expected:
             yield f"cubin-run gave {len(launches)} of {expected} verdicts: {result.summary()}"
         for launch in launches:

@@ -87,6 +87,24 @@ int cuLaunchKernel(void*, unsigned gridX, unsigned gridY, unsigned gridZ, unsign
   return 0;
 }
 
+/// The map is the tensor's address, and then its last stride in words.
+int cuTensorMapEncodeTiled(uint64_t* map, unsigned, unsigned rank, uint64_t address, const uint64_t*,
+                           const uint64_t* strides, const unsigned*, const unsigned*, unsigned, unsigned, unsigned,
+                           unsigned) {
+  map[0] = address;
+  map[1] = strides[rank - 2] / 4;
+  return 0;
+}
+
+/// The cluster's size takes the place of the block's.
+int cuLaunchKernelEx(const unsigned* config, void* function, void** arguments, void**) {
+  const unsigned* attribute = nullptr;
+  std::memcpy(static_cast<void*>(&attribute), &config[10], sizeof attribute);
+  if (config[12] != 1 || attribute[0] != 4) return kInvalidValue;
+  return cuLaunchKernel(function, config[0], config[1], config[2], attribute[2], attribute[3], attribute[4], config[6],
+                        nullptr, arguments, nullptr);
+}
+
 int cuCtxSynchronize() { return context->faulted ? kIllegalAddress : 0; }
 }
 // NOLINTEND(readability-identifier-naming)
