@@ -54,10 +54,11 @@ struct DataSection {
   std::vector<DataRelocation> relocations;
 };
 
-/// A function that the driver supplies, such as `vprintf`.
+/// A function whose address the loader or linker supplies, such as `vprintf`.
 struct Service {
   std::string name;
-  uint32_t slot = 0;  ///< The offset of its address in bank 4.
+  uint32_t slot = 0;  ///< The offset of its address in bank 4, if there is such a bank.
+  bool isKernel = false;
 };
 
 struct ModuleData {
@@ -94,13 +95,15 @@ struct KernelCode {
   bool changesRegisters = false;  ///< It has a USETMAXREG.
   uint32_t sparseProducts = 0;
   std::vector<uint32_t> exitOffsets;
+  std::vector<uint32_t> canaryTrapOffsets;
   std::vector<uint32_t> spillOffsets;     ///< The loads and stores of spilled registers.
   std::vector<uint32_t> warpSyncOffsets;  ///< The instructions that stand for PTX's `.sync` warp operations.
   std::vector<uint32_t> warpSyncMasks;    ///< For each of those, the register with its mask, or kNoRegister.
   std::vector<uint32_t> warpWideOffsets;
   std::vector<MbarrierAccess> mbarrierAccesses;
   std::vector<uint32_t> serviceCallOffsets;
-  std::vector<uint32_t> services;  ///< Those that it calls, as indices into `ModuleData::services`.
+  std::vector<uint32_t> services;           ///< Those that it names, as indices into `ModuleData::services`.
+  std::vector<DataRelocation> relocations;  ///< In a whole program without bank 4.
   std::vector<DescriptorSizeUse> descriptorSizeUses;
   std::vector<IndirectBranch> indirectBranches;
   std::vector<uint8_t> constants;     ///< Bank 2.
@@ -132,6 +135,9 @@ struct ModuleDescription {
   uint32_t sm = 0;
   bool accelerated = false;  ///< An `a` architecture.
   bool relocatable = false;
+  bool extensible = false;
+  bool positionIndependent = true;
+  bool errorsVisibleAtExit = false;
   bool independentTextures = false;
   uint32_t sourceSm = 0;  ///< Of the PTX `.target`.
   uint32_t parameterBase = 0;
@@ -142,6 +148,8 @@ struct ModuleDescription {
   std::string toolOptions;
   ModuleData data;
   std::vector<KernelDescription> kernels;  ///< In the order of their sections.
+
+  bool needsLinker() const { return relocatable || extensible; }
 };
 
 }  // namespace ptxng::cubin

@@ -14,6 +14,8 @@ using Dim3 = std::array<uint32_t, 3>;
 
 inline constexpr uint8_t kOsAbi = 0x41;
 inline constexpr uint8_t kAbiVersion = 8;
+/// The `e_type` of a whole program that nvlink has yet to join with the device runtime.
+inline constexpr uint16_t kExtensibleProgram = 0xff00;
 inline constexpr uint32_t kInstructionBytes = 16;
 /// The most parameter bytes before PTX 8.1. A kernel with more describes each parameter with a `LargeParameter` record.
 inline constexpr uint32_t kSmallParameterBytes = 0x1100;
@@ -125,8 +127,10 @@ enum class AttributeCode : uint8_t {
   BarrierCount = 0x4c,
   IndependentTextures = 0x4d,
   SparseMmaMask = 0x50,
+  ErrorBarrierAtExit = 0x53,
   RegisterReconfiguration = 0x54,
   Annotations = 0x55,
+  CanaryTrapOffsets = 0x57,
   IsaVersion = 0x5f,
 };
 

@@ -1,5 +1,7 @@
 #include "cubin/metadata.h"
 
+#include <llvm/ADT/SetVector.h>
+
 #include <algorithm>
 #include <initializer_list>
 
@@ -166,18 +168,27 @@ std::vector<uint8_t> compatibilityRecords(const ModuleDescription& module) {
   return std::move(out).take();
 }
 
-/// Four lists, each after its marker. Each kernel holds its callees, so only the driver's functions are listed.
+/// Four lists, each after its marker. Each kernel holds its callees, so only functions outside it are listed.
 std::vector<uint8_t> callGraph(std::span<const KernelSymbols> symbols) {
   ByteWriter out;
-  for (const int32_t marker : {-1, -2, -3, -4}) {
-    out.put<int32_t>(0);
-    out.put<int32_t>(marker);
-    for (const KernelSymbols& kernel : marker == -1 ? symbols : symbols.first(0)) {
-      for (const uint32_t service : kernel.externs) {
-        out.put<uint32_t>(kernel.kernel);
-        out.put<uint32_t>(service);
-      }
+  const auto put = [&](uint32_t first, uint32_t second) {
+    out.put<uint32_t>(first);
+    out.put<uint32_t>(second);
+  };
+  llvm::SmallSetVector<uint32_t, 4> taken;
+  put(0, -1);
+  for (const KernelSymbols& kernel : symbols) {
+    taken.insert(kernel.takenKernels.begin(), kernel.takenKernels.end());
+    for (const uint32_t service : kernel.externs) {
+      if (!taken.contains(service)) put(kernel.kernel, service);
     }
+  }
+  put(0, -2);
+  for (const uint32_t kernel : taken) put(kernel, 0);
+  put(0, -3);
+  put(0, -4);
+  for (const KernelSymbols& kernel : symbols) {
+    for (const uint32_t other : kernel.takenKernels) put(kernel.kernel, other);
   }
   return std::move(out).take();
 }
@@ -188,17 +199,20 @@ std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<co
   for (size_t k = module.kernels.size(); k-- > 0;) {
     const KernelCode& machine = module.kernels[k].machine;
     out.words(AttributeCode::RegisterCount, {symbols[k].kernel, machine.registerCount});
-    if (module.relocatable) out.words(AttributeCode::MaxStackSize, {symbols[k].kernel, 0});
+    if (module.relocatable || !module.positionIndependent)
+      out.words(AttributeCode::MaxStackSize, {symbols[k].kernel, 0});
     for (size_t r = machine.routines.size(); r-- > 0;) {
       out.words(AttributeCode::FrameSize, {symbols[k].routines[r], machine.routines[r].frameSize});
     }
-    out.words(AttributeCode::FrameSize, {symbols[k].kernel, machine.frameSize});
+    // The linker adds up frames along the call graph, which does not list a kernel's own routines.
+    out.words(AttributeCode::FrameSize, {symbols[k].kernel, module.extensible ? machine.stackSize : machine.frameSize});
+    if (module.errorsVisibleAtExit) out.flag(AttributeCode::ErrorBarrierAtExit);
   }
   if (std::ranges::none_of(module.kernels, &KernelDescription::isEntry)) {
     out.half(AttributeCode::IsaVersion, generationOf(module.sm).sinceHopper ? kIsaVersion : 0);
   }
   writeSamplers(out, module, handleSymbols);
-  if (module.relocatable) return std::move(out).take();
+  if (module.needsLinker()) return std::move(out).take();
   for (const bool global : {false, true}) {
     for (size_t k = 0; k < module.kernels.size(); ++k) {
       if ((module.kernels[k].binding == Binding::Global) != global) continue;
@@ -232,6 +246,7 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
   out.list(AttributeCode::WarpSyncOffsets, machine.warpSyncOffsets);
   if (machine.changesRegisters) out.flag(AttributeCode::RegisterReconfiguration);
   writeMbarriers(out, machine);
+  out.list(AttributeCode::CanaryTrapOffsets, machine.canaryTrapOffsets);
   out.list(AttributeCode::SyscallOffsets, machine.serviceCallOffsets);
   out.list(AttributeCode::ExitOffsets, machine.exitOffsets);
   writeIndirectBranches(out, machine);

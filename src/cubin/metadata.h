@@ -18,7 +18,8 @@ struct KernelSymbols {
   uint32_t parameterBank = 0;
   std::vector<uint32_t> routines;
   std::vector<uint32_t> handleParameters;
-  std::vector<uint32_t> externs;  ///< The functions that it names and the file does not define.
+  std::vector<uint32_t> externs;       ///< The functions that it names and the file does not define.
+  std::vector<uint32_t> takenKernels;  ///< In a whole program, those of `externs` that are kernels.
 };
 
 std::vector<uint8_t> toolNote(const ModuleDescription& module);

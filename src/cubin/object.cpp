@@ -20,12 +20,6 @@ constexpr uint8_t kCompilerConstant = 0x81;
 constexpr auto kUnifiedTableSymbols = std::to_array<std::string_view>(
     {"__UDT_OFFSET", "__UFT_OFFSET", "__UFT_CANONICAL", "__UDT_CANONICAL", "__UFT", "__UDT", "__UFT_END", "__UDT_END"});
 
-uint8_t spaceOf(const DataVariable& variable) {
-  if (variable.section == DataKind::Shared) return kInSharedSpace;
-  if (variable.section == DataKind::Constants) return kInConstantSpace;
-  return kInGlobalSpace | (variable.managed ? kManagedSymbol : 0);
-}
-
 class ObjectWriter : SectionWriter {
  public:
   ObjectWriter(const ModuleDescription& module, const ObjectLinks& links)
@@ -78,6 +72,11 @@ class ObjectWriter : SectionWriter {
       functions_[links.function].code = k;
       code_[k].called.insert(links.listedCallees.begin(), links.listedCallees.end());
       for (const CodeRelocation& each : links.relocations) {
+        if (each.target == CodeRelocation::Target::AddressSlot) {
+          const DataRelocation& slot = module_.data[DataKind::Addresses].relocations[each.index];
+          if (slot.toFunction)
+            (slot.type == RelocationType::Address64 ? code_[k].called : code_[k].taken).insert(slot.variable);
+        }
         const bool returnAddress = each.type == RelocationType::Low32 || each.type == RelocationType::High32;
         if (each.target != CodeRelocation::Target::Function || returnAddress) continue;
         (each.type == RelocationType::Call55 ? code_[k].called : code_[k].taken).insert(each.index);
@@ -85,8 +84,8 @@ class ObjectWriter : SectionWriter {
       for (const uint32_t function : code_[k].called) functions_[function].called = true;
       for (const uint32_t function : code_[k].taken) functions_[function].taken = true;
     }
-    for (const DataSection& section : module_.data.sections) {
-      for (const DataRelocation& each : section.relocations) {
+    for (const DataKind kind : {DataKind::Constants, DataKind::Initialized}) {
+      for (const DataRelocation& each : module_.data[kind].relocations) {
         if (each.toFunction) takenByData_.insert(each.variable);
       }
     }
@@ -120,11 +119,12 @@ class ObjectWriter : SectionWriter {
       if (links_.code[k].relocations.empty() && module_.kernels[k].machine.descriptorSizeUses.empty()) continue;
       code_[k].relocations = addRelocationSection(".text." + module_.kernels[k].name);
     }
-    for (const DataKind kind : {DataKind::Constants, DataKind::Initialized}) {
+    for (const DataKind kind : {DataKind::Addresses, DataKind::Constants, DataKind::Initialized}) {
       addDataRelocationSections(kind, module_.data[kind].relocations);
     }
     if (!code_.empty()) frameRelocations_ = addRelocationSection(".debug_frame");
 
+    addDataSection(DataKind::Addresses);
     addDataSection(DataKind::Constants);
     forEachCode([&](Code& code, const KernelDescription& function) {
       if (!function.machine.constants.empty()) code.jumpTables = addJumpTableSection(function);
@@ -173,6 +173,7 @@ class ObjectWriter : SectionWriter {
     addReservedSharedSymbols();
     for (const DataSections& sections : dataSections_) addOptionalSectionSymbol(sections.data);
     addDescriptorSizeSymbols();
+    addSlotSymbols();
     addNamedSymbols(false);
     forEachCode([&](Code& code, const KernelDescription& function) {
       for (const uint32_t section : {code.text, code.shared, code.jumpTables}) addOptionalSectionSymbol(section);
@@ -189,6 +190,18 @@ class ObjectWriter : SectionWriter {
     for (size_t k = 0; k < code_.size(); ++k) {
       codeSymbols_[k].kernel = functions_[links_.code[k].function].symbol;
       codeSymbols_[k].parameterBank = addOptionalSectionSymbol(code_[k].parameters);
+    }
+  }
+
+  void addSlotSymbols() {
+    for (const DataRelocation& slot : module_.data[DataKind::Addresses].relocations) {
+      const std::string& name =
+          slot.toFunction ? links_.functions[slot.variable].name : module_.data.variables[slot.variable].name;
+      slotSymbols_.push_back(elf_.addSymbol("$ADDRESS$" + name, {.type = kVariableSymbol,
+                                                                 .other = kCompilerConstant,
+                                                                 .section = sectionsOf(DataKind::Addresses).data,
+                                                                 .value = slot.offset,
+                                                                 .size = sizeof(uint64_t)}));
     }
   }
 
@@ -210,20 +223,6 @@ class ObjectWriter : SectionWriter {
     }
   }
 
-  uint32_t addVariableSymbol(const DataVariable& variable, uint32_t section) {
-    OutputSymbol symbol{.type = kVariableSymbol,
-                        .binding = elfBinding(variable.binding),
-                        .other = spaceOf(variable),
-                        .size = variable.size};
-    if (variable.definition != Definition::External) {
-      const bool common = variable.definition == Definition::Common;
-      symbol.section = common ? uint32_t{elf::SHN_COMMON} : section;
-      // What the linker places has its alignment for a value.
-      symbol.value = common || variable.section == DataKind::Shared ? variable.alignment : variable.offset;
-    }
-    return elf_.addSymbol(variable.name, symbol);
-  }
-
   void addFunctionSymbol(size_t function) {
     const FunctionSymbol& declared = links_.functions[function];
     const std::optional<size_t> code = functions_[declared.aliasOf.value_or(function)].code;
@@ -237,6 +236,7 @@ class ObjectWriter : SectionWriter {
 
   uint32_t symbolOf(const CodeRelocation& relocation, const Code& code) const {
     if (relocation.target == CodeRelocation::Target::JumpTables) return code.jumpTablesSymbol;
+    if (relocation.target == CodeRelocation::Target::AddressSlot) return slotSymbols_[relocation.index];
     if (relocation.target == CodeRelocation::Target::Function) return functions_[relocation.index].symbol;
     const size_t ofModule = variableSymbols_.size();
     return relocation.index < ofModule ? variableSymbols_[relocation.index]
@@ -269,7 +269,7 @@ class ObjectWriter : SectionWriter {
   }
 
   void completeData() {
-    for (const DataKind kind : {DataKind::Constants, DataKind::Initialized}) {
+    for (const DataKind kind : {DataKind::Addresses, DataKind::Constants, DataKind::Initialized}) {
       fillDataRelocations(kind, module_.data[kind].relocations, [&](const DataRelocation& each) {
         return each.toFunction ? functions_[each.variable].symbol : variableSymbols_[each.variable];
       });
@@ -329,6 +329,7 @@ class ObjectWriter : SectionWriter {
   std::vector<KernelSymbols> codeSymbols_;
   std::vector<Function> functions_;
   std::vector<uint32_t> variableSymbols_;
+  std::vector<uint32_t> slotSymbols_;
   Functions takenByData_;
   llvm::StringMap<uint32_t> prototypeOffsets_;
   uint32_t prototypes_ = 0;

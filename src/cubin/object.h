@@ -20,12 +20,14 @@ struct FunctionSymbol {
 };
 
 struct CodeRelocation {
-  enum class Target : uint8_t { Variable, Function, JumpTables };
+  enum class Target : uint8_t { Variable, Function, JumpTables, AddressSlot };
 
   uint32_t offset = 0;
   RelocationType type{};
   Target target{};
-  uint32_t index = 0;  ///< Variables count through `ModuleData::variables`, then `FunctionLinks::shared`.
+  /// Variables count through `ModuleData::variables`, then `FunctionLinks::shared`; slots through the relocations of
+  /// bank 4.
+  uint32_t index = 0;
   int64_t addend = 0;
 };
 

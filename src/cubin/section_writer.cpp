@@ -32,6 +32,12 @@ constexpr std::array<DataSectionShape, kDataKindCount> kDataShapes = {{
     {".nv_debug.shared", elf::SHT_NOBITS, kSharedSection, kWritableData},
 }};
 
+uint8_t spaceOf(const DataVariable& variable) {
+  if (variable.section == DataKind::Shared) return kInSharedSpace;
+  if (variable.section == DataKind::Constants) return kInConstantSpace;
+  return kInGlobalSpace | (variable.managed ? kManagedSymbol : 0);
+}
+
 RelocationType withoutUnifiedTables(RelocationType type) {
   const uint32_t byte = static_cast<uint32_t>(type) - static_cast<uint32_t>(RelocationType::FunctionByte0);
   if (byte < 8) return byteOf(RelocationType::AddressByte0, byte);
@@ -107,7 +113,7 @@ void SectionWriter::addReservedSharedSection() {
   const uint32_t variableBytes = generation_.reservedVariableBytes;
   if (!generation_.sinceHopper || (module_.relocatable && variableBytes == 0)) return;
   reservedShared_ = elf_.addSection(
-      kReservedSharedName, {.type = module_.relocatable ? kReservedSharedSection : elf::SHT_NOBITS,
+      kReservedSharedName, {.type = module_.needsLinker() ? kReservedSharedSection : elf::SHT_NOBITS,
                             .flags = kWritableData,
                             .alignment = variableBytes != 0 ? kReservedVariableAlignment : 1,
                             .size = (module_.relocatable ? 0 : generation_.reservedSharedOffset) + variableBytes});
@@ -120,8 +126,10 @@ void SectionWriter::addReservedSharedSymbols() {
   elf_.addSymbol(".nv.reservedSmem.offset0",
                  {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .value = offset, .size = 4});
   if (!object) {
-    elf_.addSymbol("__nv_reservedSMEM_offset_0_alias",
-                   {.binding = elf::STB_WEAK, .other = kInReservedSpace, .section = reservedShared_, .value = offset});
+    elf_.addSymbol("__nv_reservedSMEM_offset_0_alias", {.binding = elf::STB_WEAK,
+                                                        .other = kInReservedSpace,
+                                                        .section = reservedShared_,
+                                                        .value = module_.extensible ? 1 : offset});
   }
   if (generation_.reservedVariableBytes == 0) return;
   elf_.addSectionSymbol(reservedShared_);
@@ -151,7 +159,7 @@ void SectionWriter::addDataSection(DataKind kind) {
   const DataSection& data = module_.data[kind];
   if (data.alignment == 0) return;
   const auto& [name, type, typeInObject, flags] = kDataShapes[static_cast<size_t>(kind)];
-  sectionsOf(kind).data = elf_.addSection(name, {.type = module_.relocatable ? typeInObject : type,
+  sectionsOf(kind).data = elf_.addSection(name, {.type = module_.needsLinker() ? typeInObject : type,
                                                  .flags = flags,
                                                  .alignment = data.alignment,
                                                  .bytes = data.bytes,
@@ -169,7 +177,7 @@ uint32_t SectionWriter::addCodeSection(const KernelDescription& function) {
 uint32_t SectionWriter::addBankSection(uint32_t bank, const std::string& owner, const std::vector<uint8_t>& bytes,
                                        uint64_t size) {
   return elf_.addSection(fmt::format(".nv.constant{}.{}", bank, owner),
-                         {.type = module_.relocatable ? kFirstBankSection + bank : elf::SHT_PROGBITS,
+                         {.type = module_.needsLinker() ? kFirstBankSection + bank : elf::SHT_PROGBITS,
                           .flags = elf::SHF_ALLOC | elf::SHF_INFO_LINK,
                           .alignment = 4,
                           .bytes = bytes,
@@ -184,6 +192,20 @@ uint32_t SectionWriter::addParameterSection(const KernelDescription& kernel) {
   const uint32_t slots = kernel.handles.count();
   return addBankSection(0, kernel.name, {},
                         slots != 0 ? kernel.handles.offsetOf(slots) : module_.parameterBase + kernel.parameterBytes);
+}
+
+uint32_t SectionWriter::addVariableSymbol(const DataVariable& variable, uint32_t section) {
+  OutputSymbol symbol{.type = kVariableSymbol,
+                      .binding = elfBinding(variable.binding),
+                      .other = spaceOf(variable),
+                      .size = variable.size};
+  if (variable.definition != Definition::External) {
+    const bool common = variable.definition == Definition::Common;
+    symbol.section = common ? uint32_t{elf::SHN_COMMON} : section;
+    // What the linker places has its alignment for a value.
+    symbol.value = common || variable.section == DataKind::Shared ? variable.alignment : variable.offset;
+  }
+  return elf_.addSymbol(variable.name, symbol);
 }
 
 void SectionWriter::addDescriptorSizeSymbols() {
@@ -216,7 +238,8 @@ void SectionWriter::fillFrames(DebugFrame frame) {
 std::string SectionWriter::finish() {
   if (generation_.secondImage) addSecondImage(elf_, generation_);
   const uint32_t images = generation_.secondImage ? kTwoImagesFlags : kOneImageFlags;
-  return std::move(elf_).finish(module_.relocatable ? elf::ET_REL : elf::ET_EXEC,
+  const uint16_t programType = module_.extensible ? kExtensibleProgram : uint16_t{elf::ET_EXEC};
+  return std::move(elf_).finish(module_.relocatable ? uint16_t{elf::ET_REL} : programType,
                                 targetNote_ << 24 | module_.sm << 8 | images, generation_.sinceHopper);
 }
 

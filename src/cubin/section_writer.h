@@ -47,6 +47,8 @@ class SectionWriter {
 
   DataSections& sectionsOf(DataKind kind) { return dataSections_[static_cast<size_t>(kind)]; }
   void setInfo(uint32_t section, uint32_t info);
+  /// As the linker wants it.
+  uint32_t addVariableSymbol(const DataVariable& variable, uint32_t section);
   /// Adds the symbols for the sizes of the descriptor tables that any code reads.
   void addDescriptorSizeSymbols();
   void putDescriptorSizeRelocations(ByteWriter& table, const KernelCode& machine) const;

@@ -22,6 +22,7 @@ class ModuleWriter : SectionWriter {
         kernelSymbols_(module.kernels.size()),
         variableSymbols_(module.data.variables.size()),
         serviceSymbols_(module.data.services.size()),
+        serviceIsUsed_(module.data.services.size()),
         addressSlots_(module.data[DataKind::Addresses].relocations) {}
 
   std::string write() && {
@@ -52,12 +53,12 @@ class ModuleWriter : SectionWriter {
 
   /// The loader need not find a function that the module only declares.
   void addServiceSlots() {
-    std::vector<bool> called(module_.data.services.size());
     for (const KernelDescription& kernel : module_.kernels) {
-      for (const uint32_t service : kernel.machine.services) called[service] = true;
+      for (const uint32_t service : kernel.machine.services) serviceIsUsed_[service] = true;
     }
-    for (uint32_t i = 0; i < called.size(); ++i) {
-      if (called[i]) addressSlots_.push_back({module_.data.services[i].slot, RelocationType::Address64, i, 0, true});
+    for (uint32_t i = 0; i < serviceIsUsed_.size() && module_.positionIndependent; ++i) {
+      if (serviceIsUsed_[i])
+        addressSlots_.push_back({module_.data.services[i].slot, RelocationType::Address64, i, 0, true});
     }
   }
 
@@ -71,7 +72,7 @@ class ModuleWriter : SectionWriter {
     for (size_t k = 0; k < module_.kernels.size(); ++k) {
       kernelSections_[k].records = addRecordSection(module_.kernels[k]);
     }
-    addCallGraph();
+    if (module_.positionIndependent || module_.extensible) addCallGraph();
     if (generation_.sinceHopper) return;
     actions_ = elf_.addSection(".nv.rel.action", {.type = kRelocationActionSection,
                                                   .alignment = 8,
@@ -83,7 +84,8 @@ class ModuleWriter : SectionWriter {
     // ptxas keeps the tables whose entries it resolved itself, so those of a kernel are often empty.
     for (size_t k = 0; k < module_.kernels.size(); ++k) {
       const KernelDescription& kernel = module_.kernels[k];
-      if (kernel.hasStaticShared || !kernel.machine.routines.empty() || !kernel.machine.descriptorSizeUses.empty()) {
+      if (kernel.hasStaticShared || !kernel.machine.routines.empty() || !kernel.machine.descriptorSizeUses.empty() ||
+          !kernel.machine.relocations.empty()) {
         kernelSections_[k].codeRelocations = addRelocationSection(".text." + kernel.name);
       }
       if (kernel.handles.count() != 0) {
@@ -137,11 +139,13 @@ class ModuleWriter : SectionWriter {
   void addSharedSection(size_t k) {
     const KernelDescription& kernel = module_.kernels[k];
     if (kernel.sharedAlignment == 0) return;
+    // The linker adds the reserved start.
+    const uint64_t size = kernel.sharedBytes - (module_.extensible ? generation_.reservedSharedBytes : 0);
     kernelSections_[k].shared =
-        elf_.addSection(".nv.shared." + kernel.name, {.type = elf::SHT_NOBITS,
+        elf_.addSection(".nv.shared." + kernel.name, {.type = module_.extensible ? kSharedSection : elf::SHT_NOBITS,
                                                       .flags = kWritableData | elf::SHF_INFO_LINK,
                                                       .alignment = kernel.sharedAlignment,
-                                                      .size = kernel.sharedBytes});
+                                                      .size = size});
   }
 
   void addWritableSections() {
@@ -178,14 +182,14 @@ class ModuleWriter : SectionWriter {
     addVariableSymbols(false);
     for (size_t k = 0; k < kernelCount; ++k) addLocalKernelSymbols(k);
     if (kernelCount != 0) elf_.addSectionSymbol(frames_);
-    elf_.addSectionSymbol(callGraph_);
+    if (callGraph_ != 0) elf_.addSectionSymbol(callGraph_);
     if (actions_ != 0) elf_.addSectionSymbol(actions_);
     addVariableSymbols(true);
-    addServiceSymbols();
     for (const NamedHandle& handle : module_.data.handles) handleSymbols_.push_back(addHandleSymbol(handle));
     for (size_t k = 0; k < kernelCount; ++k) {
       if (module_.kernels[k].binding == Binding::Global) addKernelSymbol(k);
     }
+    addServiceSymbols();
     for (size_t k = 0; k < kernelCount; ++k) {
       if (kernelSymbols_[k].parameterBank == 0)
         kernelSymbols_[k].parameterBank = elf_.addSectionSymbol(kernelSections_[k].parameters);
@@ -199,13 +203,15 @@ class ModuleWriter : SectionWriter {
                           {.type = codesOf(handle.kind).symbolType, .binding = binding, .section = section});
   }
 
-  void completeHandles(size_t k) {
+  void completeRelocations(size_t k) {
     const KernelDescription& kernel = module_.kernels[k];
     const KernelSections& sections = kernelSections_[k];
     if (sections.codeRelocations != 0) {
-      ByteWriter sizes;
-      putDescriptorSizeRelocations(sizes, kernel.machine);
-      elf_.section(sections.codeRelocations).bytes = std::move(sizes).take();
+      ByteWriter inCode;
+      for (const DataRelocation& each : kernel.machine.relocations)
+        putRelocation(inCode, each.offset, each.type, symbolOf(each), each.addend);
+      putDescriptorSizeRelocations(inCode, kernel.machine);
+      elf_.section(sections.codeRelocations).bytes = std::move(inCode).take();
     }
     if (sections.handleRelocations == 0) return;
     ByteWriter table;
@@ -225,6 +231,10 @@ class ModuleWriter : SectionWriter {
     for (size_t i = 0; i < variableSymbols_.size(); ++i) {
       const DataVariable& variable = module_.data.variables[i];
       if ((variable.binding == Binding::Global) != global) continue;
+      if (module_.extensible) {
+        variableSymbols_[i] = addVariableSymbol(variable, sectionsOf(variable.section).data);
+        continue;
+      }
       variableSymbols_[i] = elf_.addSymbol(variable.name, {.type = elf::STT_OBJECT,
                                                            .binding = elfBinding(variable.binding),
                                                            .other = variable.managed ? kManagedSymbol : uint8_t{0},
@@ -234,17 +244,29 @@ class ModuleWriter : SectionWriter {
     }
   }
 
+  /// After the kernels' symbols, since a service may be one of them.
   void addServiceSymbols() {
-    for (const DataRelocation& slot : addressSlots_) {
-      if (!slot.toFunction) continue;
-      serviceSymbols_[slot.variable] = elf_.addSymbol(module_.data.services[slot.variable].name,
-                                                      {.type = elf::STT_FUNC, .binding = elf::STB_GLOBAL});
+    for (size_t i = 0; i < serviceSymbols_.size(); ++i) {
+      if (!serviceIsUsed_[i]) continue;
+      const Service& service = module_.data.services[i];
+      const size_t k =
+          std::ranges::find(module_.kernels, service.name, &KernelDescription::name) - module_.kernels.begin();
+      serviceSymbols_[i] = k < kernelSymbols_.size()
+                               ? kernelSymbols_[k].kernel
+                               : elf_.addSymbol(service.name, {.type = elf::STT_FUNC,
+                                                               .binding = elf::STB_GLOBAL,
+                                                               .other = service.isKernel ? kEntrySymbol : uint8_t{0}});
     }
     for (size_t k = 0; k < module_.kernels.size(); ++k) {
       for (const uint32_t service : module_.kernels[k].machine.services) {
         kernelSymbols_[k].externs.push_back(serviceSymbols_[service]);
+        if (module_.data.services[service].isKernel) kernelSymbols_[k].takenKernels.push_back(serviceSymbols_[service]);
       }
     }
+  }
+
+  uint32_t symbolOf(const DataRelocation& relocation) const {
+    return (relocation.toFunction ? serviceSymbols_ : variableSymbols_)[relocation.variable];
   }
 
   void addKernelSymbol(size_t k) {
@@ -279,7 +301,7 @@ class ModuleWriter : SectionWriter {
 
   void completeKernel(size_t k) {
     const KernelSections& sections = kernelSections_[k];
-    completeHandles(k);
+    completeRelocations(k);
     setInfo(sections.code, kernelSymbols_[k].kernel);
     setInfo(sections.constantRelocations, sections.constants);
     for (const uint32_t owned :
@@ -290,12 +312,10 @@ class ModuleWriter : SectionWriter {
   }
 
   void completeModule() {
-    elf_.section(callGraph_).bytes = callGraph(kernelSymbols_);
+    if (callGraph_ != 0) elf_.section(callGraph_).bytes = callGraph(kernelSymbols_);
     elf_.section(records_).bytes = moduleRecords(module_, kernelSymbols_, handleSymbols_);
     for (const DataKind kind : {DataKind::Addresses, DataKind::Constants, DataKind::Initialized}) {
-      fillDataRelocations(kind, relocationsOf(kind), [&](const DataRelocation& each) {
-        return (each.toFunction ? serviceSymbols_ : variableSymbols_)[each.variable];
-      });
+      fillDataRelocations(kind, relocationsOf(kind), [&](const DataRelocation& each) { return symbolOf(each); });
     }
     if (frameRelocations_ == 0) return;
     fillFrames(debugFrame(module_, kernelSymbols_));
@@ -307,6 +327,7 @@ class ModuleWriter : SectionWriter {
   std::vector<uint32_t> variableSymbols_;
   std::vector<uint32_t> serviceSymbols_;
   std::vector<uint32_t> handleSymbols_;
+  std::vector<bool> serviceIsUsed_;
   std::vector<DataRelocation> addressSlots_;
 };
 

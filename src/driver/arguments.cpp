@@ -74,6 +74,72 @@ Argument takeArgument(std::vector<std::string>& pending) {
   return {option, take()};
 }
 
+void warnOfConflict(Options& options, std::string_view pair, std::string_view ignored) {
+  options.warnings.push_back(fmt::format("Conflicting options {} specified, ignoring {} option", pair, ignored));
+}
+
+void settleLevel(Options& options) {
+  if (options.debug && options.fastCompile != FastCompile::Off) {
+    warnOfConflict(options, "'--device-debug' and '--Ofast-compile=<min,mid,max>'", "'--Ofast-compile=<min,mid,max>'");
+    options.fastCompile = FastCompile::Off;
+  }
+  if (options.debug && options.level() != 0) throw UsageError("Optimized debugging not supported");
+  const bool fastest = options.fastCompile == FastCompile::Max;
+  if (options.fastCompile != FastCompile::Off && options.level() != (fastest ? 0 : 1)) {
+    throw UsageError(fmt::format("Conflicting options -opt-level=<{},2,3> and --Ofast-compile={} specified",
+                                 fastest ? 1 : 0, kFastCompileNames[static_cast<size_t>(options.fastCompile)]));
+  }
+}
+
+void settleLinking(Invocation& options) {
+  if (options.extensible && options.relocatable) {
+    warnOfConflict(options, "'--compile-only' and '--extensible-whole-program'", "'--extensible-whole-program'");
+    options.extensible = false;
+  }
+  if (options.extensible && options.positionIndependent()) {
+    warnOfConflict(options, "'--position-independent-code' and '--extensible-whole-program'",
+                   "'--position-independent-code'");
+    options.positionIndependence.reset();
+  }
+  if (options.preserveRelocations) {
+    options.warnings.push_back(
+        fmt::format("'--preserve-relocs' option is not fully implemented for '{}' and may not work as expected",
+                    options.architecture));
+  }
+}
+
+void settleCache(Options& options, ori::CacheRule& rule, ori::CacheOperator forced, std::string_view access) {
+  if (forced == ori::CacheOperator::None) return;
+  if (rule.cacheOperator != ori::CacheOperator::None) {
+    warnOfConflict(options, fmt::format("force-{0}-cache and def-{0}-cache", access),
+                   fmt::format("def-{}-cache", access));
+  }
+  rule = {forced, true};
+}
+
+void settleRegisters(Invocation& options) {
+  if (options.threadExtents.size() > 3) {
+    options.warnings.emplace_back("Too many values specified for option '-maxntid', option will be ignored");
+  } else if (!options.threadExtents.empty() && std::ranges::min(options.threadExtents) > 0) {
+    std::ranges::transform(options.threadExtents, options.maxThreads.emplace(std::array{1U, 1U, 1U}).begin(),
+                           [](int64_t extent) { return static_cast<uint32_t>(std::min<int64_t>(extent, UINT32_MAX)); });
+  }
+  if (options.maxFunctionRegisters && !options.relocatable) {
+    options.warnings.emplace_back(
+        "Command line option 'device-function-maxrregcount' not supported for 'whole program compilation', will be "
+        "ignored");
+    options.maxFunctionRegisters.reset();
+  }
+  if (options.maxRegisters && options.minBlocksPerSm != 0) {
+    warnOfConflict(options, "-maxrregcount and -minnctapersm", "-minnctapersm");
+    options.minBlocksPerSm = 0;
+  }
+  if (options.maxRegisters && options.maxThreads) {
+    warnOfConflict(options, "-maxrregcount and -maxntid", "-maxntid");
+    options.maxThreads.reset();
+  }
+}
+
 }  // namespace
 
 std::vector<Argument> splitArguments(std::span<const std::string_view> words) {
@@ -101,7 +167,6 @@ void InvocationBuilder::add(const OptionInfo* option, std::string_view value) {
     invocation_.inputs.emplace_back(value);
     return;
   }
-  if (option->apply == nullptr) throw UsageError(fmt::format("ptxas-ng does not support --{} yet", option->name));
   option->apply(invocation_, value);
   if (option->kind != ValueKind::Single) return;
   const auto last = std::find_if(given_.rbegin(), given_.rend(), [&](const Argument& a) { return a.option == option; });
@@ -113,28 +178,23 @@ void InvocationBuilder::add(const OptionInfo* option, std::string_view value) {
 }
 
 Invocation InvocationBuilder::finish() && {
-  Invocation& options = invocation_;
-  if (options.debug && options.level() != 0) throw UsageError("Optimized debugging not supported");
-  if (options.fastestCompile && options.level() != 0) {
-    throw UsageError("Conflicting options -opt-level=<1,2,3> and --Ofast-compile=max specified");
-  }
-  if (options.maxFunctionRegisters && !options.relocatable) {
-    options.warnings.emplace_back(
-        "Command line option 'device-function-maxrregcount' not supported for 'whole program compilation', will be "
-        "ignored");
-    options.maxFunctionRegisters.reset();
-  }
-  if (options.relocatable) options.entries.clear();
-  if (options.maxRegisters && options.minBlocksPerSm != 0) {
-    options.warnings.emplace_back(
-        "Conflicting options -maxrregcount and -minnctapersm specified, ignoring -minnctapersm option");
-    options.minBlocksPerSm = 0;
-  }
-  if (options.maxRegisters && options.maxThreads) {
-    options.warnings.emplace_back("Conflicting options -maxrregcount and -maxntid specified, ignoring -maxntid option");
-    options.maxThreads.reset();
-  }
+  settleLevel(invocation_);
+  settleLinking(invocation_);
+  settleCache(invocation_, invocation_.loadCache, invocation_.forcedLoadCache, "load");
+  settleCache(invocation_, invocation_.storeCache, invocation_.forcedStoreCache, "store");
+  settleRegisters(invocation_);
   return std::move(invocation_);
+}
+
+Invocation parseLibraryOptions(std::span<const Argument> arguments) {
+  InvocationBuilder builder;
+  for (const auto& [option, value] : arguments) builder.add(option, value);
+  Invocation call = std::move(builder).finish();
+  if (!call.inputs.empty() || !call.inputTexts.empty() || call.showHelp || call.showVersion || call.listVersions ||
+      call.listPhases) {
+    throw UsageError("The library takes no option that names an input, or that prints a list");
+  }
+  return call;
 }
 
 }  // namespace ptxng::driver

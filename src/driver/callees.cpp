@@ -32,12 +32,9 @@ class CalleeLinker {
     }
     fillFunctionTable();
     emit::linkRoutines(kernel_, [&](uint32_t function) { return nodes_[numbers_.lookup(function)].start; });
-    cubin::KernelCode machine = machineCodeOf(kernel_);
+    cubin::KernelCode machine = machineCodeOf(kernel_, std::move(services_));
     machine.stackSize = deepestStack();
     machine.routines = std::move(routines_);
-    llvm::sort(services_);
-    services_.erase(std::unique(services_.begin(), services_.end()), services_.end());
-    machine.services = std::move(services_);
     return machine;
   }
 
@@ -117,7 +114,7 @@ class CalleeLinker {
   }
 
   void fillFunctionTable() {
-    if (!layout_.callsIndirectly()) return;
+    if (!layout_.callsIndirectly() || kernel_.options.avoidsJumpTableBank) return;
     const lower::FunctionPointers& pointers = context_.layout.functionPointers();
     std::vector<uint32_t>& bank = kernel_.code.jumpTables;
     bank.resize(std::max<size_t>(bank.size(), pointers.tableBytes() / 4));
@@ -132,6 +129,7 @@ class CalleeLinker {
   uint32_t deepestStack() const {
     std::vector<uint64_t> depths(nodes_.size());
     std::vector<uint8_t> entered(nodes_.size());
+    std::vector<uint8_t> left(nodes_.size());
     std::vector<std::pair<uint32_t, size_t>> path = {{0, 0}};
     while (!path.empty()) {
       const uint32_t number = path.back().first;
@@ -141,7 +139,11 @@ class CalleeLinker {
         continue;
       }
       uint64_t below = 0;
-      for (const uint32_t callee : node.callees) below = std::max(below, depths[callee]);
+      for (const uint32_t callee : node.callees) {
+        below = std::max(below, depths[callee]);
+        result_.recurses |= left[callee] == 0;
+      }
+      left[number] = 1;
       depths[number] = node.frameBytes + below;
       path.pop_back();
     }

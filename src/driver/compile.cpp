@@ -10,8 +10,10 @@
 #include <atomic>
 #include <future>
 #include <memory>
+#include <mutex>
 #include <utility>
 
+#include "cubin/generation.h"
 #include "cubin/writer.h"
 #include "driver/architecture.h"
 #include "driver/callees.h"
@@ -19,6 +21,7 @@
 #include "driver/launch_bounds.h"
 #include "driver/log.h"
 #include "driver/object.h"
+#include "driver/option_messages.h"
 #include "driver/report.h"
 #include "driver/verify.h"
 
@@ -30,11 +33,11 @@ constexpr size_t kBytesPerThread = 128 << 10;
 
 class Compilation {
  public:
-  Compilation(std::string_view text, std::string_view fileName, const Options& options)
+  Compilation(std::span<const ptx::Input> inputs, const Options& options)
       : options_(options),
         architecture_(parseArchitecture(options.architecture).value_or(Architecture())),
         target_(target::findTarget(options.architecture)),
-        module_(ptx::parseModule(text, fileName, moduleDiagnostics_)),
+        module_(ptx::parseInputs(inputs, moduleDiagnostics_)),
         log_(options, module_),
         jobs_(module_.functions.size()),
         bodies_(module_.functions.size(), nullptr) {}
@@ -60,13 +63,14 @@ class Compilation {
   };
 
   std::string compile() {
-    for (const std::string& warning : options_.warnings) log_.add(Severity::Warning, 0, warning);
+    logOptionFaults(options_, log_);
     if (llvm::any_of(moduleDiagnostics_.messages(),
                      [](const Diagnostic& d) { return d.severity == Severity::Fatal; })) {
       log_.add(moduleDiagnostics_);
       return {};
     }
     checkTarget();
+    logIdleOptions(options_, module_, log_);
     const std::vector<ptx::FunctionId> selected = selectKernels();
     const phases::Options settings = phaseOptions(options_);
 
@@ -80,6 +84,7 @@ class Compilation {
         shared.push_back(id);
       if (hasOwnCode(function)) kernels.push_back(id);
     }
+    beginProgress(kernels);
     forEach(shared, [&](ptx::FunctionId id) { parse(id); });
     const bool sound = !moduleDiagnostics_.failed() &&
                        llvm::none_of(shared, [&](ptx::FunctionId id) { return job(id).parseDiagnostics.failed(); });
@@ -90,7 +95,8 @@ class Compilation {
     std::optional<lower::CallPlan> objectPlan;
     std::optional<ModuleContext> context;
     if (sound && !architecture_.checkOnly) {
-      layout.emplace(module_, bodies_, moduleWide, options_.relocatable);
+      layout.emplace(module_, bodies_, moduleWide,
+                     lower::Linking{options_.relocatable, options_.extensible, options_.positionIndependent()});
       checkDefinitions(module_, moduleWide);
     }
     if (layout && target_ != nullptr) {
@@ -103,7 +109,10 @@ class Compilation {
                                       callees, objectPlan ? &*objectPlan : nullptr});
       }
     }
-    forEach(kernels, [&](ptx::FunctionId id) { processKernel(id, context ? &*context : nullptr); });
+    forEach(kernels, [&](ptx::FunctionId id) {
+      processKernel(id, context ? &*context : nullptr);
+      noteProgress(id);
+    });
 
     if (!logParsing()) return {};
     log_.add(moduleWide);
@@ -117,6 +126,21 @@ class Compilation {
 
   bool hasOwnCode(const ptx::Function& function) const {
     return function.defined && (function.isKernel || options_.relocatable);
+  }
+
+  void beginProgress(std::span<const ptx::FunctionId> functions) {
+    if (!options_.hooks.onProgress) return;
+    progress_.functions = functions.size();
+    for (const ptx::FunctionId id : functions) progress_.bytes += module_.functions[id].bodyText.size();
+    options_.hooks.onProgress(progress_);
+  }
+
+  void noteProgress(ptx::FunctionId finished) {
+    if (!options_.hooks.onProgress) return;
+    const std::lock_guard lock(progressMutex_);
+    ++progress_.functionsDone;
+    progress_.bytesDone += module_.functions[finished].bodyText.size();
+    options_.hooks.onProgress(progress_);
   }
 
   void checkTarget() const {
@@ -144,9 +168,12 @@ class Compilation {
     for (const std::string& name : options_.entries) {
       const ptx::FunctionId id = module_.findFunction(name);
       if (!id.valid()) throw CompileError(0, "Unknown function " + name);
+      if (options_.relocatable) continue;
+      if (!module_.functions[id].isKernel) log_.reject(fmt::format("Entry function '{}' not found", name));
       select(id);
     }
-    for (size_t index = 0; options_.entries.empty() && index < jobs_.size(); ++index) select(ptx::FunctionId(index));
+    const bool all = options_.entries.empty() || options_.relocatable;
+    for (size_t index = 0; all && index < jobs_.size(); ++index) select(ptx::FunctionId(index));
     std::reverse(selected.begin(), selected.end());
     return selected;
   }
@@ -184,7 +211,10 @@ class Compilation {
     Job& own = job(id);
     own.body = std::make_unique<const ptx::Body>(ptx::parseBody(module_, id, own.parseDiagnostics));
     bodies_[id] = own.body.get();
-    if (options_.warnOnDoubles && !own.parseDiagnostics.failed()) warnAboutDoubles(*own.body, own.parseDiagnostics);
+    if (own.parseDiagnostics.failed()) return;
+    if (options_.warnOnDoubles) warnAboutDoubles(*own.body, own.parseDiagnostics);
+    if (cubin::generationOf(architecture_.sm).sinceHopper)
+      refuseDeviceSynchronize(module_, *own.body, own.parseDiagnostics);
   }
 
   /// Without a context the kernel is only checked. No other job reads a kernel's body.
@@ -240,6 +270,9 @@ class Compilation {
     cubin::ModuleDescription description{.sm = architecture_.sm,
                                          .accelerated = architecture_.suffix == 'a',
                                          .relocatable = options_.relocatable,
+                                         .extensible = options_.extensible,
+                                         .positionIndependent = options_.positionIndependent(),
+                                         .errorsVisibleAtExit = options_.errorsVisibleAtExit,
                                          .independentTextures = module_.independentTextures,
                                          .sourceSm = module_.targetSm,
                                          .parameterBase = target_ != nullptr ? target_->constants.parameters : 0,
@@ -253,6 +286,7 @@ class Compilation {
     if (!options_.relocatable) return cubin::write(description);
     cubin::ObjectLinks links{.functions = describeFunctions(module_)};
     for (const ptx::FunctionId id : kernels) links.code.push_back(std::move(job(id).result->links));
+    numberAddressSlots(links, description.data[cubin::DataKind::Addresses]);
     return cubin::writeObject(description, links);
   }
 
@@ -264,6 +298,8 @@ class Compilation {
   Log log_;
   std::vector<Job> jobs_;
   lower::Bodies bodies_;
+  std::mutex progressMutex_;
+  Progress progress_;
 };
 
 }  // namespace
@@ -279,7 +315,11 @@ std::vector<uint32_t> acceptedPtxVersions() {
 }
 
 CompileResult compileModule(std::string_view text, std::string_view fileName, const Options& options) {
-  return Compilation(text, fileName, options).run();
+  return compileInputs(std::array{ptx::Input{fileName, text}}, options);
+}
+
+CompileResult compileInputs(std::span<const ptx::Input> inputs, const Options& options) {
+  return Compilation(inputs, options).run();
 }
 
 }  // namespace ptxng::driver

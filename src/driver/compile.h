@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <vector>
 
 #include "driver/options.h"
+#include "ptx/inputs.h"
 #include "ptxas-ng/compile.h"
 
 namespace ptxng::driver {
@@ -23,5 +25,6 @@ std::string_view version();
 std::vector<uint32_t> acceptedPtxVersions();
 
 CompileResult compileModule(std::string_view text, std::string_view fileName, const Options& options);
+CompileResult compileInputs(std::span<const ptx::Input> inputs, const Options& options);
 
 }  // namespace ptxng::driver

@@ -31,6 +31,19 @@ phases::PhaseSet phasesNamed(const std::vector<std::string>& names) {
   return set;
 }
 
+ori::CodeOptions codeOptionsOf(const Options& options) {
+  return {.optLevel = static_cast<uint8_t>(options.level()),
+          .fuseMultiplyAdd = options.fuseMultiplyAdd && options.level() != 0,
+          .relocatable = options.relocatable,
+          .positionIndependent = options.positionIndependent(),
+          .avoidsJumpTableBank = options.forbidCompilerConstants,
+          .errorsVisibleAtExit = options.errorsVisibleAtExit,
+          .protectStack = options.protectStack,
+          .checkStackPointer = options.checkStackPointer,
+          .loadCache = options.loadCache,
+          .storeCache = options.storeCache};
+}
+
 void checkCallees(const ptx::Module& module, const lower::KernelLayout& layout, Diagnostics& diagnostics) {
   for (const ptx::FunctionId id : layout.callees()) {
     const ptx::Function& callee = module.functions[id];
@@ -80,20 +93,18 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
                       : deviceFunctionBounds(context);
   const lower::KernelLayout layout(context.module, context.layout, context.bodies, id, context.target,
                                    result.diagnostics);
-  checkCallees(context.module, layout, result.diagnostics);
+  if (!options.extensible) checkCallees(context.module, layout, result.diagnostics);
   if (result.diagnostics.failed()) return;
 
-  const auto level = static_cast<uint8_t>(options.level());
   std::optional<lower::CallPlan> ownPlan;
   const lower::CallPlan& plan = options.relocatable
                                     ? *context.objectPlan
                                     : ownPlan.emplace(context.module, context.bodies, id, layout.pointerTargets());
-  const uint32_t functionTableBytes = layout.callsIndirectly() ? context.layout.functionPointers().tableBytes() : 0;
+  const uint32_t functionTableBytes =
+      layout.callsIndirectly() && !options.forbidCompilerConstants ? context.layout.functionPointers().tableBytes() : 0;
   if (functionTableBytes > 0x10000) throw CompileError(0, "The addresses of more than 8191 functions are taken");
-  ori::Function fn = lower::lowerFunction(
-      context.module, context.bodies, id, layout, plan, context.target,
-      {.optLevel = level, .fuseMultiplyAdd = options.fuseMultiplyAdd && level != 0, .relocatable = options.relocatable},
-      functionTableBytes);
+  ori::Function fn = lower::lowerFunction(context.module, context.bodies, id, layout, plan, context.target,
+                                          codeOptionsOf(options), functionTableBytes);
   fn.resources.registerLimit = bounds.registerLimit;
   fn.resources.launchRegisters = bounds.fixesRegisters ? bounds.registerLimit : 0;
   fn.resources.sharedBytes = layout.staticSharedBytes();
@@ -118,13 +129,13 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
   result.spillStoreBytes = fn.resources.spillStoreBytes;
   result.spillLoadBytes = fn.resources.spillLoadBytes;
   if (options.forbidCompilerConstants && !result.description.machine.constants.empty()) {
-    throw CompileError(0, "ptxas-ng cannot compile this kernel with --disable-optimizer-constants yet");
+    throw CompileError(0, "Internal error: the code needs bank 2 despite --disable-optimizer-constants");
   }
 }
 
 }  // namespace
 
-cubin::KernelCode machineCodeOf(ori::Function& fn) {
+cubin::KernelCode machineCodeOf(ori::Function& fn, std::vector<uint32_t> services) {
   cubin::KernelCode machine{
       .code = bytesOfArray(fn.code.words),
       .registerCount = fn.resources.registerCount,
@@ -137,6 +148,7 @@ cubin::KernelCode machineCodeOf(ori::Function& fn) {
       .changesRegisters = fn.resources.changesRegisters,
       .sparseProducts = fn.code.sparseProducts,
       .exitOffsets = std::move(fn.code.exits),
+      .canaryTrapOffsets = std::move(fn.code.canaryTraps),
       .spillOffsets = std::move(fn.code.spills),
       .warpSyncOffsets = std::move(fn.code.warpOperations),
       .warpSyncMasks = std::move(fn.code.warpMasks),
@@ -145,9 +157,17 @@ cubin::KernelCode machineCodeOf(ori::Function& fn) {
       .serviceCallOffsets = std::move(fn.code.serviceCalls),
       .constants = bytesOfArray(fn.code.jumpTables)};
   for (const ori::Relocation& each : fn.code.relocations) {
-    if (each.symbol.kind == ori::Symbol::Kind::DescriptorSize)
+    const bool isService = each.symbol.kind == ori::Symbol::Kind::Service;
+    if (isService) services.push_back(each.symbol.index);
+    if (each.symbol.kind == ori::Symbol::Kind::DescriptorSize) {
       machine.descriptorSizeUses.push_back({each.address, each.symbol.index});
+    } else if (!fn.options.relocatable) {
+      machine.relocations.push_back(
+          {each.address, cubin::RelocationType{each.type}, each.symbol.index, each.addend, isService});
+    }
   }
+  llvm::sort(services);
+  machine.services.assign(services.begin(), llvm::unique(services));
   for (ori::IndirectBranch& branch : fn.code.indirectBranches) {
     machine.indirectBranches.push_back({branch.address, std::move(branch.targets)});
   }

@@ -48,6 +48,7 @@ struct CompiledKernel {
   uint64_t staticSharedBytes = 0;
   uint32_t spillStoreBytes = 0;
   uint32_t spillLoadBytes = 0;
+  bool recurses = false;
   double milliseconds = 0;
   phases::Report phaseReport;
   Diagnostics diagnostics;
@@ -56,8 +57,8 @@ struct CompiledKernel {
 /// Throws CompileError for an unknown phase, or a required one that is to be disabled.
 phases::Options phaseOptions(const Options& options);
 
-/// Takes the finished code out of `fn`.
-cubin::KernelCode machineCodeOf(ori::Function& fn);
+/// Takes the finished code out of `fn`, which calls `services`.
+cubin::KernelCode machineCodeOf(ori::Function& fn, std::vector<uint32_t> services = {});
 
 /// The kernel's body must be in `context.bodies`. Only `diagnostics` and `phaseReport` mean anything after a failure.
 CompiledKernel compileKernel(const ModuleContext& context, ptx::FunctionId kernel);

@@ -27,12 +27,10 @@ void Log::add(Severity severity, uint32_t line, std::string_view text) {
   }
   failed_ = failed_ || severity >= Severity::Error;
   stopped_ = severity == Severity::Fatal;
-  if (line == 0) {
-    text_ += formatMessage(severity, text);
-    return;
-  }
+  if (line == 0) return append(severity, line, text, formatMessage(severity, text));
   const ptx::SourcePosition position = module_.position(line);
-  text_ += fmt::format("ptxas {}, line {}; {:8}: {}\n", position.file, position.line, labelOf(severity), text);
+  append(severity, line, text,
+         fmt::format("ptxas {}, line {}; {:8}: {}\n", position.file, position.line, labelOf(severity), text));
   endsWithAborted_ = endsWithAborted_ || severity >= Severity::Error;
 }
 
@@ -40,8 +38,22 @@ void Log::add(const Diagnostics& diagnostics) {
   for (const auto& [severity, line, text] : diagnostics.messages()) add(severity, line, text);
 }
 
+void Log::reject(std::string_view text) {
+  add(Severity::Error, 0, text);
+  endsWithAborted_ = true;
+}
+
+void Log::addText(std::string_view text) {
+  if (!text.empty()) append(Severity::Info, 0, {}, std::string(text));
+}
+
+void Log::append(Severity severity, uint32_t line, std::string_view message, std::string text) {
+  if (options_.hooks.onMessage) options_.hooks.onMessage(module_, {severity, line, std::string(message)}, text);
+  text_ += text;
+}
+
 std::string Log::finish() && {
-  if (endsWithAborted_) text_ += formatMessage(Severity::Fatal, kAborted);
+  if (endsWithAborted_) append(Severity::Fatal, 0, kAborted, formatMessage(Severity::Fatal, kAborted));
   return std::move(text_);
 }
 

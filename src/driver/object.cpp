@@ -1,12 +1,14 @@
 #include "driver/object.h"
 
 #include <fmt/core.h>
+#include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/MathExtras.h>
 
 #include <algorithm>
 #include <span>
 
+#include "lower/address_slots.h"
 #include "lower/convention.h"
 
 namespace ptxng::driver {
@@ -58,6 +60,7 @@ cubin::CodeRelocation relocationOf(const ori::Relocation& relocation, ptx::Funct
   const auto& [kind, index] = relocation.symbol;
   Target target = kind == ori::Symbol::Kind::Variable ? Target::Variable : Target::Function;
   if (kind == ori::Symbol::Kind::JumpTables) target = Target::JumpTables;
+  if (kind == ori::Symbol::Kind::AddressSlot) target = Target::AddressSlot;
   return {relocation.address, cubin::RelocationType{relocation.type}, target,
           kind == ori::Symbol::Kind::Self ? self.index() : index, relocation.addend};
 }
@@ -101,6 +104,29 @@ void prepareForLinking(const ModuleContext& context, ptx::FunctionId id, const l
   }
   llvm::sort(links.indirectPrototypes);
   links.indirectPrototypes.erase(llvm::unique(links.indirectPrototypes), links.indirectPrototypes.end());
+}
+
+void numberAddressSlots(cubin::ObjectLinks& links, cubin::DataSection& bank) {
+  using Kind = lower::SlotKey::Kind;
+  llvm::DenseMap<uint32_t, uint32_t> numbers;
+  for (cubin::FunctionLinks& code : links.code) {
+    for (cubin::CodeRelocation& use : code.relocations) {
+      if (use.target != cubin::CodeRelocation::Target::AddressSlot) continue;
+      const auto [kind, index] = lower::SlotKey::unpack(use.index);
+      const auto [number, added] = numbers.try_emplace(use.index, bank.relocations.size());
+      use.index = number->second;
+      if (!added) continue;
+      cubin::RelocationType type = cubin::RelocationType::Address64;
+      if (kind == Kind::FunctionAddress) {
+        type = links.functions[index].isEntry ? cubin::RelocationType::Descriptor64 : cubin::RelocationType::Function64;
+      }
+      bank.relocations.push_back({bank.size, type, index, 0, kind != Kind::Variable});
+      bank.alignment = sizeof(uint64_t);
+      bank.size += sizeof(uint64_t);
+    }
+  }
+  if (bank.size > 0x10000) throw CompileError(0, "The code names more than 8192 addresses; compile it with -pic=false");
+  bank.bytes.resize(bank.size);
 }
 
 std::vector<cubin::FunctionSymbol> describeFunctions(const ptx::Module& module) {

@@ -19,6 +19,9 @@ LaunchBounds deviceFunctionBounds(const ModuleContext& context);
 void prepareForLinking(const ModuleContext& context, ptx::FunctionId id, const lower::KernelLayout& layout,
                        const ori::Function& fn, CompiledKernel& result);
 
+/// Gives a slot of bank 4 to each key that the code names, and puts the slot's number in the key's place.
+void numberAddressSlots(cubin::ObjectLinks& links, cubin::DataSection& bank);
+
 /// In the module's order.
 std::vector<cubin::FunctionSymbol> describeFunctions(const ptx::Module& module);
 

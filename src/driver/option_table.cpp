@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 #include <llvm/ADT/SmallVector.h>
 #include <llvm/ADT/StringRef.h>
+#include <llvm/ADT/StringSwitch.h>
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "driver/architecture.h"
 
@@ -67,20 +69,41 @@ void setArchitecture(Invocation& invocation, Value value) {
 }
 
 void setFastCompile(Invocation& invocation, Value value) {
-  if (value != "0" && value != "min" && value != "mid" && value != "max") failUndefined(value, "Ofast-compile");
-  invocation.fastestCompile = value == "max";
+  const auto* name = std::ranges::find(kFastCompileNames, value);
+  if (name == kFastCompileNames.end()) failUndefined(value, "Ofast-compile");
+  invocation.fastCompile = static_cast<FastCompile>(name - kFastCompileNames.begin());
 }
 
-void setMaxThreads(Invocation& invocation, Value value) {
-  const auto items = itemsOf(value);
-  std::array<uint32_t, 3> extents = {1, 1, 1};
-  if (items.size() > extents.size()) {
-    invocation.warnings.emplace_back("Too many values specified for option '-maxntid', option will be ignored");
-    return;
+void addThreadExtents(Invocation& invocation, Value value) {
+  for (const llvm::StringRef item : itemsOf(value)) invocation.threadExtents.push_back(numberOf(item));
+}
+
+void setThreads(Invocation& invocation, Value value) {
+  if (numberOf(value) < 0) throw UsageError(fmt::format("Invalid value '{}' for option '--split-compile'", value));
+  invocation.threads = countOf(value);
+}
+
+ori::CacheOperator cacheOperatorOf(Invocation& invocation, Value value, std::string_view access) {
+  using enum ori::CacheOperator;
+  const bool load = access == "load";
+  const ori::CacheOperator found = llvm::StringSwitch<ori::CacheOperator>(value)
+                                       .Case("cg", Cg)
+                                       .Case("cs", Cs)
+                                       .Case(load ? llvm::StringLiteral("ca") : "wb", load ? Ca : Wb)
+                                       .Case(load ? llvm::StringLiteral("cv") : "wt", load ? Cv : Wt)
+                                       .Case("lu", load ? Lu : None)
+                                       .Default(None);
+  if (found == None) {
+    invocation.errors.push_back(fmt::format("Invalid default cache modifier on {} specified: {}", access, value));
   }
-  std::transform(items.begin(), items.end(), extents.begin(), countOf);
-  if (items.empty() || std::count(extents.begin(), extents.end(), 0) != 0) failUndefined(value, "maxntid");
-  invocation.maxThreads = extents;
+  return found;
+}
+
+void keepLegacyBarriers(Invocation& invocation, Value) {
+  if (std::exchange(invocation.legacyBarriers, true)) return;
+  invocation.warnings.emplace_back(
+      "'--legacy-bar-warp-wide-behavior' is a deprecated option, It will be removed in future release and is not "
+      "recommended");
 }
 
 void checkUsageLevel(Invocation& invocation, Value value) {
@@ -94,28 +117,36 @@ void checkMachine(Invocation&, Value value) {
   if (numberOf(value) != 64) failUndefined(value, "machine");
 }
 
-void checkStackProtector(Invocation&, Value value) {
-  if (booleanOf(value)) throw UsageError("ptxas-ng does not support --device-stack-protector=true yet");
+void refuseSanitizer(Invocation&, Value value) {
+  if (value != "memcheck" && value != "threadsteer") failUndefined(value, "sanitize");
+  throw UsageError("ptxas-ng does not support --sanitize yet");
 }
 
-void checkPositionIndependent(Invocation&, Value value) {
-  if (!booleanOf(value)) throw UsageError("ptxas-ng does not support --position-independent-code=false yet");
+void refuseToolsPatch(Invocation&, Value) {
+  throw UsageError("ptxas-ng does not support --compile-as-tools-patch yet");
 }
 
 constexpr std::string_view kNoEffect = "Accepted; has no effect";
+constexpr std::string_view kIdle = "Accepted with ptxas's message; has no effect on sm_90";
 constexpr std::string_view kRefused = "Not supported yet";
 constexpr ValueKind kNone = ValueKind::None;
 constexpr ValueKind kSingle = ValueKind::Single;
 constexpr ValueKind kList = ValueKind::List;
 
 constexpr auto kOptions = std::to_array<OptionInfo>({
-    {"gpu-name", "arch", kSingle, "name", setArchitecture, "The GPU; compute_N only checks the PTX"},
+    {"gpu-name", "arch", kSingle, "name", setArchitecture, "The GPU: sm_90 or sm_90a. compute_N only checks the PTX"},
     {"output-file", "o", kSingle, "file", [](Invocation& i, Value v) { i.output = v; }, "The cubin (default elf.o)"},
-    {"input-as-string", "ias", kSingle, "ptx", [](Invocation& i, Value v) { i.inputText = v; }, "Compile this text"},
+    {"input-as-string", "ias", kList, "ptx", [](Invocation& i, Value v) { i.inputTexts.emplace_back(v); },
+     "Compile this text"},
     {"options-file", "optf", kList, "files", ignore, "Read more arguments from files"},
     {"entry", "e", kList, "kernels", addItems<&Options::entries>, "Compile only these kernels"},
     {"machine", "m", kSingle, "bits", checkMachine, "Must be 64"},
     {"compile-only", "c", kNone, "", setFlag<&Options::relocatable>, "Write a relocatable object for nvlink"},
+    {"extensible-whole-program", "ewp", kNone, "", setFlag<&Options::extensible>,
+     "Write a whole program that nvlink can join with the device runtime"},
+    {"position-independent-code", "pic", kSingle, "true|false",
+     [](Invocation& i, Value v) { i.positionIndependence = booleanOf(v); },
+     "Load addresses from constant bank 4 (default true without -c and -ewp)"},
     {"help", "h", kNone, "", setFlag<&Invocation::showHelp>, "Print the options"},
     {"version", "V", kNone, "", setFlag<&Invocation::showVersion>, "Print the version"},
     {"list-version", "version-ls", kNone, "", setFlag<&Invocation::listVersions>, "Print each accepted PTX version"},
@@ -123,22 +154,41 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
     {"opt-level", "O", kSingle, "0..5",
      [](Invocation& i, Value v) { i.optimizationLevel = std::min(countOf(v), Options::kMostOptimization); },
      "How much to optimise (default 3)"},
-    {"Ofast-compile", "Ofc", kSingle, "0|min|mid|max", setFastCompile, "max means -O0"},
+    {"Ofast-compile", "Ofc", kSingle, "0|min|mid|max", setFastCompile, "min and mid mean -O1, max means -O0"},
     {"fmad", "fmad", kSingle, "true|false", [](Invocation& i, Value v) { i.fuseMultiplyAdd = booleanOf(v); },
      "Whether a multiply and an add may fuse (default true)"},
     {"disable-optimizer-constants", "disable-optimizer-consts", kNone, "", setFlag<&Options::forbidCompilerConstants>,
-     "Fail rather than use constant bank 2"},
+     "Use no constant bank 2"},
+    {"def-load-cache", "dlcm", kSingle, "ca|cg|cs|lu|cv",
+     [](Invocation& i, Value v) { i.loadCache.cacheOperator = cacheOperatorOf(i, v, "load"); },
+     "The cache operator of loads that name none"},
+    {"def-store-cache", "dscm", kSingle, "wb|cg|cs|wt",
+     [](Invocation& i, Value v) { i.storeCache.cacheOperator = cacheOperatorOf(i, v, "store"); },
+     "The cache operator of stores that name none"},
+    {"force-load-cache", "flcm", kSingle, "ca|cg|cs|lu|cv",
+     [](Invocation& i, Value v) { i.forcedLoadCache = cacheOperatorOf(i, v, "load"); },
+     "The cache operator of loads, whichever they name"},
+    {"force-store-cache", "fscm", kSingle, "wb|cg|cs|wt",
+     [](Invocation& i, Value v) { i.forcedStoreCache = cacheOperatorOf(i, v, "store"); },
+     "The cache operator of stores, whichever they name"},
+    {"make-errors-visible-at-exit", "make-errors-visible-at-exit", kNone, "", setFlag<&Options::errorsVisibleAtExit>,
+     "Wait for the faults of earlier accesses before each exit"},
+    {"device-stack-protector", "device-stack-protector", kSingle, "true|false",
+     [](Invocation& i, Value v) { i.protectStack = booleanOf(v); },
+     "Trap if a device function overruns its local arrays"},
+    {"sp-bounds-check", "sp-bounds-check", kNone, "", setFlag<&Options::checkStackPointer>,
+     "Trap if the stack overflows"},
     {"device-debug", "g", kNone, "", setFlag<&Options::debug>, "Means -O0; no debug information is written yet"},
     {"generate-line-info", "lineinfo", kNone, "", setFlag<&Options::lineInfo>, "No line tables are written yet"},
     {"suppress-debug-info", "suppress-debug-info", kNone, "", setFlag<&Options::suppressDebugInfo>,
      "Ask for no debug information, despite -g or -lineinfo"},
-    {"split-compile", "split-compile", kSingle, "threads", [](Invocation& i, Value v) { i.threads = countOf(v); },
+    {"split-compile", "split-compile", kSingle, "threads", setThreads,
      "How many kernels compile at once; 0 for one per core"},
 
     {"maxrregcount", "maxrregcount", kSingle, "N|archmin|archmax",
      [](Invocation& i, Value v) { i.maxRegisters = registerCountOf(v, "maxrregcount"); },
      "The register limit of kernels that set none"},
-    {"maxntid", "maxntid", kSingle, "x[,y[,z]]", setMaxThreads, "The .maxntid of kernels that have none"},
+    {"maxntid", "maxntid", kList, "x[,y[,z]]", addThreadExtents, "The .maxntid of kernels that have none"},
     {"minnctapersm", "minnctapersm", kSingle, "N", [](Invocation& i, Value v) { i.minBlocksPerSm = countOf(v); },
      "The .minnctapersm of kernels that have none"},
     {"override-directive-values", "override-directive-values", kNone, "", setFlag<&Options::overrideDirectives>,
@@ -152,6 +202,8 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
      "Warn if a kernel has a stack frame"},
     {"warn-on-double-precision-use", "warn-double-usage", kNone, "", setFlag<&Options::warnOnDoubles>,
      "Warn at each instruction on .f64"},
+    {"suppress-stack-size-warning", "suppress-stack-size-warning", kNone, "", setFlag<&Options::suppressStackWarning>,
+     "Do not warn that recursion leaves the size of a stack unknown"},
 
     {"list-phases", "", kNone, "", setFlag<&Invocation::listPhases>, "Print each phase with its gate and status"},
     {"dump-before", "", kList, "phases", addItems<&Options::dumpBefore>, "Print the IR before these phases"},
@@ -164,34 +216,26 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
     {"device-function-maxrregcount", "func-maxrregcount", kSingle, "N",
      [](Invocation& i, Value v) { i.maxFunctionRegisters = registerCountOf(v, "device-function-maxrregcount"); },
      "With -c, the most registers for a device function"},
-    {"device-stack-protector", "device-stack-protector", kSingle, "false", checkStackProtector, "Must be false"},
-    {"position-independent-code", "pic", kSingle, "true", checkPositionIndependent, "Must be true"},
     {"allow-expensive-optimizations", "allow-expensive-optimizations", kSingle, "true|false", ignoreBoolean, kNoEffect},
     {"register-usage-level", "regUsageLevel", kSingle, "0..10", checkUsageLevel, kNoEffect},
-    {"regAllocOptLevel", "", kSingle, "N", ignoreNumber, kNoEffect},
+    {"regAllocOptLevel", "regAllocOptLevel", kSingle, "N", ignoreNumber, kNoEffect},
     {"compiler-annotations", "annotate", kNone, "", ignore, kNoEffect},
     {"dont-merge-basicblocks", "no-bb-merge", kNone, "", ignore, kNoEffect},
-    {"g-tensor-memory-access-check", "g-tmem-access-check", kNone, "", ignore, kNoEffect},
-    {"gno-tensor-memory-access-check", "gno-tmem-access-check", kNone, "", ignore, kNoEffect},
-    {"legacy-bar-warp-wide-behavior", "legacy-bar-warp-wide-behavior", kNone, "", ignore, kNoEffect},
+    {"g-tensor-memory-access-check", "g-tmem-access-check", kNone, "", setFlag<&Options::namesTensorMemoryCheck>,
+     kIdle},
+    {"gno-tensor-memory-access-check", "gno-tmem-access-check", kNone, "", setFlag<&Options::namesTensorMemoryCheck>,
+     kIdle},
+    {"legacy-bar-warp-wide-behavior", "legacy-bar-warp-wide-behavior", kNone, "", keepLegacyBarriers, kIdle},
     {"optimize-float-atomics", "opt-fp-atomics", kNone, "", ignore, kNoEffect},
-    {"preserve-relocs", "preserve-relocs", kNone, "", ignore, kNoEffect},
+    {"preserve-relocs", "preserve-relocs", kNone, "", setFlag<&Invocation::preserveRelocations>, kIdle},
     {"return-at-end", "ret-end", kNone, "", ignore, kNoEffect},
-    {"sp-bounds-check", "sp-bounds-check", kNone, "", ignore, kNoEffect},
     {"suppress-async-bulk-multicast-advisory-warning", "suppress-async-bulk-multicast-advisory-warning", kNone, "",
      ignore, kNoEffect},
     {"suppress-double-demote-warning", "suppress-double-demote-warning", kNone, "", ignore, kNoEffect},
     {"suppress-sparse-mma-advisory-info", "suppress-sparse-mma-advisory-info", kNone, "", ignore, kNoEffect},
-    {"suppress-stack-size-warning", "suppress-stack-size-warning", kNone, "", ignore, kNoEffect},
 
-    {"compile-as-tools-patch", "astoolspatch", kNone, "", nullptr, kRefused},
-    {"extensible-whole-program", "ewp", kNone, "", nullptr, kRefused},
-    {"make-errors-visible-at-exit", "make-errors-visible-at-exit", kNone, "", nullptr, kRefused},
-    {"sanitize", "sanitize", kSingle, "tool", nullptr, kRefused},
-    {"def-load-cache", "dlcm", kSingle, "operator", nullptr, kRefused},
-    {"def-store-cache", "dscm", kSingle, "operator", nullptr, kRefused},
-    {"force-load-cache", "flcm", kSingle, "operator", nullptr, kRefused},
-    {"force-store-cache", "fscm", kSingle, "operator", nullptr, kRefused},
+    {"compile-as-tools-patch", "astoolspatch", kNone, "", refuseToolsPatch, kRefused},
+    {"sanitize", "sanitize", kSingle, "tool", refuseSanitizer, kRefused},
 });
 
 }  // namespace

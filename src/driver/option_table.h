@@ -21,7 +21,7 @@ class UsageError : public std::runtime_error {
 enum class ValueKind : uint8_t {
   None,
   Single,  ///< A second, different value replaces the first with a warning.
-  List,    ///< Separated by commas; repeats add up.
+  List,    ///< Repeats add up.
 };
 
 struct OptionInfo {
@@ -29,7 +29,7 @@ struct OptionInfo {
   std::string_view shortName;  ///< Follows one. May be empty.
   ValueKind kind;
   std::string_view valueName;
-  /// Null for an option that ptxas-ng refuses. Throws UsageError.
+  /// Throws UsageError.
   void (*apply)(Invocation& invocation, std::string_view value);
   std::string_view help;
 };
@@ -56,5 +56,8 @@ class InvocationBuilder {
   Invocation invocation_;
   std::vector<Argument> given_;
 };
+
+/// For the library: throws UsageError also for an input, or an option that prints a list.
+Invocation parseLibraryOptions(std::span<const Argument> arguments);
 
 }  // namespace ptxng::driver

@@ -8,11 +8,17 @@
 #include <string_view>
 #include <vector>
 
+#include "driver/hooks.h"
+#include "ori/cache_rule.h"
+
 namespace ptxng::ori {
 class Function;
 }
 
 namespace ptxng::driver {
+
+enum class FastCompile : uint8_t { Off, Min, Mid, Max };
+inline constexpr std::array<std::string_view, 4> kFastCompileNames = {"0", "min", "mid", "max"};
 
 struct Options {
   static constexpr uint32_t kMostOptimization = 5;
@@ -23,11 +29,18 @@ struct Options {
   std::string architecture = "sm_75";
   std::vector<std::string> entries;  ///< Empty for all kernels.
   bool relocatable = false;
+  bool extensible = false;
+  std::optional<bool> positionIndependence;
 
   std::optional<uint32_t> optimizationLevel;
-  bool fastestCompile = false;
+  FastCompile fastCompile = FastCompile::Off;
   bool fuseMultiplyAdd = true;
   bool forbidCompilerConstants = false;
+  ori::CacheRule loadCache;
+  ori::CacheRule storeCache;
+  bool errorsVisibleAtExit = false;
+  bool protectStack = false;
+  bool checkStackPointer = false;
   bool debug = false;
   bool lineInfo = false;
   bool suppressDebugInfo = false;
@@ -44,6 +57,9 @@ struct Options {
   bool warnOnSpills = false;
   bool warnOnLocalMemory = false;
   bool warnOnDoubles = false;
+  bool suppressStackWarning = false;
+  bool legacyBarriers = false;
+  bool namesTensorMemoryCheck = false;
 
   std::optional<uint32_t> threads;  ///< 0 for one per core. If unset, the size of the input decides.
 
@@ -56,21 +72,35 @@ struct Options {
   void (*plantFault)(ori::Function&, std::string_view phase) = nullptr;
   bool timePhases = false;
 
-  /// Warnings about the options themselves.
+  /// Messages about the options themselves.
   std::vector<std::string> warnings;
+  std::vector<std::string> errors;
 
-  uint32_t level() const { return optimizationLevel.value_or(debug || fastestCompile ? 0 : 3); }
+  Hooks hooks;
+
+  uint32_t level() const {
+    if (optimizationLevel) return *optimizationLevel;
+    return debug || fastCompile == FastCompile::Max ? 0 : fastCompile != FastCompile::Off ? 1 : 3;
+  }
+  /// Whether code loads addresses from bank 4. Otherwise it has relocations.
+  bool positionIndependent() const { return positionIndependence.value_or(!relocatable && !extensible); }
 };
 
 /// A command line: the options, and what only a program can act on.
 struct Invocation : Options {
   std::vector<std::string> inputs;
-  std::optional<std::string> inputText;
+  std::vector<std::string> inputTexts;
   std::string output = "elf.o";
   bool showHelp = false;
   bool showVersion = false;
   bool listVersions = false;
   bool listPhases = false;
+
+  /// These become Options once all words are known.
+  std::vector<int64_t> threadExtents;
+  ori::CacheOperator forcedLoadCache{};
+  ori::CacheOperator forcedStoreCache{};
+  bool preserveRelocations = false;
 };
 
 }  // namespace ptxng::driver

@@ -23,10 +23,28 @@ void warnAboutDoubles(const ptx::Body& body, Diagnostics& diagnostics) {
   }
 }
 
+void refuseDeviceSynchronize(const ptx::Module& module, const ptx::Body& body, Diagnostics& diagnostics) {
+  const ptx::FunctionId id = module.findFunction("cudaDeviceSynchronize");
+  if (!id.valid() || module.functions[id].defined) return;
+  for (const ptx::Instr& instr : body.instrs) {
+    if (instr.opcode != ptx::Opcode::Call) continue;
+    const ptx::Operand& callee = body.operands(instr)[1];
+    if (callee.base == ptx::Base::Function && callee.function() == id) {
+      return diagnostics.report(Severity::Fatal, instr.line, std::string(kDeviceSynchronizeRefused));
+    }
+  }
+}
+
 void warnAboutResources(const CompiledKernel& kernel, const Options& options, Log& log) {
   const cubin::KernelDescription& description = kernel.description;
   // In an object, only the linker knows the stack that callees need.
   const uint32_t stackSize = options.relocatable ? description.machine.frameSize : description.machine.stackSize;
+  // ptxas keeps quiet about this in a whole program that it may optimise as it likes.
+  const bool constrained = options.debug || options.fastCompile != FastCompile::Off || !options.positionIndependent();
+  if (kernel.recurses && constrained && !options.suppressStackWarning) {
+    log.add(Severity::Warning, 0,
+            fmt::format("Stack size for entry function '{}' cannot be statically determined", description.name));
+  }
   if (options.warnOnLocalMemory && stackSize != 0) {
     log.add(
         Severity::Warning, 0,

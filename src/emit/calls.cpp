@@ -193,7 +193,7 @@ class CallExpander {
       if (target.size() != 0 && !isService && !live.has(candidate)) barrier = candidate;
     }
     if (barrier.isReg()) builder_.emit(Opcode::BSSY, {}, {barrier}, {}).offset = --pairing_;
-    if (isService) {
+    if (isService || (fn_.options.relocatable && fn_.options.positionIndependent)) {
       builder_.emit(Opcode::LEPC, {}, {pairAt(abi::kReturnAddress)}, {});
     } else {
       for (const uint32_t half : {0, 1}) {
@@ -202,7 +202,7 @@ class CallExpander {
       }
     }
     builder_.emit(Opcode::CALL, call.mods, {}, {target}).offset =
-        target.size() == 0 ? static_cast<int32_t>(call.use(0).bits) : 0;
+        target.size() == 0 ? static_cast<int32_t>(call.use(0).bits) : call.offset & abi::kService;
     if (barrier.isReg()) builder_.emit(Opcode::BSYNC, {}, {}, {barrier}).offset = pairing_;
   }
 

@@ -206,9 +206,11 @@ bool isRelativeToSection(const Instr& instr) {
 
 void listCall(ori::Function& fn, const Instr& call, uint32_t address) {
   if (call.useCount == 0) {
-    const ori::Symbol callee = {ori::Symbol::Kind::Function, static_cast<uint32_t>(call.offset)};
+    const bool outside = call.mods.has(Mod::ABS) && !fn.options.relocatable;
+    const ori::Symbol callee = {outside ? ori::Symbol::Kind::Service : ori::Symbol::Kind::Function,
+                                static_cast<uint32_t>(call.offset)};
     fn.code.relocations.push_back({address, ori::abi::kCallTarget, callee});
-  } else if (call.mods.has(Mod::ABS) && !fn.options.relocatable) {
+  } else if (call.offset == ori::abi::kService) {
     fn.code.serviceCalls.push_back(address);
   }
 }
@@ -253,6 +255,7 @@ void finishCode(ori::Function& fn) {
   const std::vector<uint32_t> returns = returnAddresses(fn);
   forEachPlacedInstr(fn, [&](const ori::Block& block, const Instr& instr, uint32_t address) {
     if (instr.opcode == Opcode::EXIT) code.exits.push_back(address);
+    if (instr.opcode == Opcode::BPT && instr.offset == ori::kCanaryTrap) code.canaryTraps.push_back(address);
     if (isRelocatedMove(instr)) {
       const ori::Symbol symbol = {static_cast<ori::Symbol::Kind>(instr.use(1).bits), instr.use(2).bits};
       auto addend = static_cast<int64_t>(uint64_t{instr.use(4).bits} << 32 | instr.use(3).bits);

@@ -49,8 +49,9 @@ uint32_t appendRoutine(ori::Function& kernel, const ori::Function& callee) {
   llvm::append_range(code.words, std::span(added.words).first(added.length));
   llvm::append_range(code.lines, std::span(added.lines).first(added.length));
   code.length += added.length;
-  for (const auto list : {&ori::MachineCode::exits, &ori::MachineCode::spills, &ori::MachineCode::warpOperations,
-                          &ori::MachineCode::warpWide, &ori::MachineCode::serviceCalls}) {
+  for (const auto list :
+       {&ori::MachineCode::exits, &ori::MachineCode::spills, &ori::MachineCode::warpOperations,
+        &ori::MachineCode::warpWide, &ori::MachineCode::serviceCalls, &ori::MachineCode::canaryTraps}) {
     appendMoved(code.*list, added.*list, start);
   }
   llvm::append_range(code.warpMasks, added.warpMasks);
@@ -71,7 +72,7 @@ uint32_t appendRoutine(ori::Function& kernel, const ori::Function& callee) {
 
 void linkRoutines(ori::Function& kernel, llvm::function_ref<uint32_t(uint32_t function)> startOf) {
   for (const auto& [address, type, symbol, addend] : std::exchange(kernel.code.relocations, {})) {
-    if (symbol.kind == ori::Symbol::Kind::DescriptorSize) {
+    if (symbol.kind != ori::Symbol::Kind::Self && symbol.kind != ori::Symbol::Kind::Function) {
       kernel.code.relocations.push_back({address, type, symbol, addend});
       continue;
     }

@@ -4,6 +4,7 @@
 
 #include "lower/lowering.h"
 #include "lower/named_handles.h"
+#include "ori/abi.h"
 
 namespace ptxng::lower {
 namespace {
@@ -30,6 +31,19 @@ Mod sizeModifier(uint32_t bytes, Sign sign) {
 
 }  // namespace
 
+Vec Lowering::loadAddressSlot(SlotKey key) {
+  return loadConstant(ori::bankWithVariable(target::kAddressBank, key.packed()), 0, 2);
+}
+
+Vec Lowering::globalAddress(uint32_t place) {
+  if (fn().options.positionIndependent) {
+    return fn().options.relocatable ? loadAddressSlot({SlotKey::Kind::Variable, place})
+                                    : loadConstant(target::kAddressBank, place, 2);
+  }
+  const ori::Symbol variable = {ori::Symbol::Kind::Variable, place};
+  return {relocated(ori::abi::kLow32, variable), relocated(ori::abi::kHigh32, variable)};
+}
+
 Vec Lowering::symbolAddress(const ptx::Operand& symbol) {
   const ptx::Variable* variable = variableOf(symbol);
   if (variable == nullptr) return functionAddress(symbol);
@@ -55,8 +69,7 @@ Vec Lowering::symbolAddress(const ptx::Operand& symbol) {
   };
   switch (variable->space) {
     case Space::Global: {
-      const Vec start = relocatable ? Vec{linked(cubin::RelocationType::Low32), linked(cubin::RelocationType::High32)}
-                                    : loadConstant(target::kAddressBank, place, 2);
+      const Vec start = globalAddress(place);
       return symbol.value == 0 ? start : add64(start, imm64(symbol.bits()));
     }
     case Space::Shared:

@@ -185,6 +185,7 @@ void Lowering::beginCall(BlockId continuation) {
   enter(id);
   calls_.back().returnBlock = newBlock();
   calls_.back().continuation = continuation;
+  placeCanary();
   for (size_t index = 0; index < arguments.size(); ++index) writeParameter(index, arguments[index]);
 }
 
@@ -193,6 +194,7 @@ void Lowering::endCall() {
   const ptx::Function& callee = function();
   if (inBlock()) jump(call.returnBlock);
   start(call.returnBlock);
+  checkCanary();
   std::vector<std::vector<Operand>> results;
   for (size_t index = 0; index < callee.results.size(); ++index) results.push_back(readResult(index));
 

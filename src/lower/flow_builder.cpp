@@ -240,7 +240,21 @@ void FlowBuilder::branch(Operand condition, BlockId ifTrue, BlockId ifFalse) {
   endBlock();
 }
 
+/// `targets` start at index `first`. The depth is logarithmic.
+void FlowBuilder::branchByHalves(Operand index, uint32_t first, std::span<const BlockId> targets) {
+  if (targets.size() == 1) return jump(targets.front());
+  const auto half = static_cast<uint32_t>(targets.size() / 2);
+  const BlockId lower = newBlock();
+  const BlockId upper = newBlock();
+  branch(compare(ori::Mod::LT, ori::Sign::Unsigned, index, ori::imm(first + half)), lower, upper);
+  start(lower);
+  branchByHalves(index, first, targets.first(half));
+  start(upper);
+  branchByHalves(index, first + half, targets.subspan(half));
+}
+
 void FlowBuilder::branchIndexed(Operand index, std::span<const BlockId> targets) {
+  if (fn().options.avoidsJumpTableBank) return branchByHalves(index, 0, targets);
   ori::JumpTable table = {.bankOffset = fn().resources.firstTableByte + jumpTableBytes_};
   jumpTableBytes_ += static_cast<uint32_t>(4 * targets.size());
   if (fn().resources.firstTableByte + jumpTableBytes_ > 0x10000)
@@ -264,6 +278,11 @@ void FlowBuilder::branchIndexed(Operand index, std::span<const BlockId> targets)
 }
 
 void FlowBuilder::exit() {
+  if (fn().options.errorsVisibleAtExit) {
+    emit(Opcode::MEMBAR, {ori::Mod::SC, ori::Mod::VC}, {}, {});
+    emit(Opcode::ERRBAR, {}, {}, {});
+    emit(Opcode::CGAERRBAR, {}, {}, {});
+  }
   emit(Opcode::EXIT, {}, {}, {});
   endBlock();
 }

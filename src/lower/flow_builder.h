@@ -55,6 +55,8 @@ class FlowBuilder : public ori::Builder {
  private:
   friend class PhiPlacer;
 
+  void branchByHalves(Operand index, uint32_t first, std::span<const BlockId> targets);
+
   /// What a variable holds at one end of a block. Each variable has a list of these for each end.
   struct Binding {
     BlockId block;

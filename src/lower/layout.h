@@ -16,33 +16,38 @@
 
 namespace ptxng::lower {
 
+/// Who supplies addresses, and how the code gets them.
+struct Linking {
+  bool relocatable = false;
+  bool extensible = false;  ///< A whole program that may name what the device runtime defines.
+  bool positionIndependent = true;
+};
+
 /// The `.global` and `.const` variables of a module. It is fixed before any kernel compiles, and threads share it.
 class ModuleLayout {
  public:
   /// `bodies` must hold each device function, and for the time of this call each kernel that `declaresStatics` or
   /// `mayUseGradients`. A relocatable object also has the `.shared` variables outside kernels here.
-  ModuleLayout(const ptx::Module& module, const Bodies& bodies, Diagnostics& diagnostics, bool relocatable = false);
+  ModuleLayout(const ptx::Module& module, const Bodies& bodies, Diagnostics& diagnostics, Linking linking = {});
 
   bool relocatable() const { return relocatable_; }
 
   /// For a `.const` variable its offset in bank 3; for a `.global` one the offset of its address in bank 4.
   /// For a texture, sampler or surface, its index in `data().handles`.
-  /// In an object, the variable's index in `data().variables`. `base` is ModuleVariable, or BodyVariable for one
-  /// declared in `function`.
+  /// In an object, and for a `.global` one without bank 4, the variable's index in `data().variables`. `base` is
+  /// ModuleVariable, or BodyVariable for one declared in `function`.
   uint32_t offsetOf(ptx::FunctionId function, ptx::Base base, uint32_t index) const;
 
   /// What dynamic shared memory is aligned to; 0 if the module declares none.
   uint32_t dynamicSharedAlignment() const { return dynamicSharedAlignment_; }
   const FunctionPointers& functionPointers() const { return functionPointers_; }
-  /// The number in `ModuleData::services` of a function that the driver supplies, and the offset of its address in
-  /// bank 4.
+  /// The number in `ModuleData::services` of a function whose address the loader supplies.
   uint32_t serviceIndex(ptx::FunctionId function) const {
     return std::ranges::find(services_, function) - services_.begin();
   }
   uint32_t serviceIndex(std::string_view name) const {
     return std::ranges::find(data_.services, name, &cubin::Service::name) - data_.services.begin();
   }
-  uint32_t serviceSlot(ptx::FunctionId function) const { return data_.services[serviceIndex(function)].slot; }
   const cubin::ModuleData& data() const { return data_; }
   cubin::ModuleData takeData() && { return std::move(data_); }
 

@@ -59,8 +59,8 @@ cubin::DataVariable describeVariable(const ptx::Variable& variable, std::optiona
 
 class ModuleLayout::Builder {
  public:
-  Builder(ModuleLayout& layout, Diagnostics& diagnostics)
-      : layout_(layout), data_(layout.data_), diagnostics_(diagnostics) {}
+  Builder(ModuleLayout& layout, Linking linking, Diagnostics& diagnostics)
+      : linking_(linking), layout_(layout), data_(layout.data_), diagnostics_(diagnostics) {}
 
   void build(const ptx::Module& module, const Bodies& bodies) {
     module_ = &module;
@@ -125,6 +125,10 @@ class ModuleLayout::Builder {
     } else if (variable.space == ptx::Space::Shared && variable.unsized) {
       layout_.dynamicSharedAlignment_ =
           std::max({layout_.dynamicSharedAlignment_, variable.alignment, kLeastDynamicSharedAlignment});
+    } else if (external && linking_.extensible && variable.space == ptx::Space::Global) {
+      addEntry(variable, function, key);
+      data_.variables.back().definition = cubin::Definition::External;
+      return;
     } else if (external && variable.unsized) {
       return diagnostics_.report(Severity::Fatal, 0, fmt::format("Unresolved extern variable '{}'", variable.name));
     } else if (external) {
@@ -205,16 +209,19 @@ class ModuleLayout::Builder {
     cubin::DataSection& bank = data_[cubin::DataKind::Addresses];
     for (uint32_t entry = 0; entry < sources_.size(); ++entry) {
       if (data_.variables[entry].section == cubin::DataKind::Constants) continue;
-      layout_.offsets_[sources_[entry].key] = bank.size;
+      layout_.offsets_[sources_[entry].key] = linking_.positionIndependent ? bank.size : entry;
+      if (!linking_.positionIndependent) continue;
       bank.relocations.push_back({bank.size, cubin::RelocationType::Address64, entry, 0});
       bank.size += kAddressSlotBytes;
       bank.alignment = kAddressSlotBytes;
     }
     for (size_t index = 0; index < module.functions.size(); ++index) {
       const ptx::Function& function = module.functions[ptx::FunctionId(index)];
-      if (!isRuntimeService(function)) continue;
+      const bool open = linking_.extensible && !function.defined && !function.aliasOf.valid();
+      if (!isRuntimeService(function) && !open && (!function.isKernel || linking_.positionIndependent)) continue;
       layout_.services_.emplace_back(index);
       addService(std::string(function.name));
+      data_.services.back().isKernel = function.isKernel;
     }
     for (size_t index = 0; index < module.functions.size(); ++index) {
       const ptx::FunctionId function(index);
@@ -230,6 +237,7 @@ class ModuleLayout::Builder {
   void addService(std::string name) {
     cubin::DataSection& bank = data_[cubin::DataKind::Addresses];
     data_.services.push_back({std::move(name), static_cast<uint32_t>(bank.size)});
+    if (!linking_.positionIndependent) return;
     bank.size += kAddressSlotBytes;
     bank.alignment = kAddressSlotBytes;
   }
@@ -310,6 +318,7 @@ class ModuleLayout::Builder {
   }
 
   const ptx::Module* module_ = nullptr;
+  Linking linking_;
   ModuleLayout& layout_;
   cubin::ModuleData& data_;
   Diagnostics& diagnostics_;
@@ -317,9 +326,9 @@ class ModuleLayout::Builder {
   std::vector<uint32_t> entries_;  ///< For each key, the index into `sources_` and `ModuleData::variables`.
 };
 
-ModuleLayout::ModuleLayout(const ptx::Module& module, const Bodies& bodies, Diagnostics& diagnostics, bool relocatable)
-    : relocatable_(relocatable), functionPointers_(module, bodies) {
-  Builder(*this, diagnostics).build(module, bodies);
+ModuleLayout::ModuleLayout(const ptx::Module& module, const Bodies& bodies, Diagnostics& diagnostics, Linking linking)
+    : relocatable_(linking.relocatable), functionPointers_(module, bodies) {
+  Builder(*this, linking, diagnostics).build(module, bodies);
 }
 
 uint32_t ModuleLayout::offsetOf(ptx::FunctionId function, ptx::Base base, uint32_t index) const {

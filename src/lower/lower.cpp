@@ -107,6 +107,8 @@ void Lowering::lowerFunction(ptx::FunctionId root) {
   reserveArgumentArea(root);
   enter(root);
   if (!fn().isKernel) receiveArguments();
+  checkStackPointer(ori::stackPointer());
+  placeCanary();
   while (true) {
     Call& call = calls_.back();
     if (call.next < call.body->instrs.size()) {

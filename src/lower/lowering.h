@@ -3,6 +3,7 @@
 
 #include <llvm/ADT/SmallVector.h>
 
+#include "lower/address_slots.h"
 #include "lower/call_plan.h"
 #include "lower/convention.h"
 #include "lower/flow_builder.h"
@@ -132,6 +133,7 @@ class Lowering : public FlowBuilder {
     std::vector<Storage> variables;
     std::vector<Storage> parameters;
     std::vector<Storage> results;
+    std::optional<Address> canary;
   };
 
   const ptx::Body& body() const { return *calls_.back().body; }
@@ -163,6 +165,15 @@ class Lowering : public FlowBuilder {
   Vec callTarget();
   void emitCall();
   Vec functionAddress(const ptx::Operand& symbol);
+  Vec serviceTarget(uint32_t service);
+  Vec selectTarget(Operand pointer);
+  Vec globalAddress(uint32_t place);
+  Vec loadAddressSlot(SlotKey key);
+
+  /// Above the local variables of the device function that was just entered, if they are worth it.
+  void placeCanary();
+  void checkCanary();
+  void checkStackPointer(Operand pointer);
 
   const ptx::Module& module_;
   const Bodies& bodies_;
@@ -176,6 +187,9 @@ class Lowering : public FlowBuilder {
   uint32_t argumentAlignment_ = 0;
   Operand resultAddress_;
 };
+
+/// For a load or store of the current instruction: what its own modifiers and `rule` ask of the caches.
+Mods cacheModifiers(const Lowering& l, const Address& address, ori::CacheRule rule);
 
 #define LOWER(opcode, handler) void handler(Lowering& l);
 #define LOWER_FLOAT(opcode, handler) void handler(Lowering& l);

@@ -41,16 +41,9 @@ constexpr auto kPrefetchPolicies = std::to_array<CachePolicy>({
     {ptx::Mod::L2Prefetch256, Mod::LTC256B},
 });
 
-Mods cacheModifiers(const Lowering& l, const Address& address) {
-  Mods mods;
-  if (address.space != ptx::Space::Generic && address.space != ptx::Space::Global) return mods;
-  for (const std::span<const CachePolicy> table :
-       std::initializer_list<std::span<const CachePolicy>>{kEvictionPolicies, kPrefetchPolicies, kCoherencePolicies}) {
-    const auto row = std::ranges::find_if(table, [&](const CachePolicy& policy) { return l.has(policy.written); });
-    if (row != table.end()) mods.add(row->first).add(row->second);
-  }
-  return mods;
-}
+/// By ori::CacheOperator.
+constexpr std::array kCacheOperators = {ptx::Mod::Count, ptx::Mod::Ca, ptx::Mod::Cg, ptx::Mod::Cs,
+                                        ptx::Mod::Lu,    ptx::Mod::Cv, ptx::Mod::Wb, ptx::Mod::Wt};
 
 bool isStrongAccess(const Lowering& l) {
   using enum ptx::Mod;
@@ -76,7 +69,32 @@ const Storage* parameterInVariables(const Lowering& l, const ptx::Operand& place
 
 Vec windowOf(Lowering& l, ptx::Space space) { return l.toGeneric(space, imm64(0)); }
 
+/// No operator can stand beside an ordering or an eviction priority.
+bool obeys(const Lowering& l, ori::CacheRule rule) {
+  using enum ptx::Mod;
+  return rule.cacheOperator != ori::CacheOperator::None && !isStrongAccess(l) &&
+         l.instr().which({L1EvictNormal, L1EvictFirst, L1EvictLast, L1EvictUnchanged, L1NoAllocate}) == Count &&
+         (rule.forced || l.instr().which({Ca, Cg, Cs, Lu, Cv, Wb, Wt}) == Count);
+}
+
 }  // namespace
+
+Mods cacheModifiers(const Lowering& l, const Address& address, ori::CacheRule rule) {
+  Mods mods;
+  if (address.space != ptx::Space::Generic && address.space != ptx::Space::Global) return mods;
+  const bool imposed = obeys(l, rule);
+  const auto applies = [&](const CachePolicy& policy) {
+    if (!imposed || std::ranges::count(kCacheOperators, policy.written) == 0) return l.has(policy.written);
+    const bool impossible = policy.written == ptx::Mod::Lu && l.has(ptx::Mod::Nc);
+    return policy.written == kCacheOperators[static_cast<size_t>(rule.cacheOperator)] && !impossible;
+  };
+  for (const std::span<const CachePolicy> table :
+       std::initializer_list<std::span<const CachePolicy>>{kEvictionPolicies, kPrefetchPolicies, kCoherencePolicies}) {
+    const auto row = std::ranges::find_if(table, applies);
+    if (row != table.end()) mods.add(row->first).add(row->second);
+  }
+  return mods;
+}
 
 void lowerLoad(Lowering& l) {
   const uint32_t bytes = accessBytes(l);
@@ -87,7 +105,8 @@ void lowerLoad(Lowering& l) {
   }
   const Address address = l.hintedAddress(place, l.instr().space());
   const bool scalar = l.instr().vectorSize == 1;
-  const Vec value = l.load(address, bytes, scalar ? signOf(l.type()) : Sign::Unsigned, cacheModifiers(l, address));
+  const Vec value = l.load(address, bytes, scalar ? signOf(l.type()) : Sign::Unsigned,
+                           cacheModifiers(l, address, l.fn().options.loadCache));
   l.last().flags.isVolatile = isStrongAccess(l);
   acquireAfter(l);
   if (scalar) return l.write(l.elements(0).front(), value, l.type(), true);
@@ -103,7 +122,7 @@ void lowerStore(Lowering& l) {
   }
   const Address address = l.hintedAddress(place, l.instr().space());
   releaseBefore(l);
-  l.store(address, bytes, data, cacheModifiers(l, address));
+  l.store(address, bytes, data, cacheModifiers(l, address, l.fn().options.storeCache));
   l.last().flags.isVolatile = isStrongAccess(l);
 }
 

@@ -123,6 +123,7 @@ void Lowering::receiveArguments() {
 void Lowering::returnToCaller() {
   if (inBlock()) jump(calls_.back().returnBlock);
   start(calls_.back().returnBlock);
+  checkCanary();
   std::vector<Operand> words;
   for (size_t index = 0; index < function().results.size(); ++index) {
     const std::vector<Operand> result = readResult(index);
@@ -134,15 +135,36 @@ void Lowering::returnToCaller() {
   endBlock();
 }
 
+/// The function's number for a direct call, or else its address.
+Vec Lowering::serviceTarget(uint32_t service) {
+  if (!fn().options.positionIndependent) return {imm(service), kZero};
+  return loadConstant(target::kAddressBank, layout_.module().data().services[service].slot, 2);
+}
+
+/// What the table in bank 2 would hold for `pointer`. As there, the null pointer leads to a misaligned address.
+Vec Lowering::selectTarget(Operand pointer) {
+  const FunctionPointers& pointers = layout_.module().functionPointers();
+  Operand start = imm(1);
+  for (const ptx::FunctionId target : pointers.targets()) {
+    start = select(compare(Mod::EQ, Sign::Unsigned, pointer, imm(pointers.pointerTo(target))),
+                   relocated(abi::kCallTarget, {ori::Symbol::Kind::Function, target.index()}), start);
+  }
+  return {start, kZero};
+}
+
 Vec Lowering::callTarget() {
+  const ori::CodeOptions& options = fn().options;
   if (operand(1).base != ptx::Base::Function) {
     const Vec pointer = read(1, ptx::Type::B64);
-    return fn().options.relocatable ? pointer
-                                    : op64(Opcode::LDC, {Mod::N64}, {imm(target::kJumpTableBank), pointer.low()});
+    if (options.relocatable) return pointer;
+    if (options.avoidsJumpTableBank) return selectTarget(pointer.low());
+    return op64(Opcode::LDC, {Mod::N64}, {imm(target::kJumpTableBank), pointer.low()});
   }
   const ptx::FunctionId callee = resolveAlias(module_, operand(1).function());
-  if (fn().options.relocatable || module_.functions[callee].defined) return {imm(callee.index()), kZero};
-  return loadConstant(target::kAddressBank, layout_.module().serviceSlot(callee), 2);
+  if (options.relocatable && options.positionIndependent)
+    return loadAddressSlot({SlotKey::Kind::Callee, callee.index()});
+  if (options.relocatable || module_.functions[callee].defined) return {imm(callee.index()), kZero};
+  return serviceTarget(layout_.module().serviceIndex(callee));
 }
 
 void Lowering::emitCall() {
@@ -167,14 +189,15 @@ void Lowering::emitCall() {
 
   const Vec target = callTarget();
   const bool byName = operand(1).base == ptx::Base::Function;
-  const bool isService = byName && !target.low().isImm();
+  const ptx::Function* callee = byName ? &module_.functions[resolveAlias(module_, operand(1).function())] : nullptr;
   std::vector<Operand> uses = registers.inOrder();
   uses.insert(uses.begin(), target.begin(), target.end());
   std::vector<Operand> words(convention.resultInMemory ? 0 : convention.resultWords);
   for (Operand& word : words) word = fn().newValue();
   ori::Instr& call = emitAbi(*this, Opcode::CALL, words, uses);
-  call.offset = registers.mask() | (byName && !isService ? 0 : abi::kIndirect);
-  call.mods = {isService || fn().options.relocatable ? Mod::ABS : Mod::REL, Mod::NOINC};
+  call.offset = registers.mask() | (byName && target.low().isImm() ? 0 : abi::kIndirect) |
+                (byName && isRuntimeService(*callee) ? abi::kService : 0);
+  call.mods = {(byName && !callee->defined) || fn().options.relocatable ? Mod::ABS : Mod::REL, Mod::NOINC};
   frameTop_ = frameStart;
   if (signature.noReturn) return exit();
 
@@ -206,22 +229,26 @@ Vec Lowering::callService(std::string_view name, Operands arguments, uint32_t re
     if (onStack) storeWords(*this, readStackPointer(*this), start, {argument.begin(), argument.end()});
     for (uint32_t word = 0; !onStack && word < argument.size(); ++word) registers.set(start + word, argument[word]);
   }
-  const ModuleLayout& slots = layout_.module();
-  const Vec target = loadConstant(target::kAddressBank, slots.data().services[slots.serviceIndex(name)].slot, 2);
+  const Vec target = serviceTarget(layout_.module().serviceIndex(name));
   std::vector<Operand> uses = registers.inOrder();
   uses.insert(uses.begin(), target.begin(), target.end());
   const Vec results = newValues(resultWords);
   ori::Instr& call = emitAbi(*this, Opcode::CALL, {results.begin(), results.end()}, uses);
-  call.offset = registers.mask() | abi::kIndirect;
+  call.offset = registers.mask() | abi::kService | (target.low().isImm() ? 0 : abi::kIndirect);
   call.mods = {Mod::ABS, Mod::NOINC};
   return results;
 }
 
 Vec Lowering::functionAddress(const ptx::Operand& symbol) {
   const ptx::FunctionId id = resolveAlias(module_, symbol.function());
-  const ori::Symbol function = {ori::Symbol::Kind::Function, id.index()};
+  const ori::CodeOptions& options = fn().options;
+  if (options.relocatable && options.positionIndependent) {
+    return add64(loadAddressSlot({SlotKey::Kind::FunctionAddress, id.index()}), imm64(symbol.bits()));
+  }
+  ori::Symbol function = {ori::Symbol::Kind::Function, id.index()};
   if (module_.functions[id].isKernel) {
-    if (!fn().options.relocatable) unsupported("The address of a kernel without -c");
+    if (options.positionIndependent) unsupported("The address of a kernel without -c or -ewp");
+    if (!options.relocatable) function = {ori::Symbol::Kind::Service, layout_.module().serviceIndex(id)};
     const auto half = [&](cubin::RelocationType type) {
       return relocated(static_cast<uint32_t>(type), function, symbol.value);
     };
@@ -241,7 +268,9 @@ Operand Lowering::allocateOnStack(Operand bytes, uint32_t alignment) {
   const Operand area = imm(fn().resources.argumentBytes);
   const Operand unaligned = subtract(add(readStackPointer(*this), area), bytes);
   const Operand block = bitAnd(unaligned, imm(0 - std::max(alignment, argumentAlignment_)));
-  emit(Opcode::SETLMEMBASE, {}, {}, {subtract(block, area)});
+  const Operand bottom = subtract(block, area);
+  checkStackPointer(bottom);
+  emit(Opcode::SETLMEMBASE, {}, {}, {bottom});
   return block;
 }
 

@@ -174,7 +174,7 @@ void lowerWmmaLoad(Lowering& l) {
   }
   Fragment fragment;
   forEachPiece(l, layout, matrix, [&](const Address& address, uint32_t bytes) {
-    const Vec piece = l.load(address, bytes);
+    const Vec piece = l.load(address, bytes, Sign::Unsigned, cacheModifiers(l, address, l.fn().options.loadCache));
     fragment.append(piece.begin(), piece.end());
   });
   transposeIfAcross(l, layout, fragment);
@@ -188,7 +188,7 @@ void lowerWmmaStore(Lowering& l) {
   transposeIfAcross(l, layout, fragment);
   size_t first = 0;
   forEachPiece(l, layout, matrix, [&](const Address& address, uint32_t bytes) {
-    l.store(address, bytes, sliceOf(fragment, first, bytes / 4));
+    l.store(address, bytes, sliceOf(fragment, first, bytes / 4), cacheModifiers(l, address, l.fn().options.storeCache));
     first += bytes / 4;
   });
 }

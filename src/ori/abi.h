@@ -26,6 +26,8 @@ inline constexpr uint32_t kPreservedDescriptor = 36;
 
 /// In a CALL's `offset`: its target is an address.
 inline constexpr int32_t kIndirect = 1 << 30;
+/// Likewise, and still after its expansion: the driver supplies the callee.
+inline constexpr int32_t kService = 1 << 29;
 inline constexpr uint32_t kTargetSlots = 2;
 
 /// Of the 64 general registers from `64 * page`, those that a call leaves alone: R1, R2, R16 to R31 but for the return

@@ -12,6 +12,7 @@
 #include "cubin/compatibility.h"
 #include "cubin/mbarrier.h"
 #include "mercury/instruction.h"
+#include "ori/cache_rule.h"
 #include "ori/instr.h"
 #include "ori/symbol.h"
 #include "target/target.h"
@@ -54,6 +55,13 @@ struct CodeOptions {
   uint8_t optLevel = 3;
   bool fuseMultiplyAdd = true;
   bool relocatable = false;
+  bool positionIndependent = true;  ///< Addresses are loaded from bank 4. Otherwise they are relocations in the code.
+  bool avoidsJumpTableBank = false;
+  bool errorsVisibleAtExit = false;
+  bool protectStack = false;
+  bool checkStackPointer = false;
+  CacheRule loadCache;
+  CacheRule storeCache;
 };
 
 /// Why a function's `setmaxnreg` instructions were dropped.
@@ -80,6 +88,9 @@ struct Resources {
   cubin::Compatibility compatibility;
   std::array<uint32_t, 3> maxThreads{};  ///< From `.maxntid` or `.reqntid`; zeros if unknown.
 };
+
+/// The `offset` of a BPT that reports a changed canary.
+inline constexpr int32_t kCanaryTrap = 1;
 
 struct IndirectBranch {
   uint32_t address = 0;
@@ -115,6 +126,7 @@ struct MachineCode {
   std::vector<uint32_t> serviceCalls;  ///< The calls of functions that the driver supplies.
   uint32_t sparseProducts = 0;         ///< A bit for each kind of sparse matrix instruction, as the cubin has them.
   std::vector<uint32_t> exits;
+  std::vector<uint32_t> canaryTraps;
   std::vector<uint32_t> spills;
   std::vector<uint32_t> warpOperations;
   std::vector<uint32_t> warpMasks;  ///< For each warp operation, the register with its mask, or ~0.

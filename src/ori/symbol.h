@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "target/target.h"
+
 namespace ptxng::ori {
 
 struct Symbol {
@@ -13,6 +15,8 @@ struct Symbol {
     Self,            ///< The function that the code belongs to. The addend becomes the end of the next call.
     JumpTables,      ///< That function's part of bank 2.
     DescriptorSize,  ///< `index` is a cubin::DescriptorTableId.
+    Service,         ///< In a whole program: `index` counts in cubin::ModuleData::services.
+    AddressSlot,     ///< In an object: `index` is a packed lower::SlotKey.
   };
   Kind kind = Kind::Self;
   uint32_t index = 0;
@@ -21,7 +25,8 @@ struct Symbol {
 /// The bank operand of an LDC can also name a variable in its upper bits. The offset then counts from that variable.
 constexpr uint32_t bankWithVariable(uint32_t bank, uint32_t variable) { return bank | (variable + 1) << 8; }
 constexpr std::optional<Symbol> variableOfBank(uint32_t bank) {
-  return bank >> 8 == 0 ? std::nullopt : std::optional(Symbol{Symbol::Kind::Variable, (bank >> 8) - 1});
+  const Symbol::Kind kind = (bank & 0xff) == target::kAddressBank ? Symbol::Kind::AddressSlot : Symbol::Kind::Variable;
+  return bank >> 8 == 0 ? std::nullopt : std::optional(Symbol{kind, (bank >> 8) - 1});
 }
 
 /// A field of the instruction at `address` that gets `symbol + addend`.

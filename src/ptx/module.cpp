@@ -34,11 +34,14 @@ bool sameShape(const Variable& a, const Variable& b) {
 
 class ModuleParser {
  public:
-  ModuleParser(Module& module, ModuleNames& names, Diagnostics& diagnostics)
+  ModuleParser(Module& module, ModuleNames& names, std::string_view text, uint32_t line, Diagnostics& diagnostics)
       : module_(module),
         names_(names),
-        in_(module.text, 1, diagnostics, &module.lineMarkers),
-        declarations_(in_, module) {}
+        in_(text, line, diagnostics, &module.lineMarkers),
+        declarations_(in_, module),
+        start_(text.data()) {
+    for (const SourceFile& file : module.files) fileIndices_.insert(file.index);
+  }
 
   void parse() {
     in_.advance(0);
@@ -93,6 +96,27 @@ class ModuleParser {
 
   ModuleSymbol& symbolNamed(std::string_view name) { return names_.symbols[names_.symbols.intern(HashedName(name))]; }
 
+  /// A variable or device function that an earlier input keeps to itself gives up its name, and gets another.
+  ModuleSymbol& symbolToDeclare(std::string_view name) {
+    const ModuleSymbol earlier = symbolNamed(name);
+    const auto giveWay = [&](auto& declaration) {
+      if (declaration.linkage != Linkage::Internal) return;
+      declaration.name = names_.madeUp.emplace_back(fmt::format("{}${}", name, declaration.line));
+      while (symbolNamed(declaration.name).base != Base::None) {
+        declaration.name = names_.madeUp.emplace_back(fmt::format("{}$", declaration.name));
+      }
+      symbolNamed(declaration.name) = earlier;
+      symbolNamed(name) = {.hidden = &names_.hidden.emplace_back(earlier)};
+    };
+    if (earlier.base == Base::None || earlier.declaredAt > start_) return symbolNamed(name);
+    if (earlier.base == Base::ModuleVariable) {
+      giveWay(module_.variables[VariableId(earlier.index)]);
+    } else if (Function& function = module_.functions[FunctionId(earlier.index)]; !function.isKernel) {
+      giveWay(function);
+    }
+    return symbolNamed(name);
+  }
+
   void declareFamily(const Variable& pattern, uint32_t count) {
     if (count > kMaxModuleFamily) in_.fatal(fmt::format("Too many variables in '{}<{}>'", pattern.name, count));
     for (uint32_t number = 0; number < count; ++number) {
@@ -113,9 +137,10 @@ class ModuleParser {
       in_.error(line,
                 fmt::format("Variable '{}' with .common linkage must be in the .global state space", variable.name));
     }
-    ModuleSymbol& symbol = symbolNamed(variable.name);
+    ModuleSymbol& symbol = symbolToDeclare(variable.name);
     if (symbol.base == Base::None) {
-      symbol = {Base::ModuleVariable, module_.variables.add(std::move(variable)).index(), in_.position()};
+      symbol = {Base::ModuleVariable, module_.variables.add(std::move(variable)).index(), in_.position(),
+                symbol.hidden};
       return;
     }
     Variable* earlier = symbol.base == Base::ModuleVariable ? &module_.variables[VariableId(symbol.index)] : nullptr;
@@ -254,7 +279,7 @@ class ModuleParser {
     const auto complain = [&](fmt::format_string<std::string_view&> format) {
       in_.error(function.defined ? function.bodyLine : function.line, fmt::format(format, function.name));
     };
-    ModuleSymbol& symbol = symbolNamed(function.name);
+    ModuleSymbol& symbol = symbolToDeclare(function.name);
     Function* earlier = symbol.base == Base::Function ? &module_.functions[FunctionId(symbol.index)] : nullptr;
     if (earlier != nullptr && function.linkage == Linkage::Internal && earlier->linkage != Linkage::Extern)
       function.linkage = earlier->linkage;
@@ -266,7 +291,7 @@ class ModuleParser {
       complain("Function definition conflicts with '.extern' declaration for function '{}'");
     }
     if (symbol.base == Base::None) {
-      symbol = {Base::Function, module_.functions.add(std::move(function)).index(), declaredAt};
+      symbol = {Base::Function, module_.functions.add(std::move(function)).index(), declaredAt, symbol.hidden};
     } else if (earlier != nullptr) {
       checkSamePrototype(*earlier, function);
       if (earlier->defined || earlier->aliasOf.valid()) {
@@ -310,6 +335,7 @@ class ModuleParser {
   ModuleNames& names_;
   Scanner in_;
   DeclarationParser declarations_;
+  const char* start_;
   llvm::DenseSet<uint64_t> fileIndices_;
   std::vector<std::pair<FunctionId, uint32_t>> aliases_;  ///< With their lines.
 };
@@ -336,25 +362,34 @@ VariableId Module::findVariable(std::string_view name) const {
   return VariableId(findSymbol(*this, name, Base::ModuleVariable));
 }
 
-Module parseModule(std::string_view text, std::string_view fileName, Diagnostics& diagnostics) {
+std::string_view withoutPadding(std::string_view text) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   while (text.ends_with('\0')) text.remove_suffix(1);
+  return text;
+}
+
+bool parseText(Module& module, ModuleNames& names, std::string_view text, uint32_t line, Diagnostics& diagnostics) {
+  // A comment would silently swallow the rest of such a file.
+  if (text.find('\n') == std::string_view::npos && text.find('\r', text.find("//")) != std::string_view::npos) {
+    diagnostics.report(Severity::Fatal, line, "Lines end in a bare carriage return; save the file with LF or CRLF");
+    return false;
+  }
+  try {
+    ModuleParser(module, names, text, line, diagnostics).parse();
+  } catch (const ParseAborted&) {
+    return false;
+  }
+  return true;
+}
+
+Module parseModule(std::string_view text, std::string_view fileName, Diagnostics& diagnostics) {
   const auto names = std::make_shared<ModuleNames>();
   Module module;
   module.fileName = fileName;
-  module.text = text;
+  module.text = withoutPadding(text);
   module.names = names;
-  // A comment would silently swallow the rest of such a file.
-  if (text.find('\n') == std::string_view::npos && text.find('\r', text.find("//")) != std::string_view::npos) {
-    diagnostics.report(Severity::Fatal, 1, "Lines end in a bare carriage return; save the file with LF or CRLF");
-    return module;
-  }
-  try {
-    ModuleParser(module, *names, diagnostics).parse();
-  } catch (const ParseAborted&) {
-    return module;
-  }
+  parseText(module, *names, module.text, 1, diagnostics);
   return module;
 }
 

@@ -30,7 +30,8 @@ int64_t packSelector(std::string_view text) {
 bool BodyParser::find(std::string_view name, Meaning& meaning) {
   if (scopes_.find(name, meaning)) return true;
   const ModuleSymbol* symbol = module_.names->symbols.find(HashedName(name));
-  if (symbol == nullptr || symbol->declaredAt > in_.position()) return false;
+  while (symbol != nullptr && symbol->declaredAt > in_.position()) symbol = symbol->hidden;
+  if (symbol == nullptr) return false;
   meaning.operand = {.kind = OperandKind::Symbol, .base = symbol->base, .index = symbol->index};
   return true;
 }

@@ -152,6 +152,7 @@ void Device::fillParameterBank() {
   put(layout.dynamicSharedSize, launch.dynamicSharedBytes);
   put(layout.gridId, uint64_t{1});
   put(layout.environmentRegisters, std::array<uint32_t, kEnvironmentRegisterCount>{});
+  put(layout.stackCanary, uint64_t{0x5ec2e7ca9a21e500});
   put(layout.constantWindow, banks_[target::kUserConstantBank]->address);
   put(layout.parameterWindow, std::array{bank.address + layout.parameters, bank.address + bank.bytes.size() - 1});
   put(layout.multiprocessorCount, kMultiprocessorCount);

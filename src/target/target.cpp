@@ -23,6 +23,7 @@ constexpr Target hopper(std::string_view name, uint32_t maxStaticSharedBytes) {
                         .dynamicSharedSize = 0x2c,
                         .gridId = 0x30,
                         .environmentRegisters = 0x40,
+                        .stackCanary = 0xc0,
                         .constantWindow = 0xd0,
                         .multiprocessorCount = 0x10c,
                         .reservedSharedEnd = 0x68,

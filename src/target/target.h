@@ -17,6 +17,7 @@ struct ConstantBankLayout {
   uint32_t dynamicSharedSize;
   uint32_t gridId;
   uint32_t environmentRegisters;
+  uint32_t stackCanary;
   uint32_t constantWindow;
   uint32_t multiprocessorCount;
   uint32_t reservedSharedEnd;

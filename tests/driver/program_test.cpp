@@ -215,8 +215,7 @@ TEST_CASE("Targets must suit the architecture") {
 }
 
 TEST_CASE("What we cannot do is refused or announced, never ignored") {
-  for (const std::string option : {"-ewp", "-astoolspatch", "-dlcm=cg", "-fscm=wt", "-sanitize=memcheck", "-pic=false",
-                                   "-device-stack-protector=true", "-make-errors-visible-at-exit"}) {
+  for (const std::string option : {"-astoolspatch", "-sanitize=memcheck"}) {
     const Assembly assembly = assemble(saxpyText(), {"-arch=sm_90", option});
     CHECK(assembly.result.status == 255);
     CHECK_THAT(assembly.result.err, Contains("ptxas-ng does not support --"));

@@ -13,6 +13,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -72,7 +73,7 @@ class CommandLine {
     for (const driver::OptionInfo& info : driver::optionTable()) {
       if (belongsToLlvm(info)) cl::getRegisteredOptions()[info.name]->setDescription(helpOf(info));
     }
-    const cl::list<std::string> inputs(cl::Positional, cl::desc("<ptx file>"), cl::cat(category_));
+    const cl::list<std::string> inputs(cl::Positional, cl::desc("<ptx files>"), cl::cat(category_));
     cl::PrintHelpMessage();
   }
 
@@ -149,21 +150,18 @@ int fail(std::string_view text) {
 }
 
 int compile(const driver::Invocation& invocation) {
-  if (invocation.inputs.size() + (invocation.inputText ? 1 : 0) > 1) {
-    return fail("ptxas-ng does not support more than one input yet");
-  }
-  ptxng::CompileResult result;
-  if (invocation.inputText) {
-    result = driver::compileModule(*invocation.inputText, driver::kUnnamedInput, invocation);
-  } else {
-    const std::string& name = invocation.inputs.front();
-    const auto input = llvm::MemoryBuffer::getFileOrSTDIN(name);
-    if (!input) {
+  std::vector<std::unique_ptr<llvm::MemoryBuffer>> files;
+  std::vector<ptxng::ptx::Input> inputs;
+  for (const std::string& name : invocation.inputs) {
+    auto file = llvm::MemoryBuffer::getFileOrSTDIN(name);
+    if (!file) {
       fail(fmt::format("Input file '{}' could not be opened", name));
       return fail(driver::kAborted);
     }
-    result = driver::compileModule((*input)->getBuffer(), name, invocation);
+    inputs.push_back({name, files.emplace_back(std::move(*file))->getBuffer()});
   }
+  for (const std::string& text : invocation.inputTexts) inputs.push_back({driver::kUnnamedInput, text});
+  const ptxng::CompileResult result = driver::compileInputs(inputs, invocation);
   fmt::print(stderr, "{}", result.log);
   if (!result.succeeded) return kFailure;
   if (result.cubin.empty() || writeOutput(invocation.output, result.cubin)) return 0;
@@ -172,13 +170,15 @@ int compile(const driver::Invocation& invocation) {
 
 int run(CommandLine& commandLine, std::span<const std::string_view> words) {
   const driver::Invocation invocation = commandLine.parse(words);
-  if (invocation.showVersion) {
+  if (invocation.showHelp) {
+    commandLine.printHelp();
+  } else if (invocation.showVersion) {
     printVersion();
   } else if (invocation.listVersions) {
     for (const uint32_t version : driver::acceptedPtxVersions()) fmt::print("{}.{}\n", version / 10, version % 10);
   } else if (invocation.listPhases) {
     fmt::print("{}", ptxng::phases::listPhases());
-  } else if (invocation.showHelp || (invocation.inputs.empty() && !invocation.inputText)) {
+  } else if (invocation.inputs.empty() && invocation.inputTexts.empty()) {
     commandLine.printHelp();
   } else {
     return compile(invocation);

@@ -1,0 +1,32 @@
+// How a caller watches a compilation.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+
+#include "support/diagnostics.h"
+
+namespace ptxng::ptx {
+struct Module;
+}
+
+namespace ptxng::driver {
+
+/// Counts the functions that get code of their own, and the bytes of their bodies.
+struct Progress {
+  size_t functionsDone = 0;
+  size_t functions = 0;
+  size_t bytesDone = 0;
+  size_t bytes = 0;
+};
+
+/// Either may be empty. What they throw ends the compilation and reaches its caller.
+struct Hooks {
+  /// Sees each entry of the log, in order, and may change `text`, which the log gets.
+  std::function<void(const ptx::Module& module, const Diagnostic& message, std::string& text)> onMessage;
+  /// Called before the first function and after each, by one thread at a time.
+  std::function<void(const Progress& progress)> onProgress;
+};
+
+}  // namespace ptxng::driver
