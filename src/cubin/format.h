@@ -122,6 +122,7 @@ enum class AttributeCode : uint8_t {
   ExplicitCluster = 0x3e,
   MaxClusterRank = 0x3f,
   BlocksAreClusters = 0x5b,
+  UnusedLoadBytes = 0x44,
   LargeParameter = 0x45,
   SyscallOffsets = 0x46,
   BarrierCount = 0x4c,
@@ -133,6 +134,8 @@ enum class AttributeCode : uint8_t {
   CanaryTrapOffsets = 0x57,
   IsaVersion = 0x5f,
 };
+
+inline constexpr uint32_t kSpillAnnotation = 1;
 
 /// The codes of the records in `.nv.compat`.
 enum class CompatCode : uint8_t {

@@ -28,14 +28,9 @@ Dim3 dimensionsOf(const Attribute& attribute) {
 
 void readParameter(const Attribute& attribute, Kernel& kernel) {
   const uint32_t ordinal = wordOf(attribute, 1) & 0xffff;
-  const uint32_t shape = wordOf(attribute, 2);
   if (ordinal >= kMostParameters) failMalformed(attribute);
   if (ordinal >= kernel.parameters.size()) kernel.parameters.resize(ordinal + 1);
-  const bool large = attribute.code == AttributeCode::LargeParameter;
-  kernel.parameters[ordinal] = {.offset = wordOf(attribute, 1) >> 16,
-                                .size = large ? shape & 0xffff : shape >> 18,
-                                .pointeeSpace = static_cast<uint8_t>((shape >> (large ? 24 : 8)) & 0xf),
-                                .pointeeLog2Alignment = static_cast<uint8_t>(large ? shape >> 16 : shape)};
+  kernel.parameters[ordinal] = parameterOf(attribute);
 }
 
 void readIndirectBranches(const Attribute& attribute, Kernel& kernel) {
@@ -160,6 +155,15 @@ void attachSection(const Section& section, Kernel& kernel) {
 }
 
 }  // namespace
+
+Parameter parameterOf(const Attribute& attribute) {
+  const uint32_t shape = wordOf(attribute, 2);
+  const bool large = attribute.code == AttributeCode::LargeParameter;
+  return {.offset = wordOf(attribute, 1) >> 16,
+          .size = large ? shape & 0xffff : shape >> 18,
+          .pointeeSpace = static_cast<uint8_t>((shape >> (large ? 24 : 8)) & 0xf),
+          .pointeeLog2Alignment = static_cast<uint8_t>(large ? shape >> 16 : shape)};
+}
 
 std::vector<Kernel> describeKernels(const File& file) {
   const std::vector<Section>& sections = file.sections();

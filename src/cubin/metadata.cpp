@@ -17,7 +17,6 @@ constexpr uint32_t kToolkitVersion = 130;
 constexpr uint16_t kIsaVersion = 0x101;
 constexpr uint32_t kSoftwareWorkarounds = 8;
 constexpr uint32_t kNoteVersion = 2;
-constexpr uint32_t kSpillAnnotation = 1;
 /// A record's length is 16 bits. An even count keeps pairs together when a list is split.
 constexpr size_t kMostRecordWords = 0x3ffe;
 

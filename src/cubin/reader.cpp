@@ -69,10 +69,25 @@ const T* findNamed(const std::vector<T>& items, std::string_view name) {
 
 }  // namespace
 
+bool Section::isLoaded() const { return (flags & elf::SHF_ALLOC) != 0 && (flags & kSecondImageFlag) == 0; }
+
+bool Segment::holds(const Section& section) const {
+  const bool writable = (section.flags & elf::SHF_WRITE) != 0;
+  if (type != elf::PT_LOAD || !section.isLoaded() || writable != ((flags & elf::PF_W) != 0)) return false;
+  const uint64_t start = section.fileOffset - fileOffset;
+  return start <= fileSize && section.data.size() <= fileSize - start && (writable || section.size != 0);
+}
+
 File::File(std::string_view bytes) : bytes_(bytes.begin(), bytes.end()) {
   readHeaders();
-  readSymbols();
-  readRelocations();
+  const auto symbolTable = std::ranges::find(sections_, uint32_t{elf::SHT_SYMTAB}, &Section::type);
+  if (symbolTable == sections_.end()) throw FormatError("the symbol table is missing");
+  symbols_ = readSymbols(*symbolTable);
+  for (const Section& table : sections_) {
+    if (table.type != elf::SHT_RELA && table.type != elf::SHT_REL) continue;
+    const std::vector<Relocation> entries = readRelocations(table);
+    sections_[table.info].relocations.insert(sections_[table.info].relocations.end(), entries.begin(), entries.end());
+  }
   kernels_ = describeKernels(*this);
 }
 
@@ -134,42 +149,40 @@ void File::readHeaders() {
   }
 }
 
-void File::readSymbols() {
-  const auto table = std::find_if(sections_.begin(), sections_.end(),
-                                  [](const Section& section) { return section.type == elf::SHT_SYMTAB; });
-  if (table == sections_.end()) throw FormatError("the symbol table is missing");
-  if (table->link >= sections_.size()) throw FormatError("the symbol names are missing");
-  for (uint64_t at = 0; at < table->data.size(); at += sizeof(elf::Elf64_Sym)) {
-    const auto raw = recordAt<elf::Elf64_Sym>(table->data, at, "the symbol table");
-    Symbol symbol{.name = stringAt(sections_[table->link].data, raw.st_name),
+std::vector<Symbol> File::readSymbols(const Section& table) const {
+  if (table.link >= sections_.size()) throw FormatError("the symbol names are missing");
+  std::vector<Symbol> symbols;
+  for (uint64_t at = 0; at < table.data.size(); at += sizeof(elf::Elf64_Sym)) {
+    const auto raw = recordAt<elf::Elf64_Sym>(table.data, at, "the symbol table");
+    Symbol symbol{.name = stringAt(sections_[table.link].data, raw.st_name),
                   .value = raw.st_value,
                   .size = raw.st_size,
                   .type = raw.getType(),
                   .binding = raw.getBinding(),
-                  .other = raw.st_other};
+                  .other = raw.st_other,
+                  .common = raw.st_shndx == elf::SHN_COMMON};
     if (raw.st_shndx != elf::SHN_UNDEF && raw.st_shndx < elf::SHN_LORESERVE) {
       if (raw.st_shndx >= sections_.size()) throw FormatError(fmt::format("symbol '{}' has no section", symbol.name));
       symbol.section = &sections_[raw.st_shndx];
     }
-    symbols_.push_back(symbol);
+    symbols.push_back(symbol);
   }
+  return symbols;
 }
 
-void File::readRelocations() {
-  for (const Section& table : sections_) {
-    if (table.type != elf::SHT_RELA && table.type != elf::SHT_REL) continue;
-    if (table.info >= sections_.size()) throw FormatError(fmt::format("{} patches no section", table.name));
-    Section& target = sections_[table.info];
-    const bool hasAddend = table.type == elf::SHT_RELA;
-    for (uint64_t at = 0; at < table.data.size(); at += hasAddend ? sizeof(elf::Elf64_Rela) : sizeof(elf::Elf64_Rel)) {
-      const auto raw = recordAt<elf::Elf64_Rel>(table.data, at, table.name);
-      if (raw.getSymbol() >= symbols_.size() || raw.r_offset >= target.size) {
-        throw FormatError(fmt::format("{} has an entry that is out of range", table.name));
-      }
-      const int64_t addend = hasAddend ? recordAt<int64_t>(table.data, at + sizeof(raw), table.name) : 0;
-      target.relocations.push_back({raw.r_offset, RelocationType{raw.getType()}, raw.getSymbol(), addend});
+std::vector<Relocation> File::readRelocations(const Section& table) const {
+  if (table.info >= sections_.size()) throw FormatError(fmt::format("{} patches no section", table.name));
+  const bool hasAddend = table.type != elf::SHT_REL;
+  std::vector<Relocation> entries;
+  for (uint64_t at = 0; at < table.data.size(); at += hasAddend ? sizeof(elf::Elf64_Rela) : sizeof(elf::Elf64_Rel)) {
+    const auto raw = recordAt<elf::Elf64_Rel>(table.data, at, table.name);
+    if (raw.getSymbol() >= symbols_.size() || raw.r_offset >= sections_[table.info].size) {
+      throw FormatError(fmt::format("{} has an entry that is out of range", table.name));
     }
+    const int64_t addend = hasAddend ? recordAt<int64_t>(table.data, at + sizeof(raw), table.name) : 0;
+    entries.push_back({raw.r_offset, RelocationType{raw.getType()}, raw.getSymbol(), addend});
   }
+  return entries;
 }
 
 std::string File::architecture() const {

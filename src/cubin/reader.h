@@ -39,6 +39,9 @@ struct Section {
   Bytes data;                           ///< Empty for a section that takes no room in the file.
   std::vector<Relocation> relocations;  ///< Those that patch this section.
   std::vector<Attribute> attributes;    ///< The records of an info or compat section.
+
+  /// Whether a whole program must have it in a segment.
+  bool isLoaded() const;
 };
 
 struct Symbol {
@@ -49,6 +52,7 @@ struct Symbol {
   uint8_t binding = 0;
   uint8_t other = 0;
   const Section* section = nullptr;  ///< Null if the symbol is undefined.
+  bool common = false;
 };
 
 struct Segment {
@@ -58,6 +62,8 @@ struct Segment {
   uint64_t fileSize = 0;
   uint64_t memorySize = 0;
   uint64_t alignment = 0;
+
+  bool holds(const Section& section) const;
 };
 
 /// A callee or built-in routine that was copied into a kernel's code.
@@ -132,10 +138,12 @@ class File {
   const Symbol* findSymbol(std::string_view name) const;
   const Kernel* findKernel(std::string_view name) const;
 
+  /// The entries of one table, which may belong to the second image.
+  std::vector<Symbol> readSymbols(const Section& table) const;
+  std::vector<Relocation> readRelocations(const Section& table) const;
+
  private:
   void readHeaders();
-  void readSymbols();
-  void readRelocations();
 
   std::vector<uint8_t> bytes_;
   uint16_t type_ = 0;
@@ -146,6 +154,9 @@ class File {
   std::vector<Segment> segments_;
   std::vector<Kernel> kernels_;
 };
+
+/// Of a `Parameter` or `LargeParameter` record.
+Parameter parameterOf(const Attribute& attribute);
 
 /// Gathers what the sections and symbols of `file` say about each function. `File::kernels()` holds the result.
 std::vector<Kernel> describeKernels(const File& file);

@@ -7,19 +7,18 @@
 namespace ptxng::target {
 namespace {
 
-constexpr uint32_t kSharedBytesPerSm = 228 << 10;
 constexpr uint32_t kSharedGranule = 128;
 constexpr uint32_t kBarriersPerBlockSlot = 2;
 constexpr uint32_t kMostThreadsPerBlock = 1024;
 
 }  // namespace
 
-Occupancy occupancyOf(const Target& target, const BlockNeeds& needs) {
+Occupancy occupancyOf(const Target& target, const BlockNeeds& needs, uint32_t sharedBytesPerSm) {
   const uint32_t warps = llvm::divideCeil(std::max(needs.threads, 1U), kWarpSize);
   const uint64_t sharedBytes = llvm::alignTo(needs.sharedBytes + target.reservedSharedBytes, kSharedGranule);
   Occupancy result{.allowed = {needs.threads > kMostThreadsPerBlock ? 0 : target.maxWarpsPerSm / warps,
                                target.maxBlocksPerSm, target.residentWarps(needs.registers) / warps,
-                               static_cast<uint32_t>(kSharedBytesPerSm / sharedBytes),
+                               static_cast<uint32_t>(sharedBytesPerSm / std::max<uint64_t>(sharedBytes, 1)),
                                kBarriersPerBlockSlot * target.maxBlocksPerSm / std::max(needs.barriers, 1U)}};
   result.blocks = std::ranges::min(result.allowed);
   result.warps = result.blocks * warps;

@@ -13,6 +13,7 @@
 
 #include "cubin/reader.h"
 #include "mercury/codec.h"
+#include "mercury/control_text.h"
 #include "mercury/traits.h"
 
 namespace {
@@ -38,14 +39,6 @@ std::vector<Line> decodeAll(cubin::Bytes code) {
     lines.push_back({address, word, decode(sm90Isa(), word, address)});
   }
   return lines;
-}
-
-std::string controlText(const Control& control) {
-  std::string waits;
-  for (int board = 0; board < 6; ++board) waits += (control.waitMask >> board & 1) != 0 ? std::to_string(board) : "-";
-  const auto name = [](int board) { return board == Control::kNoScoreboard ? "-" : std::to_string(board); };
-  return fmt::format("{} R{} W{} {} S{:02}", waits, name(control.readScoreboard), name(control.writeScoreboard),
-                     control.yield ? 'Y' : '-', int{control.stall});
 }
 
 void printText(const cubin::Kernel& kernel, const std::vector<Line>& lines, bool withBits) {

@@ -1,0 +1,86 @@
+// The facts of `.nv.callgraph` and `.nv.prototype`. Inlining removes edges, so what is compared is what each function
+// reaches through any chain of the file's own functions.
+#include <fmt/core.h>
+#include <llvm/ADT/SetVector.h>
+#include <llvm/ADT/StringRef.h>
+#include <llvm/BinaryFormat/ELF.h>
+#include <llvm/Support/Endian.h>
+
+#include "diff/facts.h"
+
+namespace ptxng::diff {
+namespace {
+
+std::string prototypeAt(const cubin::File& file, uint32_t offset) {
+  const cubin::Section* names = file.findSection(".strtab");
+  if (names == nullptr) return {};
+  const llvm::StringRef text(reinterpret_cast<const char*>(names->data.data()), names->data.size());
+  return fmt::format("'{}'", text.substr(offset).split('\0').first.str());
+}
+
+struct CallNode {
+  std::vector<uint32_t> callees;  ///< Those that the file defines.
+  std::vector<std::string> needs;
+};
+
+}  // namespace
+
+std::vector<CallGraphEntry> readPairs(const cubin::File& file, std::string_view sectionName) {
+  std::vector<CallGraphEntry> entries;
+  const cubin::Section* section = file.findSection(sectionName);
+  int32_t list = 0;
+  for (size_t at = 0; section != nullptr && at + 8 <= section->data.size(); at += 8) {
+    const uint32_t first = llvm::support::endian::read32le(&section->data[at]);
+    const uint32_t second = llvm::support::endian::read32le(&section->data[at + 4]);
+    if (first == 0) list = static_cast<int32_t>(second);
+    entries.push_back({list, first, second});
+  }
+  return entries;
+}
+
+void addCallFacts(const cubin::File& file, Facts& facts) {
+  const std::vector<cubin::Symbol>& symbols = file.symbols();
+  const auto isDefined = [&](uint32_t index) { return index < symbols.size() && symbols[index].section != nullptr; };
+  std::vector<CallNode> nodes(symbols.size());
+  std::vector<bool> hasCode(symbols.size());
+  for (const cubin::Kernel& kernel : file.kernels()) hasCode[kernel.symbol] = true;
+
+  for (const auto& [list, first, second] : readPairs(file, ".nv.callgraph")) {
+    const std::string_view name = symbolName(file, first);
+    const std::string_view other = symbolName(file, second);
+    const bool ofCode = first < symbols.size() && hasCode[first];
+    if (first == 0) {
+      facts[""].push_back({fmt::format("list {} of the call graph", list), "present"});
+    } else if (list == CallGraphEntry::kAddressTaken) {
+      facts[""].push_back({fmt::format("address of {}", name), "taken, with prototype " + prototypeAt(file, second)});
+    } else if (list == CallGraphEntry::kCalls && ofCode && isDefined(second)) {
+      nodes[first].callees.push_back(second);
+      facts[name].push_back({fmt::format("call of {}", other), "listed", Tie::Positions});
+    } else if (list == CallGraphEntry::kCalls && ofCode) {
+      nodes[first].needs.push_back(fmt::format("call of {}", other));
+    } else if (list == CallGraphEntry::kCallsIndirectly && ofCode) {
+      nodes[first].needs.push_back("indirect call of " + prototypeAt(file, second));
+    } else if (list == CallGraphEntry::kTakesAddress && ofCode) {
+      nodes[first].needs.push_back(fmt::format("use of the address of {}", other));
+    } else {
+      facts[""].push_back({fmt::format("{} in list {} of the call graph", name, list), std::string(other)});
+    }
+  }
+  for (const cubin::Kernel& kernel : file.kernels()) {
+    llvm::SmallSetVector<uint32_t, 8> reached;
+    reached.insert(kernel.symbol);
+    for (size_t next = 0; next < reached.size(); ++next) {
+      const CallNode& node = nodes[reached[next]];
+      reached.insert(node.callees.begin(), node.callees.end());
+      for (const std::string& need : node.needs) facts[kernel.name].push_back({need, "reached"});
+    }
+  }
+  for (const auto& [list, symbol, prototype] : readPairs(file, ".nv.prototype")) {
+    const std::string_view name = symbolName(file, symbol);
+    const bool ofCode = symbol < symbols.size() && hasCode[symbol];
+    facts[ofCode ? name : ""].push_back(
+        {ofCode ? "prototype" : fmt::format("prototype of {}", name), prototypeAt(file, prototype)});
+  }
+}
+
+}  // namespace ptxng::diff

@@ -1,0 +1,1 @@
+ptxng_program(cubin-diff diff)
