@@ -141,7 +141,8 @@ class Verifier {
     require(!instr.isPhi() && instr.tiedCount == 0 && std::ranges::none_of(instr.defs(), &Operand::isValue) &&
                 std::ranges::none_of(instr.inputs(), &Operand::isValue),
             "values remain after allocation", &instr);
-    require(fn_.stage < Stage::LaidOut || instr.form == ori::Form::Machine, "not a machine instruction", &instr);
+    require(fn_.stage < Stage::LaidOut || instr.form == ori::Form::Machine || instr.isMark(),
+            "not a machine instruction", &instr);
   }
 
   void recordDefs(const Instr& instr) {

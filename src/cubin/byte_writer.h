@@ -38,6 +38,10 @@ class ByteWriter {
     for (; value >= 0x80; value >>= 7) put<uint8_t>(value | 0x80);
     put<uint8_t>(value);
   }
+  void putSleb128(int64_t value) {
+    for (; value < -0x40 || value >= 0x40; value >>= 7) put<uint8_t>(value | 0x80);
+    put<uint8_t>(value & 0x7f);
+  }
   void padTo(size_t alignment) { skip((alignment - size() % alignment) % alignment); }
 
  private:

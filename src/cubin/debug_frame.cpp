@@ -1,7 +1,7 @@
 // `.debug_frame`: for each kernel and routine, 64-bit DWARF that says where its frame and its return address are.
 #include <llvm/BinaryFormat/Dwarf.h>
 
-#include <algorithm>
+#include <array>
 
 #include "cubin/byte_writer.h"
 #include "cubin/elf_builder.h"
@@ -23,7 +23,7 @@ constexpr uint8_t kDataFactorMinus4 = 0x7c;
 
 class FrameWriter {
  public:
-  explicit FrameWriter(uint32_t sectionSymbol) : sectionSymbol_(sectionSymbol) {}
+  FrameWriter(const DebugData& debug, uint32_t sectionSymbol) : debug_(debug), sectionSymbol_(sectionSymbol) {}
 
   /// A device function of an object returns to the address in R20 and R21.
   void addFunction(const KernelCode& machine, uint32_t symbol) {
@@ -32,20 +32,20 @@ class FrameWriter {
     putRule(dwarf::DW_CFA_same_value, kReturnPairColumn);
     putRule(dwarf::DW_CFA_same_value, kReturnPairColumn + 1);
     endEntry(common);
-    addRange(common, 0, machine.code.size(), machine.frameSetupEnd, machine.frameSize);
+    addRange(common, 0, machine.code.size(), machine.frameRules);
   }
 
   void addKernel(const KernelCode& machine, uint32_t symbol) {
     symbol_ = symbol;
     size_t common = beginCommon(kNoReturnAddress);
     endEntry(common);
-    addRange(common, 0, endBeforeRoutine(machine, 0), machine.frameSetupEnd, machine.frameSize);
+    addRange(common, 0, endBeforeRoutine(machine, 0), machine.frameRules);
     for (size_t i = 0; i < machine.routines.size(); ++i) {
       const RoutineCode& routine = machine.routines[i];
       common = beginCommon(kReturnAddressColumn);
       putReturnAddress(kFirstRegister + routine.returnAddressRegister);
       endEntry(common);
-      addRange(common, routine.offset, endBeforeRoutine(machine, i + 1), routine.frameSetupEnd, routine.frameSize);
+      addRange(common, routine.offset, endBeforeRoutine(machine, i + 1), routine.frameRules);
     }
   }
 
@@ -72,9 +72,14 @@ class FrameWriter {
     out_.put<uint8_t>(kCodeFactor);
     out_.put<uint8_t>(kDataFactorMinus4);
     out_.putUleb128(returnColumn);
-    putFrameAddress(0);
+    putRule({.kind = FrameRule::Kind::FindsFrame, .reg = 1});
     putRule(dwarf::DW_CFA_same_value, kZeroRegisterColumn);
     putRule(dwarf::DW_CFA_same_value, kStackPointerColumn);
+    for (uint32_t column = kFirstRegister; debug_.preservedRegisters && column < kZeroRegisterColumn; ++column) {
+      if (column == kStackPointerColumn || column / 2 == kReturnPairColumn / 2) continue;
+      const bool preserved = debug_.preservedRegisters->test(column - kFirstRegister);
+      putRule(preserved ? dwarf::DW_CFA_same_value : dwarf::DW_CFA_undefined, column);
+    }
     return start;
   }
 
@@ -92,8 +97,9 @@ class FrameWriter {
     out_.patch<uint8_t>(length, out_.size() - length - 1);
   }
 
-  void addRange(size_t common, uint32_t begin, uint32_t end, uint32_t frameSetupEnd, uint32_t frameSize) {
-    const size_t start = beginEntry(common);
+  void addRange(size_t common, uint32_t begin, uint32_t end, std::span<const FrameRule> rules) {
+    // The linker adds to the field.
+    const size_t start = beginEntry(sectionSymbol_ != 0 ? 0 : common);
     putCodeAddress(begin);
     if (sectionSymbol_ != 0) {
       putRelocation(relocations_, out_.size() - 16, RelocationType::Address64, sectionSymbol_,
@@ -101,12 +107,26 @@ class FrameWriter {
       putRelocation(relocations_, out_.size(), RelocationType::ClearIfUnused64, symbol_, 0);
     }
     out_.put<uint64_t>(end - begin);
-    if (frameSize != 0) {
-      out_.put<uint8_t>(dwarf::DW_CFA_advance_loc4);
-      out_.put<uint32_t>((std::max(frameSetupEnd, begin) - begin) / kCodeFactor);
-      putFrameAddress(frameSize);
+    uint32_t address = 0;
+    for (const FrameRule& rule : rules) {
+      if (rule.address != address) {
+        out_.put<uint8_t>(dwarf::DW_CFA_advance_loc4);
+        out_.put<uint32_t>((rule.address - address) / kCodeFactor);
+        address = rule.address;
+      }
+      putRule(rule);
     }
     endEntry(start);
+  }
+
+  void putRule(const FrameRule& rule) {
+    using enum FrameRule::Kind;
+    constexpr std::array kOperations = {dwarf::DW_CFA_def_cfa, dwarf::DW_CFA_offset_extended, dwarf::DW_CFA_register,
+                                        dwarf::DW_CFA_restore_extended};
+    putRule(kOperations[static_cast<size_t>(rule.kind)], kFirstRegister + rule.reg);
+    if (rule.kind == FindsFrame) out_.putUleb128(rule.value);
+    if (rule.kind == Saved) out_.putUleb128(rule.value / sizeof(uint32_t));
+    if (rule.kind == Copied) out_.putUleb128(kFirstRegister + rule.value);
   }
 
   void putRule(uint8_t operation, uint32_t column) {
@@ -114,16 +134,12 @@ class FrameWriter {
     out_.putUleb128(column);
   }
 
-  void putFrameAddress(uint32_t aboveStackPointer) {
-    putRule(dwarf::DW_CFA_def_cfa, kStackPointerColumn);
-    out_.putUleb128(aboveStackPointer);
-  }
-
   void putCodeAddress(uint32_t offset) {
     putRelocation(relocations_, out_.size(), RelocationType::Address64, symbol_, offset);
     out_.put<uint64_t>(offset);
   }
 
+  const DebugData& debug_;
   ByteWriter out_;
   ByteWriter relocations_;
   uint32_t sectionSymbol_;
@@ -133,7 +149,7 @@ class FrameWriter {
 }  // namespace
 
 DebugFrame debugFrame(const ModuleDescription& module, std::span<const KernelSymbols> symbols, uint32_t sectionSymbol) {
-  FrameWriter writer(sectionSymbol);
+  FrameWriter writer(module.debug, sectionSymbol);
   for (size_t k = 0; k < module.kernels.size(); ++k) {
     const auto add = module.kernels[k].isEntry ? &FrameWriter::addKernel : &FrameWriter::addFunction;
     (writer.*add)(module.kernels[k].machine, symbols[k].kernel);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cubin/compatibility.h"
+#include "cubin/debug_data.h"
 #include "cubin/format.h"
 #include "cubin/handles.h"
 #include "cubin/mbarrier.h"
@@ -37,6 +38,7 @@ struct DataVariable {
   uint64_t size = 0;
   uint32_t alignment = 1;
   Definition definition = Definition::Here;
+  std::string_view sourceName;  ///< In the PTX. `name` may be decorated to make it unique.
 };
 
 struct DataRelocation {
@@ -76,19 +78,20 @@ struct RoutineCode {
   std::string name;  ///< Its symbol is `$KERNEL$name`.
   uint32_t offset = 0;
   uint32_t frameSize = 0;
-  uint32_t frameSetupEnd = 0;  ///< As in KernelCode; only with a frame.
+  std::vector<FrameRule> frameRules;
   uint8_t returnAddressRegister = 0;
 };
 
 inline constexpr uint32_t kNoRegister = ~0U;
+inline constexpr uint32_t kUnknownStack = ~0U;
 
 /// What the back end makes of one kernel. Offsets are in bytes from the start of `code`.
 struct KernelCode {
   std::vector<uint8_t> code;   ///< Padded to a multiple of 128 bytes.
   uint32_t registerCount = 0;  ///< As declared, with the reserved ones.
   uint32_t frameSize = 0;
-  uint32_t frameSetupEnd = 0;  ///< The offset just after the instruction that lowers the stack pointer.
-  uint32_t stackSize = 0;      ///< With the deepest chain of callees.
+  std::vector<FrameRule> frameRules;
+  uint32_t stackSize = 0;  ///< With the deepest chain of callees.
   uint32_t barrierCount = 0;
   bool usesConvergenceStack = false;  ///< It has a call or a BSSY.
   Compatibility compatibility;
@@ -148,6 +151,7 @@ struct ModuleDescription {
   std::string toolOptions;
   ModuleData data;
   std::vector<KernelDescription> kernels;  ///< In the order of their sections.
+  DebugData debug;
 
   bool needsLinker() const { return relocatable || extensible; }
 };

@@ -214,7 +214,7 @@ std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<co
   if (module.needsLinker()) return std::move(out).take();
   for (const bool global : {false, true}) {
     for (size_t k = 0; k < module.kernels.size(); ++k) {
-      if ((module.kernels[k].binding == Binding::Global) != global) continue;
+      if ((module.kernels[k].binding == Binding::Global) != global || !module.kernels[k].isEntry) continue;
       out.words(AttributeCode::MinStackSize, {symbols[k].kernel, module.kernels[k].machine.stackSize});
     }
   }
@@ -251,7 +251,8 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
   writeIndirectBranches(out, machine);
   if (kernel.maxThreads) out.list(AttributeCode::MaxThreads, *kernel.maxThreads);
   if (kernel.requiredThreads) out.list(AttributeCode::RequiredThreads, *kernel.requiredThreads);
-  if (machine.usesConvergenceStack) out.words(AttributeCode::CallStackSize, {0});
+  if (machine.usesConvergenceStack)
+    out.words(AttributeCode::CallStackSize, {machine.stackSize == kUnknownStack ? kUnknownStack : 0});
   if (kernel.parameters.size() > kernel.handles.parameters.size()) {
     out.half(AttributeCode::ParameterBytes, kernel.parameterBytes);
     out.words(AttributeCode::ParameterBank,

@@ -39,7 +39,12 @@ class ObjectWriter : SectionWriter {
     elf_.section(records_).bytes = moduleRecords(module_, codeSymbols_);
     elf_.section(callGraph_).bytes = callGraphLists();
     if (prototypes_ != 0) elf_.section(prototypes_).bytes = prototypeList();
-    if (!code_.empty()) fillFrames(debugFrame(module_, codeSymbols_, framesSymbol_));
+    if (!code_.empty()) fillFrames(debugFrame(module_, codeSymbols_, module_.relocatable ? framesSymbol_ : 0));
+    fillDebugRelocations([&](const DebugRelocation& each) {
+      if (each.target == DebugRelocation::Target::Code) return codeSymbols_[each.index].kernel;
+      return (each.target == DebugRelocation::Target::Shared ? code_[each.owner].sharedSymbols
+                                                             : variableSymbols_)[each.index];
+    });
     return finish();
   }
 
@@ -100,7 +105,7 @@ class ObjectWriter : SectionWriter {
   /// A function whose address is taken has its prototype in the call graph instead.
   bool listsPrototype(size_t function) const {
     const FunctionSymbol& declared = links_.functions[function];
-    return hasSymbol(function) && !functions_[function].taken && !declared.isEntry &&
+    return module_.relocatable && hasSymbol(function) && !functions_[function].taken && !declared.isEntry &&
            declared.binding != Binding::Local;
   }
 
@@ -119,33 +124,43 @@ class ObjectWriter : SectionWriter {
       if (links_.code[k].relocations.empty() && module_.kernels[k].machine.descriptorSizeUses.empty()) continue;
       code_[k].relocations = addRelocationSection(".text." + module_.kernels[k].name);
     }
+    addDebugRelocationSections();
     for (const DataKind kind : {DataKind::Addresses, DataKind::Constants, DataKind::Initialized}) {
       addDataRelocationSections(kind, module_.data[kind].relocations);
     }
     if (!code_.empty()) frameRelocations_ = addRelocationSection(".debug_frame");
 
+    uint32_t start = elf_.sectionCount();
+    const auto endSegment = [&](uint32_t flags) {
+      elf_.addSegment(flags, std::exchange(start, elf_.sectionCount()), elf_.sectionCount());
+    };
     addDataSection(DataKind::Addresses);
     addDataSection(DataKind::Constants);
     forEachCode([&](Code& code, const KernelDescription& function) {
       if (!function.machine.constants.empty()) code.jumpTables = addJumpTableSection(function);
     });
+    endSegment(elf::PF_R);
     forEachCode([&](Code& code, const KernelDescription& function) { code.text = addCodeSection(function); });
+    endSegment(elf::PF_R | elf::PF_X);
     addDataSection(DataKind::Initialized);
     const bool sharedFirst = declaresSharedFirst();
     if (sharedFirst) addDataSection(DataKind::Shared);
-    addReservedSharedSection();
+    if (module_.relocatable) addReservedSharedSection();
     addDataSection(DataKind::Zeroed);
     if (!sharedFirst) addDataSection(DataKind::Shared);
     forEachCode([&](Code& code, const KernelDescription& function) {
       if (!function.hasStaticShared) return;
-      code.shared = elf_.addSection(".nv.shared." + function.name, {.type = kSharedSection,
-                                                                    .flags = kWritableData | elf::SHF_INFO_LINK,
-                                                                    .alignment = function.sharedAlignment,
-                                                                    .size = function.sharedBytes});
+      code.shared = elf_.addSection(".nv.shared." + function.name,
+                                    {.type = module_.relocatable ? kSharedSection : elf::SHT_NOBITS,
+                                     .flags = kWritableData | elf::SHF_INFO_LINK,
+                                     .alignment = function.sharedAlignment,
+                                     .size = function.sharedBytes});
     });
+    endSegment(elf::PF_R | elf::PF_W);
     forEachCode([&](Code& code, const KernelDescription& function) {
       if (function.isEntry) code.parameters = addParameterSection(function);
     });
+    endSegment(elf::PF_R);
   }
 
   bool declaresSharedFirst() const {
@@ -168,7 +183,8 @@ class ObjectWriter : SectionWriter {
     elf_.addSectionSymbol(toolNote_);
     elf_.addSectionSymbol(targetNote_);
     for (const std::string_view name : kUnifiedTableSymbols) {
-      if (generation_.sinceHopper) elf_.addSymbol(name, {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .size = 8});
+      if (generation_.sinceHopper && module_.relocatable)
+        elf_.addSymbol(name, {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .size = 8});
     }
     addReservedSharedSymbols();
     for (const DataSections& sections : dataSections_) addOptionalSectionSymbol(sections.data);
@@ -177,13 +193,14 @@ class ObjectWriter : SectionWriter {
     addNamedSymbols(false);
     forEachCode([&](Code& code, const KernelDescription& function) {
       for (const uint32_t section : {code.text, code.shared, code.jumpTables}) addOptionalSectionSymbol(section);
-      if (code.jumpTables == 0) return;
+      if (code.jumpTables == 0 || !module_.relocatable) return;
       const size_t size = function.machine.constants.size();
       code.jumpTablesSymbol = elf_.addSymbol(
           fmt::format("{}.const_opt.0.{}", function.name, size),
           {.type = kVariableSymbol, .other = kCompilerConstant, .section = code.jumpTables, .size = size});
     });
     if (!code_.empty()) framesSymbol_ = elf_.addSectionSymbol(frames_);
+    addDebugSymbols();
     elf_.addSectionSymbol(callGraph_);
     addOptionalSectionSymbol(prototypes_);
     addNamedSymbols(true);
@@ -262,7 +279,8 @@ class ObjectWriter : SectionWriter {
     if (code.relocations == 0) return;
     ByteWriter table;
     for (const CodeRelocation& each : links_.code[k].relocations) {
-      putRelocation(table, each.offset, each.type, symbolOf(each, code), each.addend);
+      putRelocation(table, each.offset, module_.relocatable ? each.type : withoutUnifiedTables(each.type),
+                    symbolOf(each, code), each.addend);
     }
     putDescriptorSizeRelocations(table, module_.kernels[k].machine);
     elf_.section(code.relocations).bytes = std::move(table).take();

@@ -45,7 +45,8 @@ struct ObjectLinks {
   std::vector<FunctionLinks> code;  ///< One for each of `ModuleDescription::kernels`.
 };
 
-/// The bytes of the file. Throws CompileError if the module exceeds what the format can hold.
+/// The bytes of the file; without `module.relocatable`, of a program that was linked from this one object.
+/// Throws CompileError if the module exceeds what the format can hold.
 std::string writeObject(const ModuleDescription& module, const ObjectLinks& links);
 
 }  // namespace ptxng::cubin

@@ -37,14 +37,15 @@ uint8_t spaceOf(const DataVariable& variable) {
   if (variable.section == DataKind::Constants) return kInConstantSpace;
   return kInGlobalSpace | (variable.managed ? kManagedSymbol : 0);
 }
+}  // namespace
 
 RelocationType withoutUnifiedTables(RelocationType type) {
   const uint32_t byte = static_cast<uint32_t>(type) - static_cast<uint32_t>(RelocationType::FunctionByte0);
   if (byte < 8) return byteOf(RelocationType::AddressByte0, byte);
+  if (type == RelocationType::FunctionLow32) return RelocationType::Low32;
+  if (type == RelocationType::FunctionHigh32) return RelocationType::High32;
   return type == RelocationType::Function64 ? RelocationType::Address64 : type;
 }
-
-}  // namespace
 
 uint8_t elfBinding(Binding binding) {
   if (binding == Binding::Local) return elf::STB_LOCAL;
@@ -55,6 +56,9 @@ std::string_view nameOf(DataKind kind) { return kDataShapes[static_cast<size_t>(
 
 void SectionWriter::addCommonSections() {
   frames_ = elf_.addSection(".debug_frame", {.type = elf::SHT_PROGBITS});
+  for (const DebugSection& section : module_.debug.sections) {
+    debugSections_.push_back({elf_.addSection(section.name, {.type = elf::SHT_PROGBITS, .bytes = section.bytes})});
+  }
   toolNote_ = elf_.addSection(
       ".note.nv.tkinfo", {.type = elf::SHT_NOTE, .flags = kToolNoteFlag, .alignment = 4, .bytes = toolNote(module_)});
   targetNote_ = elf_.addSection(".note.nv.cuinfo", {.type = elf::SHT_NOTE,
@@ -93,7 +97,8 @@ void SectionWriter::fillDataRelocations(DataKind kind, std::span<const DataReloc
   ByteWriter full;
   ByteWriter plain;
   for (const DataRelocation& each : relocations) {
-    const RelocationType type = generation_.sinceHopper ? each.type : withoutUnifiedTables(each.type);
+    const RelocationType type =
+        generation_.sinceHopper && module_.needsLinker() ? each.type : withoutUnifiedTables(each.type);
     if (needsAddend(each)) {
       putRelocation(full, each.offset, type, symbolOf(each), each.addend);
       continue;
@@ -125,7 +130,7 @@ void SectionWriter::addReservedSharedSymbols() {
   const bool object = module_.relocatable;
   elf_.addSymbol(".nv.reservedSmem.offset0",
                  {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .value = offset, .size = 4});
-  if (!object) {
+  if (!object && reservedShared_ != 0) {
     elf_.addSymbol("__nv_reservedSMEM_offset_0_alias", {.binding = elf::STB_WEAK,
                                                         .other = kInReservedSpace,
                                                         .section = reservedShared_,
@@ -195,6 +200,14 @@ uint32_t SectionWriter::addParameterSection(const KernelDescription& kernel) {
 }
 
 uint32_t SectionWriter::addVariableSymbol(const DataVariable& variable, uint32_t section) {
+  if (!module_.needsLinker()) {
+    return elf_.addSymbol(variable.name, {.type = elf::STT_OBJECT,
+                                          .binding = elfBinding(variable.binding),
+                                          .other = variable.managed ? kManagedSymbol : uint8_t{0},
+                                          .section = section,
+                                          .value = variable.offset,
+                                          .size = variable.size});
+  }
   OutputSymbol symbol{.type = kVariableSymbol,
                       .binding = elfBinding(variable.binding),
                       .other = spaceOf(variable),
@@ -233,6 +246,32 @@ void SectionWriter::fillFrames(DebugFrame frame) {
   elf_.section(frames_).bytes = std::move(frame.entries);
   elf_.section(frameRelocations_).bytes = std::move(frame.relocations);
   setInfo(frameRelocations_, frames_);
+}
+
+void SectionWriter::addDebugRelocationSections() {
+  for (size_t index = 0; index < debugSections_.size(); ++index) {
+    const DebugSection& section = module_.debug.sections[index];
+    if (!section.relocations.empty()) debugSections_[index].relocations = addRelocationSection(section.name);
+  }
+}
+
+void SectionWriter::addDebugSymbols() {
+  for (DebugIndices& section : debugSections_) section.symbol = elf_.addSectionSymbol(section.data);
+}
+
+void SectionWriter::fillDebugRelocations(llvm::function_ref<uint32_t(const DebugRelocation&)> symbolOf) {
+  for (size_t index = 0; index < debugSections_.size(); ++index) {
+    const DebugIndices& section = debugSections_[index];
+    if (section.relocations == 0) continue;
+    ByteWriter table;
+    for (const DebugRelocation& each : module_.debug.sections[index].relocations) {
+      const bool toSection = each.target == DebugRelocation::Target::Section;
+      putRelocation(table, each.offset, each.type, toSection ? debugSections_[each.index].symbol : symbolOf(each),
+                    each.addend);
+    }
+    elf_.section(section.relocations).bytes = std::move(table).take();
+    setInfo(section.relocations, section.data);
+  }
 }
 
 std::string SectionWriter::finish() {

@@ -17,6 +17,8 @@ inline constexpr uint64_t kWritableData = llvm::ELF::SHF_WRITE | llvm::ELF::SHF_
 
 uint8_t elfBinding(Binding binding);
 std::string_view nameOf(DataKind kind);
+/// The type that a linker makes of one for a function pointer.
+RelocationType withoutUnifiedTables(RelocationType type);
 
 /// A section index of 0 stands for a section that the file does not have.
 class SectionWriter {
@@ -53,6 +55,10 @@ class SectionWriter {
   void addDescriptorSizeSymbols();
   void putDescriptorSizeRelocations(ByteWriter& table, const KernelCode& machine) const;
   void fillFrames(DebugFrame frame);
+  void addDebugRelocationSections();
+  void addDebugSymbols();
+  /// `symbolOf` is not asked for sections.
+  void fillDebugRelocations(llvm::function_ref<uint32_t(const DebugRelocation&)> symbolOf);
   std::string finish();
 
   const ModuleDescription& module_;
@@ -68,6 +74,13 @@ class SectionWriter {
   std::array<DataSections, kDataKindCount> dataSections_;
 
  private:
+  struct DebugIndices {
+    uint32_t data = 0;
+    uint32_t relocations = 0;
+    uint32_t symbol = 0;
+  };
+
+  std::vector<DebugIndices> debugSections_;
   std::array<uint32_t, kDescriptorTables.size()> descriptorSizeSymbols_{};
 
   bool needsAddend(const DataRelocation& relocation) const { return generation_.sinceHopper || relocation.addend != 0; }

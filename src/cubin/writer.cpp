@@ -95,6 +95,7 @@ class ModuleWriter : SectionWriter {
         kernelSections_[k].constantRelocations = addRelocationSection(".nv.constant2." + kernel.name);
       }
     }
+    addDebugRelocationSections();
     for (const DataKind kind : {DataKind::Addresses, DataKind::Constants, DataKind::Initialized}) {
       addDataRelocationSections(kind, relocationsOf(kind));
     }
@@ -182,6 +183,7 @@ class ModuleWriter : SectionWriter {
     addVariableSymbols(false);
     for (size_t k = 0; k < kernelCount; ++k) addLocalKernelSymbols(k);
     if (kernelCount != 0) elf_.addSectionSymbol(frames_);
+    addDebugSymbols();
     if (callGraph_ != 0) elf_.addSectionSymbol(callGraph_);
     if (actions_ != 0) elf_.addSectionSymbol(actions_);
     addVariableSymbols(true);
@@ -231,16 +233,7 @@ class ModuleWriter : SectionWriter {
     for (size_t i = 0; i < variableSymbols_.size(); ++i) {
       const DataVariable& variable = module_.data.variables[i];
       if ((variable.binding == Binding::Global) != global) continue;
-      if (module_.extensible) {
-        variableSymbols_[i] = addVariableSymbol(variable, sectionsOf(variable.section).data);
-        continue;
-      }
-      variableSymbols_[i] = elf_.addSymbol(variable.name, {.type = elf::STT_OBJECT,
-                                                           .binding = elfBinding(variable.binding),
-                                                           .other = variable.managed ? kManagedSymbol : uint8_t{0},
-                                                           .section = sectionsOf(variable.section).data,
-                                                           .value = variable.offset,
-                                                           .size = variable.size});
+      variableSymbols_[i] = addVariableSymbol(variable, sectionsOf(variable.section).data);
     }
   }
 
@@ -317,6 +310,10 @@ class ModuleWriter : SectionWriter {
     for (const DataKind kind : {DataKind::Addresses, DataKind::Constants, DataKind::Initialized}) {
       fillDataRelocations(kind, relocationsOf(kind), [&](const DataRelocation& each) { return symbolOf(each); });
     }
+    fillDebugRelocations([&](const DebugRelocation& each) {
+      return each.target == DebugRelocation::Target::Code ? kernelSymbols_[each.index].kernel
+                                                          : variableSymbols_[each.index];
+    });
     if (frameRelocations_ == 0) return;
     fillFrames(debugFrame(module_, kernelSymbols_));
   }

@@ -70,10 +70,11 @@ class CalleeLinker {
     noteWarpgroupLosses(compiled.code, result_.diagnostics);
     const uint32_t start = nodes_[node].start = emit::appendRoutine(kernel_, compiled.code);
     nodes_[node].frameBytes = resources.frameBytes;
+    result_.debug.emplace_back(compiled.debug).start = start;
     routines_.push_back({.name = compiled.code.name,
                          .offset = start,
                          .frameSize = resources.frameBytes,
-                         .frameSetupEnd = start + compiled.code.code.frameSetupEnd,
+                         .frameRules = compiled.code.code.frameRules,
                          .returnAddressRegister = ori::abi::kReturnAddress});
     const auto callee = std::ranges::lower_bound(layout_.callees(), id) - layout_.callees().begin();
     result_.callees[callee] = {context_.module.functions[id].name, resources.frameBytes, resources.spillStoreBytes,
@@ -100,12 +101,13 @@ class CalleeLinker {
     for (const ptx::FunctionId member : unit.inlined) addSharedOffsets(member, key);
     return context_.callees.find({reinterpret_cast<const char*>(key.data()), 4 * key.size()}, [&] {
       ori::Function fn = lower::lowerFunction(context_.module, context_.bodies, id, layout_, plan_, context_.target,
-                                              kernel_.options, firstTableByte);
+                                              kernel_.options, firstTableByte, context_.debug.dwarf());
       fn.resources.registerLimit = kernel_.resources.registerLimit;
       phases::Report report;
       phases::runPhases(fn, context_.phases, report);
       CompiledFunction compiled = {ori::Function(fn.name, context_.target, fn.options),
                                    std::exchange(report.dumps, {})};
+      compiled.debug = debug::describeFunction(context_.module, context_.bodies, id, fn);
       compiled.code.resources = fn.resources;
       compiled.code.code = std::move(fn.code);
       result_.phaseReport.add(report);

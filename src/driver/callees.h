@@ -14,6 +14,7 @@ namespace ptxng::driver {
 struct CompiledFunction {
   ori::Function code;
   std::string dumps;
+  debug::FunctionInfo debug;
 };
 
 /// Lets kernels share the code of a function. Threads may use it together.

@@ -22,6 +22,7 @@
 #include "driver/log.h"
 #include "driver/object.h"
 #include "driver/option_messages.h"
+#include "driver/own_link.h"
 #include "driver/report.h"
 #include "driver/verify.h"
 
@@ -38,7 +39,7 @@ class Compilation {
         architecture_(parseArchitecture(options.architecture).value_or(Architecture())),
         target_(target::findTarget(options.architecture)),
         module_(ptx::parseInputs(inputs, moduleDiagnostics_)),
-        log_(options, module_),
+        log_(options_, module_),
         jobs_(module_.functions.size()),
         bodies_(module_.functions.size(), nullptr) {}
 
@@ -71,6 +72,7 @@ class Compilation {
     }
     checkTarget();
     logIdleOptions(options_, module_, log_);
+    settleDebugOptions(module_, options_, log_);
     const std::vector<ptx::FunctionId> selected = selectKernels();
     const phases::Options settings = phaseOptions(options_);
 
@@ -80,7 +82,8 @@ class Compilation {
     for (size_t index = 0; index < module_.functions.size(); ++index) {
       const ptx::FunctionId id(index);
       const ptx::Function& function = module_.functions[id];
-      if (function.defined && (!function.isKernel || function.declaresStatics || function.mayUseGradients))
+      if (function.defined &&
+          (!function.isKernel || function.declaresStatics || function.mayUseGradients || options_.linksItself))
         shared.push_back(id);
       if (hasOwnCode(function)) kernels.push_back(id);
     }
@@ -96,7 +99,8 @@ class Compilation {
     std::optional<ModuleContext> context;
     if (sound && !architecture_.checkOnly) {
       layout.emplace(module_, bodies_, moduleWide,
-                     lower::Linking{options_.relocatable, options_.extensible, options_.positionIndependent()});
+                     lower::Linking{options_.relocatable, options_.extensible, options_.positionIndependent(),
+                                    options_.linksItself});
       checkDefinitions(module_, moduleWide);
     }
     if (layout && target_ != nullptr) {
@@ -105,8 +109,10 @@ class Compilation {
           registerLimitOf(options_.maxFunctionRegisters, *target_, moduleWide);
       if (!moduleWide.failed()) {
         if (options_.relocatable) objectPlan.emplace(module_, bodies_);
+        if (objectPlan && options_.debug) objectPlan->inlineNothing();
         context.emplace(ModuleContext{options_, module_, *layout, bodies_, *target_, settings, limit, functionLimit,
                                       callees, objectPlan ? &*objectPlan : nullptr});
+        context->debug = planDebugging(*context);
       }
     }
     forEach(kernels, [&](ptx::FunctionId id) {
@@ -118,6 +124,7 @@ class Compilation {
     log_.add(moduleWide);
     if (moduleWide.failed() || architecture_.checkOnly) return {};
     cubin::ModuleData data = layout ? std::move(*layout).takeData() : cubin::ModuleData();
+    if (options_.linksItself) linkItself(*context, selected, data);
     logKernels(selected, data);
     return log_.failed() ? std::string() : writeCubin(selected, std::move(data));
   }
@@ -243,10 +250,20 @@ class Compilation {
     return llvm::none_of(messages, [](const Diagnostic* message) { return message->severity >= Severity::Error; });
   }
 
+  std::vector<CompiledKernel*> resultsOf(std::span<const ptx::FunctionId> functions) {
+    std::vector<CompiledKernel*> results;
+    for (const ptx::FunctionId id : functions) results.push_back(job(id).result.get());
+    return results;
+  }
+
+  void linkItself(const ModuleContext& context, std::span<const ptx::FunctionId> functions, cubin::ModuleData& data) {
+    if (llvm::any_of(functions, [&](ptx::FunctionId id) { return job(id).result->diagnostics.failed(); })) return;
+    Diagnostics diagnostics;
+    linkProgram(context, resultsOf(functions), data, diagnostics);
+    log_.add(diagnostics);
+  }
+
   void logKernels(std::span<const ptx::FunctionId> kernels, const cubin::ModuleData& data) {
-    if ((options_.debug || options_.lineInfo) && !options_.suppressDebugInfo) {
-      log_.add(Severity::Warning, 0, "ptxas-ng writes no debug or line information yet");
-    }
     phases::Report times;
     for (const ptx::FunctionId id : kernels) {
       CompiledKernel& kernel = *job(id).result;
@@ -269,9 +286,9 @@ class Compilation {
         fmt::format("-arch {} -O {} -fmad {}", options_.architecture, options_.level(), options_.fuseMultiplyAdd);
     cubin::ModuleDescription description{.sm = architecture_.sm,
                                          .accelerated = architecture_.suffix == 'a',
-                                         .relocatable = options_.relocatable,
+                                         .relocatable = options_.relocatable && !options_.linksItself,
                                          .extensible = options_.extensible,
-                                         .positionIndependent = options_.positionIndependent(),
+                                         .positionIndependent = options_.positionIndependent() || options_.linksItself,
                                          .errorsVisibleAtExit = options_.errorsVisibleAtExit,
                                          .independentTextures = module_.independentTextures,
                                          .sourceSm = module_.targetSm,
@@ -283,14 +300,15 @@ class Compilation {
                                          .data = std::move(data)};
     description.kernels.reserve(kernels.size());
     for (const ptx::FunctionId id : kernels) description.kernels.push_back(std::move(job(id).result->description));
-    if (!options_.relocatable) return cubin::write(description);
-    cubin::ObjectLinks links{.functions = describeFunctions(module_)};
+    cubin::ObjectLinks links;
+    if (options_.relocatable) links.functions = describeFunctions(module_);
     for (const ptx::FunctionId id : kernels) links.code.push_back(std::move(job(id).result->links));
-    numberAddressSlots(links, description.data[cubin::DataKind::Addresses]);
-    return cubin::writeObject(description, links);
+    if (options_.relocatable) numberAddressSlots(links, description.data[cubin::DataKind::Addresses]);
+    addDebugData(module_, options_, resultsOf(kernels), description, links.code);
+    return options_.relocatable ? cubin::writeObject(description, links) : cubin::write(description);
   }
 
-  const Options& options_;
+  Options options_;
   const Architecture architecture_;
   const target::Target* const target_;
   Diagnostics moduleDiagnostics_;

@@ -31,7 +31,8 @@ phases::PhaseSet phasesNamed(const std::vector<std::string>& names) {
   return set;
 }
 
-ori::CodeOptions codeOptionsOf(const Options& options) {
+ori::CodeOptions codeOptionsOf(const ModuleContext& context) {
+  const Options& options = context.options;
   return {.optLevel = static_cast<uint8_t>(options.level()),
           .fuseMultiplyAdd = options.fuseMultiplyAdd && options.level() != 0,
           .relocatable = options.relocatable,
@@ -41,7 +42,9 @@ ori::CodeOptions codeOptionsOf(const Options& options) {
           .protectStack = options.protectStack,
           .checkStackPointer = options.checkStackPointer,
           .loadCache = options.loadCache,
-          .storeCache = options.storeCache};
+          .storeCache = options.storeCache,
+          .debug = options.debug,
+          .lineBits = context.debug.lineBits};
 }
 
 void checkCallees(const ptx::Module& module, const lower::KernelLayout& layout, Diagnostics& diagnostics) {
@@ -90,7 +93,7 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
   const ptx::Function& kernel = context.module.functions[id];
   const LaunchBounds bounds =
       kernel.isKernel ? launchBounds(kernel, options, context.globalRegisterLimit, context.target, result.diagnostics)
-                      : deviceFunctionBounds(context);
+                      : deviceFunctionBounds(context, id);
   const lower::KernelLayout layout(context.module, context.layout, context.bodies, id, context.target,
                                    result.diagnostics);
   if (!options.extensible) checkCallees(context.module, layout, result.diagnostics);
@@ -100,17 +103,19 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
   const lower::CallPlan& plan = options.relocatable
                                     ? *context.objectPlan
                                     : ownPlan.emplace(context.module, context.bodies, id, layout.pointerTargets());
+  if (ownPlan && options.debug) ownPlan->inlineNothing();
   const uint32_t functionTableBytes =
       layout.callsIndirectly() && !options.forbidCompilerConstants ? context.layout.functionPointers().tableBytes() : 0;
   if (functionTableBytes > 0x10000) throw CompileError(0, "The addresses of more than 8191 functions are taken");
   ori::Function fn = lower::lowerFunction(context.module, context.bodies, id, layout, plan, context.target,
-                                          codeOptionsOf(options), functionTableBytes);
+                                          codeOptionsOf(context), functionTableBytes, context.debug.dwarf());
   fn.resources.registerLimit = bounds.registerLimit;
   fn.resources.launchRegisters = bounds.fixesRegisters ? bounds.registerLimit : 0;
   fn.resources.sharedBytes = layout.staticSharedBytes();
   fn.resources.maxThreads = bounds.requiredThreads.value_or(bounds.maxThreads.value_or(cubin::Dim3()));
   phases::runPhases(fn, context.phases, result.phaseReport);
   noteWarpgroupLosses(fn, result.diagnostics);
+  result.debug.push_back(debug::describeFunction(context.module, context.bodies, id, fn));
 
   result.description = describe(kernel, layout, bounds, context.target);
   result.description.usesWmma =
@@ -140,7 +145,7 @@ cubin::KernelCode machineCodeOf(ori::Function& fn, std::vector<uint32_t> service
       .code = bytesOfArray(fn.code.words),
       .registerCount = fn.resources.registerCount,
       .frameSize = fn.resources.frameBytes,
-      .frameSetupEnd = fn.code.frameSetupEnd,
+      .frameRules = std::move(fn.code.frameRules),
       .stackSize = fn.resources.frameBytes,
       .barrierCount = fn.resources.barrierCount,
       .usesConvergenceStack = fn.mayContain(ori::Opcode::BSSY) || fn.mayContain(ori::Opcode::CALL),
@@ -196,7 +201,8 @@ CompiledKernel compileKernel(const ModuleContext& context, ptx::FunctionId kerne
   try {
     generateCode(context, kernel, result);
   } catch (const CompileError& error) {
-    const uint32_t line = error.line() != 0 ? error.line() : context.module.functions[kernel].line;
+    const uint32_t line = error.line() != 0 ? ori::ptxLineOf(error.line(), context.debug.lineBits)
+                                            : context.module.functions[kernel].line;
     result.diagnostics.report(Severity::Error, line, error.what());
   }
   result.milliseconds = std::chrono::duration<double, std::milli>(Clock::now() - start).count();

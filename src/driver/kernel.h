@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "cubin/object.h"
+#include "debug/function_info.h"
+#include "driver/debug.h"
 #include "driver/options.h"
 #include "lower/call_plan.h"
 #include "lower/layout.h"
@@ -31,6 +33,7 @@ struct ModuleContext {
   std::optional<uint32_t> functionRegisterLimit;
   CalleeCache& callees;
   const lower::CallPlan* objectPlan;  ///< Only for an object. In a whole program each kernel has its own.
+  DebugPlan debug;
 };
 
 /// For `-v`. The frame and spills of a function that is inlined are part of its caller's.
@@ -45,6 +48,7 @@ struct CompiledKernel {
   cubin::KernelDescription description;
   cubin::FunctionLinks links;  ///< Only for an object.
   std::vector<CalleeReport> callees;
+  std::vector<debug::FunctionInfo> debug;  ///< Its own, then that of each callee behind its code.
   uint64_t staticSharedBytes = 0;
   uint32_t spillStoreBytes = 0;
   uint32_t spillLoadBytes = 0;

@@ -80,7 +80,9 @@ void checkDefinitions(const ptx::Module& module, Diagnostics& diagnostics) {
   }
 }
 
-LaunchBounds deviceFunctionBounds(const ModuleContext& context) {
+LaunchBounds deviceFunctionBounds(const ModuleContext& context, ptx::FunctionId id) {
+  const auto& ofCallers = context.debug.registerLimits;
+  if (ofCallers.contains(id) && ofCallers[id] != 0) return {.registerLimit = ofCallers[id]};
   return {.registerLimit = context.functionRegisterLimit.value_or(
               context.globalRegisterLimit.value_or(context.target.maxRegisters))};
 }

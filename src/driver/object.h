@@ -13,7 +13,7 @@ namespace ptxng::driver {
 /// Reports the functions that are neither defined nor `.extern`, and whatever is `.unified`.
 void checkDefinitions(const ptx::Module& module, Diagnostics& diagnostics);
 
-LaunchBounds deviceFunctionBounds(const ModuleContext& context);
+LaunchBounds deviceFunctionBounds(const ModuleContext& context, ptx::FunctionId id);
 
 /// Fills `result.links` from the finished `fn`, and takes from the description what the linker works out.
 void prepareForLinking(const ModuleContext& context, ptx::FunctionId id, const lower::KernelLayout& layout,

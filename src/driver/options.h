@@ -44,6 +44,8 @@ struct Options {
   bool debug = false;
   bool lineInfo = false;
   bool suppressDebugInfo = false;
+  /// A whole program under -g is compiled as `relocatable` code. The compilation sets this, not its caller.
+  bool linksItself = false;
 
   std::optional<int64_t> maxRegisters;
   std::optional<int64_t> maxFunctionRegisters;

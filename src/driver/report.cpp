@@ -70,7 +70,8 @@ void reportKernel(const CompiledKernel& kernel, const target::Target& target, Lo
   if (isEntry) log.add(Severity::Info, 0, fmt::format("Compiling entry function '{}' for '{}'", name, target.name));
   reportFrame(name, machine.frameSize, kernel.spillStoreBytes, kernel.spillLoadBytes, log);
   std::string used = fmt::format("Used {} registers, used {} barriers", machine.registerCount, machine.barrierCount);
-  if (machine.stackSize != 0) used += fmt::format(", {} bytes cumulative stack size", machine.stackSize);
+  if (machine.stackSize != 0 && machine.stackSize != cubin::kUnknownStack)
+    used += fmt::format(", {} bytes cumulative stack size", machine.stackSize);
   if (kernel.staticSharedBytes != 0) used += fmt::format(", {} bytes smem", kernel.staticSharedBytes);
   if (isEntry) log.add(Severity::Info, 0, used);
   log.add(Severity::Info, 0, fmt::format("Compile time = {:.3f} ms", kernel.milliseconds));

@@ -53,7 +53,8 @@ void noteWarpgroupLosses(const ori::Function& fn, Diagnostics& diagnostics) {
   if (fn.resources.ignoredChanges != ori::IgnoredChanges::None)
     diagnostics.report(Severity::Info, 0, std::string(describeLoss(fn.resources.ignoredChanges)));
   llvm::StringSet<> said;
-  for (const ori::AddedWait& wait : fn.code.addedWaits) {
+  for (ori::AddedWait wait : fn.code.addedWaits) {
+    wait.line = fn.ptxLine(wait.line);
     std::string text = describeLoss(wait, fn.name);
     if (said.insert(text).second) diagnostics.report(Severity::Info, 0, std::move(text));
   }

@@ -274,12 +274,9 @@ void finishCode(ori::Function& fn) {
     if (instr.opcode == Opcode::GMMA && instr.mods.has(Mod::SP)) code.sparseProducts |= sparseProductBit(instr);
     if (instr.flags.spill) code.spills.push_back(address);
     if (instr.opcode == Opcode::BRX) listIndirectBranch(fn, block, instr, address, addresses);
-    const bool setsStack =
-        instr.defCount == 1 && instr.def() == Operand::ofReg(target::kStackPointer, ori::RegFile::Gpr);
-    if (setsStack && instr.opcode == Opcode::VIADD && code.frameSetupEnd == 0)
-      code.frameSetupEnd = address + kInstructionBytes;
   });
   listMbarrierAccesses(fn);
+  listFrameRules(fn);
   code.length = static_cast<uint32_t>(code.words.size());
   padCode(fn);
   fn.stage = ori::Stage::Encoded;

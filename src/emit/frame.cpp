@@ -18,6 +18,7 @@ using ori::kZero;
 using ori::Opcode;
 using ori::Operand;
 using ori::RegFile;
+using Rule = cubin::FrameRule::Kind;
 
 /// What the driver's initial stack pointer is known to be a multiple of.
 constexpr uint32_t kInitialStackAlignment = 16;
@@ -37,8 +38,10 @@ class FrameBuilder {
     if (!fn_.isKernel && fn_.options.relocatable) reloadDescriptor();
     if (!fn_.isKernel) planSaves();
     resources_.frameBytes = static_cast<uint32_t>(llvm::alignTo(resources_.frameBytes, resources_.frameAlignment));
-    builder_.setLine(entry.front()->line);
+    fn_.debug.frameTop = resources_.frameBytes;
+    builder_.setLine(fn_.debug.line != 0 ? fn_.debug.line : entry.front()->line);
     emitPrologue();
+    for (ori::FrameStep& step : fn_.debug.frameSteps) step.inPrologue = true;
     entry.insert(entry.begin(), code_.begin(), code_.end());
     for (ori::Block& block : fn_.blocks) {
       if (block.terminator().opcode != Opcode::RET) continue;
@@ -91,7 +94,7 @@ class FrameBuilder {
       }
     }
     if (resources_.hasAlloca) written.set(gpr(abi::kFramePointer));
-    if (returns) {
+    if (returns || fn_.options.debug) {
       general_ = written.members(RegFile::Gpr, [](uint32_t reg) {
         return reg != target::kStackPointer && (abi::isPreserved(reg) || reg / 2 == abi::kReturnAddress / 2);
       });
@@ -100,6 +103,13 @@ class FrameBuilder {
     for (const Operand reg : llvm::concat<Operand>(general_, barriers_)) saves_.placeOf(reg);
     if (realigns()) saves_.placeOf(callerStack_);
   }
+
+  /// Tells the unwinder what the last instruction did.
+  void note(Rule kind, Operand reg, uint32_t value = 0) {
+    if (reg.file != RegFile::Gpr) return;
+    fn_.debug.frameSteps.push_back({&builder_.last(), {0, kind, static_cast<uint8_t>(reg.bits), value}});
+  }
+  uint32_t depthOf(Operand saved) { return fn_.debug.frameTop - saves_.placeOf(saved); }
 
   void emitPrologue() {
     if (fn_.isKernel) {
@@ -112,26 +122,46 @@ class FrameBuilder {
     } else if (realigns() || resources_.needsCallerStack) {
       builder_.emit(Opcode::MOV, {}, {callerStack_}, {stack_});
     }
-    if (resources_.frameBytes != 0)
+    if (resources_.frameBytes != 0) {
       builder_.emit(Opcode::VIADD, {}, {stack_}, {stack_, imm(0 - resources_.frameBytes)});
+      note(Rule::FindsFrame, stack_, resources_.frameBytes);
+    }
     if (realigns()) {
       builder_.emit(Opcode::LOP3, {}, {stack_},
                     {stack_, imm(0 - resources_.frameAlignment), kZero, imm(ori::kLutA & ori::kLutB)});
-      if (!fn_.isKernel) saves_.save(callerStack_);
     }
-    for (const Operand reg : llvm::concat<Operand>(general_, barriers_)) saves_.save(reg);
-    if (resources_.hasAlloca) builder_.emit(Opcode::MOV, {}, {gpr(abi::kFramePointer)}, {stack_});
+    if (realigns() && !fn_.isKernel) {
+      note(Rule::Copied, stack_, abi::kCallerStack);
+      saves_.save(callerStack_);
+      note(Rule::Saved, stack_, depthOf(callerStack_));
+    }
+    for (const Operand reg : llvm::concat<Operand>(general_, barriers_)) {
+      saves_.save(reg);
+      note(Rule::Saved, reg, depthOf(reg));
+    }
+    if (resources_.hasAlloca) {
+      builder_.emit(Opcode::MOV, {}, {gpr(abi::kFramePointer)}, {stack_});
+      note(Rule::FindsFrame, gpr(abi::kFramePointer), resources_.frameBytes);
+    }
   }
 
   void emitEpilogue() {
-    if (resources_.hasAlloca) builder_.emit(Opcode::MOV, {}, {stack_}, {gpr(abi::kFramePointer)});
-    for (const Operand reg : llvm::concat<Operand>(barriers_, general_)) saves_.restore(reg);
+    if (resources_.hasAlloca) {
+      builder_.emit(Opcode::MOV, {}, {stack_}, {gpr(abi::kFramePointer)});
+      note(Rule::FindsFrame, stack_, resources_.frameBytes);
+    }
+    for (const Operand reg : llvm::concat<Operand>(barriers_, general_)) {
+      saves_.restore(reg);
+      note(Rule::Restored, reg);
+    }
     if (realigns()) {
       saves_.restore(callerStack_);
       builder_.emit(Opcode::MOV, {}, {stack_}, {callerStack_});
+      note(Rule::Restored, stack_);
     } else if (resources_.frameBytes != 0) {
       builder_.emit(Opcode::VIADD, {}, {stack_}, {stack_, imm(resources_.frameBytes)});
     }
+    if (resources_.frameBytes != 0) note(Rule::FindsFrame, stack_);
   }
 
   void countRegisters() {

@@ -63,6 +63,12 @@ std::vector<BlockId> chooseOrder(ori::Function& fn) {
     }
   }
   std::ranges::sort(order, {}, [&](BlockId block) { return std::pair(fn.blocks[block].cold, block); });
+  if (fn.options.debug) {
+    // DWARF's scopes are ranges between labels, so the code keeps the order of the PTX.
+    std::stable_sort(order.begin() + 1, order.end(), [&](BlockId a, BlockId b) {
+      return fn.blocks[a].terminator().line < fn.blocks[b].terminator().line;
+    });
+  }
   return order;
 }
 

@@ -23,6 +23,8 @@ void fitAsyncInstructions(ori::Function& fn);
 
 /// Once the code is final: fills `mbarrierAccesses`.
 void listMbarrierAccesses(ori::Function& fn);
+/// Likewise `frameRules`.
+void listFrameRules(ori::Function& fn);
 
 /// Encodes each instruction, and fails unless the word decodes to what was asked for.
 void encodeInstructions(ori::Function& fn);

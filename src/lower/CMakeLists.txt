@@ -1,1 +1,1 @@
-ptxng_library(lower cubin ptx analysis)
+ptxng_library(lower cubin debug ptx analysis)

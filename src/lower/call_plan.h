@@ -31,6 +31,9 @@ class CallPlan {
   CallPlan(const ptx::Module& module, const Bodies& bodies);
 
   bool inlines(ptx::FunctionId callee) const { return nodes_.lookup(callee.index()).inlined; }
+  void inlineNothing() {
+    for (auto& [function, node] : nodes_) node.inlined = false;
+  }
   /// Takes time in proportion to the unit's code.
   CallUnit unitOf(ptx::FunctionId function) const;
 

@@ -69,11 +69,13 @@ void Lowering::enter(ptx::FunctionId id) {
   for (size_t index = 0; index < call.variables.size(); ++index) {
     const ptx::Variable& variable = code.variables[ptx::VariableId(index)];
     Storage& storage = call.variables[index];
+    storage.inFrame |= isNamedByDwarf(variable);
     const bool needed = variable.space == ptx::Space::Param || (variable.space == ptx::Space::Local && storage.inFrame);
     if (needed) storage = allocate(variable, storage.inFrame);
   }
   for (size_t index = 0; index < call.parameters.size(); ++index) {
-    call.parameters[index] = allocate(callee.parameters[index], call.parameters[index].inFrame);
+    call.parameters[index] =
+        allocate(callee.parameters[index], call.parameters[index].inFrame || isNamedByDwarf(callee.parameters[index]));
   }
   for (size_t index = 0; index < call.results.size(); ++index) {
     call.results[index] = allocate(callee.results[index], call.results[index].inFrame);
@@ -173,6 +175,7 @@ void Lowering::beginCall(BlockId continuation) {
       operand(1).base == ptx::Base::Function ? resolveAlias(module_, operand(1).function()) : ptx::FunctionId();
   if (!id.valid() || !plan_.inlines(id)) {
     emitCall();
+    if (debugging()) markAssignments();
     if (!continuation.valid()) return;
     if (inBlock()) jump(continuation);
     return start(continuation);
@@ -183,6 +186,11 @@ void Lowering::beginCall(BlockId continuation) {
     arguments.push_back(readArgument(elements(2)[index], callee.parameters[index]));
   }
   enter(id);
+  std::vector<ori::InlinedCall>& inlined = fn().debug.inlinedCalls;
+  if (const uint64_t tag = (inlined.size() + 1) << fn().options.lineBits; tag <= UINT32_MAX) {
+    inlined.push_back({id.index(), line()});
+    calls_.back().lineTag = tag;
+  }
   calls_.back().returnBlock = newBlock();
   calls_.back().continuation = continuation;
   placeCanary();
@@ -202,7 +210,7 @@ void Lowering::endCall() {
   instr_ = call.site;
   frameTop_ = call.frameStart;
   calls_.pop_back();
-  setLine(instr_->line);
+  setPtxLine(instr_->line);
   for (size_t index = 0; index < std::min(results.size(), elements(0).size()); ++index) {
     writeArgument(elements(0)[index], callee.results[index], results[index]);
   }

@@ -48,6 +48,10 @@ class FlowBuilder : public ori::Builder {
   void finish();
 
  protected:
+  /// Whether this block has read or set it.
+  bool isKnownHere(Variable variable) const {
+    return boundHere(variables_[variable].assignments) || boundHere(variables_[variable].placeholders);
+  }
   void endBlock();
   /// Promises that `variable` holds nothing else anywhere, so that other blocks see the constant at once.
   void fixConstant(Variable variable, Operand constant) { variables_[variable].constant = constant; }

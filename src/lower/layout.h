@@ -21,6 +21,7 @@ struct Linking {
   bool relocatable = false;
   bool extensible = false;  ///< A whole program that may name what the device runtime defines.
   bool positionIndependent = true;
+  bool linksItself = false;  ///< No other object will join this relocatable one.
 };
 
 /// The `.global` and `.const` variables of a module. It is fixed before any kernel compiles, and threads share it.
@@ -133,6 +134,8 @@ class KernelLayout {
   uint64_t staticSharedBytes_ = 0;
   uint32_t sharedAlignment_ = 0;
 };
+
+void checkSharedBytes(std::string_view kernel, uint64_t bytes, const target::Target& target, Diagnostics& diagnostics);
 
 cubin::Binding bindingOf(ptx::Linkage linkage);
 /// The symbol of a variable that is not placed yet. One of a body has a `number` that makes its name unique.

@@ -48,11 +48,14 @@ KernelLayout::KernelLayout(const ptx::Module& module, const ModuleLayout& module
     diagnostics.report(Severity::Error, function.line,
                        fmt::format("Entry function '{}' uses too many textures, samplers and surfaces", function.name));
   }
-  if (staticSharedBytes_ > target.maxStaticSharedBytes) {
-    diagnostics.report(Severity::Error, 0,
-                       fmt::format("Entry function '{}' uses too much shared data ({:#x} bytes, {:#x} max)",
-                                   function.name, staticSharedBytes_, target.maxStaticSharedBytes));
-  }
+  checkSharedBytes(function.name, staticSharedBytes_, target, diagnostics);
+}
+
+void checkSharedBytes(std::string_view kernel, uint64_t bytes, const target::Target& target, Diagnostics& diagnostics) {
+  if (bytes <= target.maxStaticSharedBytes) return;
+  diagnostics.report(Severity::Error, 0,
+                     fmt::format("Entry function '{}' uses too much shared data ({:#x} bytes, {:#x} max)", kernel,
+                                 bytes, target.maxStaticSharedBytes));
 }
 
 void KernelLayout::placeParameters(const ptx::Module& module, const ptx::Function& kernel, Diagnostics& diagnostics) {

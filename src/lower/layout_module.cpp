@@ -45,7 +45,8 @@ cubin::DataVariable describeVariable(const ptx::Variable& variable, std::optiona
       .binding = bindingOf(variable.linkage),
       .managed = variable.managed,
       .size = variable.size,
-      .alignment = variable.alignment};
+      .alignment = variable.alignment,
+      .sourceName = variable.name};
   if (variable.space == ptx::Space::Const) described.section = cubin::DataKind::Constants;
   if (variable.space == ptx::Space::Shared) described.section = cubin::DataKind::Shared;
   if (relocatable && variable.linkage == ptx::Linkage::Common) described.definition = cubin::Definition::Common;
@@ -120,8 +121,9 @@ class ModuleLayout::Builder {
   void add(const ptx::Variable& variable, ptx::FunctionId function, size_t key) {
     if (isNamedHandle(variable)) return addHandle(variable, key);
     const bool external = variable.linkage == ptx::Linkage::Extern;
-    if (layout_.relocatable_) {
-      if (variable.space == ptx::Space::Shared) addEntry(variable, function, key);
+    if (layout_.relocatable_ && variable.space == ptx::Space::Shared) addEntry(variable, function, key);
+    if (layout_.relocatable_ && !linking_.linksItself) {
+      // Another object may define it.
     } else if (variable.space == ptx::Space::Shared && variable.unsized) {
       layout_.dynamicSharedAlignment_ =
           std::max({layout_.dynamicSharedAlignment_, variable.alignment, kLeastDynamicSharedAlignment});
@@ -151,8 +153,9 @@ class ModuleLayout::Builder {
   void addEntry(const ptx::Variable& variable, ptx::FunctionId function, size_t key) {
     entries_[key] = sources_.size();
     sources_.push_back({&variable, function, key});
+    const bool leftToLinker = layout_.relocatable_ && (!linking_.linksItself || variable.unsized);
     data_.variables.push_back(
-        describeVariable(variable, function.valid() ? std::optional(key) : std::nullopt, layout_.relocatable_));
+        describeVariable(variable, function.valid() ? std::optional(key) : std::nullopt, leftToLinker));
   }
 
   std::vector<uint32_t> entriesIn(cubin::DataKind kind) const {
@@ -184,7 +187,11 @@ class ModuleLayout::Builder {
   void placeForLinker() {
     for (uint32_t entry = 0; entry < sources_.size(); ++entry) layout_.offsets_[sources_[entry].key] = entry;
     placeByAlignment(cubin::DataKind::Shared);
-    placeByAlignment(cubin::DataKind::Constants);
+    if (linking_.linksItself) {
+      for (const uint32_t entry : entriesIn(cubin::DataKind::Constants)) place(entry);
+    } else {
+      placeByAlignment(cubin::DataKind::Constants);
+    }
     checkSize("global constant data", cubin::DataKind::Constants, kConstantBankBytes);
   }
 

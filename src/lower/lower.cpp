@@ -82,11 +82,14 @@ void Lowering::lowerControl() {
 }
 
 void Lowering::lowerInstr() {
-  setLine(instr_->line);
+  setPtxLine(instr_->line);
+  if (debugging()) markStatement();
   if (instr_->opcode == ptx::Opcode::Label) {
     const BlockId block = labelBlock(operand(0).label());
     if (inBlock()) jump(block);
-    return start(block);
+    start(block);
+    if (debugging()) mark({ori::Mark::Kind::Label, operand(0).index});
+    return;
   }
   if (!inBlock() || instr_->opcode == ptx::Opcode::Pragma) return;
   if (isControl(instr_->opcode)) return lowerControl();
@@ -95,10 +98,14 @@ void Lowering::lowerInstr() {
   const Handler handler =
       handlers.floating != nullptr && endsInFloatType(*instr_) ? handlers.floating : handlers.general;
   if (handler == nullptr) unsupported();
-  if (instr_->guard.valid()) {
-    ifThen(readGuard(), [&] { handler(*this); });
-  } else {
+  const auto run = [&] {
     handler(*this);
+    if (debugging()) markAssignments();
+  };
+  if (instr_->guard.valid()) {
+    ifThen(readGuard(), run);
+  } else {
+    run();
   }
 }
 
@@ -107,6 +114,7 @@ void Lowering::lowerFunction(ptx::FunctionId root) {
   reserveArgumentArea(root);
   enter(root);
   if (!fn().isKernel) receiveArguments();
+  if (debugging()) beginMarking();
   checkStackPointer(ori::stackPointer());
   placeCanary();
   while (true) {
@@ -116,7 +124,7 @@ void Lowering::lowerFunction(ptx::FunctionId root) {
       lowerInstr();
       continue;
     }
-    setLine(call.body->endLine);
+    setPtxLine(call.body->endLine);
     if (calls_.size() == 1) break;
     endCall();
   }
@@ -127,17 +135,18 @@ void Lowering::lowerFunction(ptx::FunctionId root) {
 
 ori::Function lowerFunction(const ptx::Module& module, const Bodies& bodies, ptx::FunctionId function,
                             const KernelLayout& layout, const CallPlan& plan, const target::Target& target,
-                            ori::CodeOptions options, uint32_t firstTableByte) {
+                            ori::CodeOptions options, uint32_t firstTableByte, const debug::Scopes* dwarf) {
   const ptx::Function& source = module.functions[function];
   ori::Function fn(std::string(source.name), target, options);
   fn.isKernel = source.isKernel;
+  fn.debug.line = source.line;
   fn.resources.firstTableByte = firstTableByte;
   if (source.isKernel) {
     fn.resources.maxThreads = source.reqntid[0] != 0 ? source.reqntid : source.maxntid;
     fn.resources.sharedBytes = static_cast<uint32_t>(layout.staticSharedBytes());
   }
   fn.values.reserve(2 * bodies[function]->instrs.size());
-  Lowering(fn, module, bodies, layout, plan).lowerFunction(function);
+  Lowering(fn, module, bodies, layout, plan, dwarf).lowerFunction(function);
   return fn;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "debug/scopes.h"
 #include "lower/call_plan.h"
 #include "lower/layout.h"
 #include "ori/function.h"
@@ -10,6 +11,7 @@ namespace ptxng::lower {
 /// register limit. Throws CompileError for what we cannot compile.
 ori::Function lowerFunction(const ptx::Module& module, const Bodies& bodies, ptx::FunctionId function,
                             const KernelLayout& layout, const CallPlan& plan, const target::Target& target,
-                            ori::CodeOptions options, uint32_t firstTableByte = 0);
+                            ori::CodeOptions options, uint32_t firstTableByte = 0,
+                            const debug::Scopes* dwarf = nullptr);
 
 }  // namespace ptxng::lower

@@ -3,6 +3,7 @@
 
 #include <llvm/ADT/SmallVector.h>
 
+#include "debug/scopes.h"
 #include "lower/address_slots.h"
 #include "lower/call_plan.h"
 #include "lower/convention.h"
@@ -51,8 +52,8 @@ struct Storage {
 class Lowering : public FlowBuilder {
  public:
   Lowering(ori::Function& fn, const ptx::Module& module, const Bodies& bodies, const KernelLayout& layout,
-           const CallPlan& plan)
-      : FlowBuilder(fn), module_(module), bodies_(bodies), layout_(layout), plan_(plan) {}
+           const CallPlan& plan, const debug::Scopes* dwarf)
+      : FlowBuilder(fn), module_(module), bodies_(bodies), layout_(layout), plan_(plan), dwarf_(dwarf) {}
 
   void lowerFunction(ptx::FunctionId root);
 
@@ -125,6 +126,7 @@ class Lowering : public FlowBuilder {
     const ptx::Instr* site = nullptr;
     size_t next = 0;
     uint32_t frameStart = 0;
+    uint32_t lineTag = 0;  ///< The bits above `CodeOptions::lineBits`.
     BlockId returnBlock;
     BlockId continuation;  ///< The join of the guard at the call site, if it has one.
     IdMap<ptx::RegId, Variable> registers;
@@ -175,10 +177,24 @@ class Lowering : public FlowBuilder {
   void checkCanary();
   void checkStackPointer(Operand pointer);
 
+  void setPtxLine(uint32_t line) { setLine(calls_.back().lineTag | line); }
+  bool debugging() const { return fn().options.debug; }
+  bool isNamedByDwarf(const ptx::Variable& variable) const;
+  void beginMarking();
+  void mark(ori::Mark what, const Vec& sources = {});
+  void markRegister(ptx::RegId reg);
+  void markAssignments();
+  void markStatement();
+
   const ptx::Module& module_;
   const Bodies& bodies_;
   const KernelLayout& layout_;
   const CallPlan& plan_;
+  const debug::Scopes* dwarf_;
+  std::vector<debug::Scope> scopes_;
+  size_t nextScope_ = 0;
+  std::vector<debug::Scope> openScopes_;
+  std::vector<ptx::RegId> assigned_;  ///< Under -g, by this instruction.
   std::vector<Call> calls_;
   const ptx::Instr* instr_ = nullptr;
   Variable carry_;

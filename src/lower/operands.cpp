@@ -28,6 +28,7 @@ Vec Lowering::read(const ptx::Operand& source, ptx::Type type) {
   switch (source.kind) {
     case ptx::OperandKind::Register: {
       const Variable first = registerVariable(source.reg());
+      if (debugging() && !isKnownHere(first)) markRegister(source.reg());
       if (source.type == ptx::Type::Pred) return source.negated ? inverted(get(first)) : get(first);
       while (value.size() < std::min(slots, slotsOf(source.type)))
         value.push(get(Variable(first.index() + value.size())));
@@ -79,7 +80,8 @@ void Lowering::write(const ptx::Operand& destination, const Vec& value, ptx::Typ
   if (bitsOf(destination.type) > bitsOf(type) && !extended) whole[0] = extend(signOf(type), whole[0], bitsOf(type));
   while (whole.size() < slotsOf(destination.type)) whole.push(widen(signOf(type), whole[whole.size() - 1]).high());
   const Variable first = registerVariable(destination.reg());
-  const bool onlyAssignment = calls_.back().assignments[destination.reg()] == 1;
+  if (debugging()) assigned_.push_back(destination.reg());
+  const bool onlyAssignment = !debugging() && calls_.back().assignments[destination.reg()] == 1;
   for (size_t slot = 0; slot < slotsOf(destination.type); ++slot) {
     const Variable variable(first.index() + slot);
     set(variable, whole[slot]);

@@ -108,7 +108,7 @@ void Lowering::receiveArguments() {
   for (size_t index = 0; index < arguments.size(); ++index) {
     const ptx::Variable& formal = self.parameters[index];
     const auto [onStack, start] = convention.parameters[index];
-    if (onStack && formal.space == ptx::Space::Param) {
+    if (onStack && formal.space == ptx::Space::Param && !isNamedByDwarf(formal)) {
       calls_.back().parameters[index] = {true, start, callerStack};
       continue;
     }

@@ -13,6 +13,7 @@
 #include "cubin/mbarrier.h"
 #include "mercury/instruction.h"
 #include "ori/cache_rule.h"
+#include "ori/debug_facts.h"
 #include "ori/instr.h"
 #include "ori/symbol.h"
 #include "target/target.h"
@@ -62,6 +63,8 @@ struct CodeOptions {
   bool checkStackPointer = false;
   CacheRule loadCache;
   CacheRule storeCache;
+  bool debug = false;
+  uint8_t lineBits = 32;  ///< Of `Instr::line`, those that hold the PTX line: see DebugFacts.
 };
 
 /// Why a function's `setmaxnreg` instructions were dropped.
@@ -118,11 +121,11 @@ struct AddedWait {
 struct MachineCode {
   std::vector<mercury::Word> words;
   uint32_t length = 0;               ///< The words before the padding.
-  std::vector<uint32_t> lines;       ///< The PTX line of each word.
+  std::vector<uint32_t> lines;       ///< The `Instr::line` of each word.
   std::vector<uint32_t> jumpTables;  ///< The contents of constant bank 2.
   std::vector<IndirectBranch> indirectBranches;
   std::vector<Relocation> relocations;
-  uint32_t frameSetupEnd = 0;
+  std::vector<cubin::FrameRule> frameRules;
   std::vector<uint32_t> serviceCalls;  ///< The calls of functions that the driver supplies.
   uint32_t sparseProducts = 0;         ///< A bit for each kind of sparse matrix instruction, as the cubin has them.
   std::vector<uint32_t> exits;
@@ -157,6 +160,7 @@ class Function {
   std::vector<JumpTable> jumpTables;
   Resources resources;
   MachineCode code;
+  DebugFacts debug;
 
   Operand newValue(RegFile file = RegFile::Gpr) { return Operand::ofValue(values.add({.file = file}), file); }
 
@@ -175,6 +179,7 @@ class Function {
   /// False only if it never had this opcode, so that an idle phase can return without a walk.
   bool mayContain(Opcode opcode) const { return opcodes_.test(static_cast<size_t>(opcode)); }
   bool takesPartInCalls() const { return !isKernel || mayContain(Opcode::CALL); }
+  uint32_t ptxLine(uint32_t line) const { return ptxLineOf(line, options.lineBits); }
   size_t bytesAllocated() const { return arena_.getBytesAllocated(); }
 
  private:

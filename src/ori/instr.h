@@ -121,6 +121,7 @@ enum class Form : uint8_t {
   PerLane,
   PerValue,  ///< The same, but once for all the lanes whose sources are equal.
   Abi,       ///< A call, a return or the arrival of arguments: see abi.h.
+  Mark,      ///< `INTRINSIC.MARK`, which only tells the debug tables something: see debug_facts.h.
 };
 
 struct InstrFlags {
@@ -164,6 +165,7 @@ struct Instr {
 
   bool is(Opcode wanted) const { return opcode == wanted && form == Form::Machine; }
   bool isPhi() const { return form == Form::Phi; }
+  bool isMark() const { return form == Form::Mark; }
   bool isStaged() const { return form == Form::PerLane || form == Form::PerValue; }
   bool isGuarded() const { return !guard().is(1); }
   /// The machine's name and suffixes for it.

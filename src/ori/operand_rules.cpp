@@ -119,7 +119,7 @@ std::span<Operand> cachePolicyOf(const Instr& instr) {
 }
 
 std::optional<size_t> findIllegalSource(const Instr& instr) {
-  if (instr.isPhi()) return std::nullopt;
+  if (instr.isPhi() || instr.isMark()) return std::nullopt;
   const std::string_view kinds = sourceKinds(instr);
   const Number number = traits(instr.opcode).number;
   const bool uniformUnit = instr.defCount > 0 && isUniform(instr.def().file) && spelling(instr.opcode).front() == 'U';

@@ -10,8 +10,8 @@ namespace ptxng::ori {
 
 inline constexpr std::array<std::string_view, kRegFileCount> kValuePrefixes = {"%r", "%p", "%ur", "%up", "%b"};
 inline constexpr std::array<std::string_view, kRegFileCount> kRegisterPrefixes = {"R", "P", "UR", "UP", "B"};
-inline constexpr std::array<std::string_view, 7> kFormNames = {"",        "PHI",      "I64", "MASKED",
-                                                               "PERLANE", "PERVALUE", "ABI"};
+inline constexpr std::array<std::string_view, 8> kFormNames = {"",        "PHI",      "I64", "MASKED",
+                                                               "PERLANE", "PERVALUE", "ABI", "MARK"};
 inline constexpr std::array<std::string_view, 5> kStageNames = {"ssa", "legal", "allocated", "laidout", "encoded"};
 /// In the order of the bits of InstrFlags.
 inline constexpr std::array<std::string_view, 6> kFlagNames = {"contractible", "volatile", "spill",

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "debug/marks.h"
 #include "emit/passes.h"
 #include "opt/passes.h"
 #include "regalloc/regalloc.h"
@@ -15,6 +16,11 @@
 
 namespace ptxng::phases {
 namespace {
+
+void settleInstructions(ori::Function& fn) {
+  emit::fitAsyncInstructions(fn);
+  debug::detachMarks(fn);
+}
 
 constexpr std::array<Phase, kPhaseCount> kPhases = {{
 #define ROW(name, category, gate, status, required, run, role) \

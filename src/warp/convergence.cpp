@@ -204,7 +204,9 @@ void Convergence::leave(const Cursor& at) {
     return succ > at.block &&
            (next.instrs.size() > next.phis().size() + 1 || next.succs.size() != 1 || next.succs[0] > succ);
   };
-  facts.shedsLanes = diverges && branch.opcode == Opcode::BRA &&
+  // With marks or fences before the EXIT, the lanes that leave are still there.
+  facts.shedsLanes = diverges && !fn_.options.debug && !fn_.options.errorsVisibleAtExit &&
+                     branch.opcode == Opcode::BRA &&
                      (onlyExits(fn_, code.succs[0]) || (onlyExits(fn_, code.succs[1]) && goesOn(code.succs[0])));
   const Split after = diverges && !facts.shedsLanes ? scopes_.place(at.block) : at.split;
   const Split assumed = facts.afterBranch;

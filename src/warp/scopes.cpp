@@ -116,10 +116,16 @@ IdMap<BlockId, BlockId> findCycleEnds(const ori::Function& fn) {
 }
 
 bool onlyExits(const ori::Function& fn, BlockId block) {
-  constexpr int kMaxHops = 4;
-  for (int hop = 0; hop < kMaxHops; ++hop) {
+  // Under -g each label keeps its block.
+  const int maxHops = fn.options.debug ? 16 : 4;
+  const auto isOnTheWayOut = [&](const ori::Instr* instr) {
+    const bool fences = instr->is(Opcode::MEMBAR) || instr->is(Opcode::ERRBAR) || instr->is(Opcode::CGAERRBAR);
+    return instr->isMark() || (fences && fn.options.errorsVisibleAtExit);
+  };
+  for (int hop = 0; hop < maxHops; ++hop) {
     const Block& current = fn.blocks[block];
-    if (current.instrs.size() != 1 || current.succs.size() > 1) return false;
+    if (*std::ranges::find_if_not(current.instrs, isOnTheWayOut) != &current.terminator()) return false;
+    if (current.succs.size() > 1) return false;
     if (current.succs.empty()) return current.terminator().opcode == Opcode::EXIT;
     if (current.terminator().opcode != Opcode::BRA || current.succs.front() <= block) return false;
     block = current.succs.front();

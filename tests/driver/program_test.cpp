@@ -222,10 +222,10 @@ TEST_CASE("What we cannot do is refused or announced, never ignored") {
     CHECK(assembly.cubin.empty());
   }
   const Assembly debug = assemble(saxpyText(), {"-arch=sm_90", "-g", "--dont-merge-basicblocks", "--return-at-end"});
-  CHECK_THAT(debug.result.err, Contains("warning : ptxas-ng writes no debug"));
-  CHECK(sameBytes(debug.cubin, cubinOf(saxpyText(), {"-arch=sm_90", "-O0"})));
-  CHECK(assemble(saxpyText(), {"-arch=sm_90", "-lineinfo", "-Werror"}).result.status == 255);
-  CHECK(assemble(saxpyText(), {"-arch=sm_90", "-lineinfo", "-Werror", "-w"}).result.status == 0);
+  CHECK(debug.result.err.empty());
+  CHECK(sameBytes(debug.cubin, cubinOf(saxpyText(), {"-arch=sm_90", "-g"})));
+  CHECK(assemble(saxpyText(), {"-arch=sm_90", "-g", "-lineinfo", "-Werror"}).result.status == 255);
+  CHECK(assemble(saxpyText(), {"-arch=sm_90", "-g", "-lineinfo", "-Werror", "-w"}).result.status == 0);
   CHECK(assemble(saxpyText(), {"-arch=sm_90", "-lineinfo", "-suppress-debug-info"}).result.err.empty());
   CHECK(!compile(saxpyText(), {"-arch=sm_90", "-o", "elf.o"}).succeeded);
 }
