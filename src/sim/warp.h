@@ -30,6 +30,7 @@ struct Path {
   Wait wait = Wait::None;
   const Op* waitingAt = nullptr;
   uint32_t barrier = 0;  ///< The convergence barrier of `Wait::Rejoin`.
+  uint32_t yields = 0;   ///< Counted for each path, since paths that take turns would always meet the same counts.
   /// The lanes that the code last named for a warp operation.
   LaneMask named = kAllLanes;
   /// Inside WARPSYNC.COLLECTIVE: the lanes that take part from other addresses, and the values that they offer.
@@ -89,7 +90,6 @@ struct Warp {
   Arrival arrival;
   uint32_t barrierVotes = 0;  ///< Of the last barrier, for B2R.
   bool barrierVerdict = false;
-  uint32_t yields = 0;
   /// The running path has written a uniform register since its last jump or wait. No other path may run until its
   /// next one: even a REDUX under divergence would be useless otherwise, and ptxas relies on it throughout.
   bool keepsPath = false;

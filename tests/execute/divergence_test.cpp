@@ -131,5 +131,20 @@ TEST_CASE("lanes that wait for each other make progress", "[warp][divergence]") 
   });
 }
 
+TEST_CASE("two paths of a warp that spin at once both yield", "[warp][divergence]") {
+  // ptxas 13.0 -O3 moves the barrier's WARPSYNC above the second release, so the lock is never freed.
+  checkLaneCases(
+      {
+          {"two locks in a row",
+           "L: atom.acquire.gpu.global.cas.b32 a, [g], 0, 1; setp.ne.u32 p, a, 0; @p bra L;"
+           "ld.global.u32 b, [g + 4]; add.u32 b, b, 1; st.global.u32 [g + 4], b; st.release.gpu.global.u32 [g], 0;"
+           "M: atom.acquire.gpu.global.cas.b32 a, [g], 0, 1; setp.ne.u32 p, a, 0; @p bra M;"
+           "ld.global.u32 b, [g + 4]; add.u32 b, b, 2; st.global.u32 [g + 4], b; st.release.gpu.global.u32 [g], 0;"
+           "bar.sync 0; ld.volatile.global.u32 y, [g + 4];",
+           [](const Thread&) { return 3 * 8; }, 8},
+      },
+      /*oursOnly=*/true);
+}
+
 }  // namespace
 }  // namespace ptxng::test

@@ -1,13 +1,16 @@
 """What the corpus check and the benchmark share: finding and running programs."""
 
 import argparse
+import hashlib
 import json
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Callable, Sequence
 
 TIME_LIMIT_SECONDS = 300
 
@@ -23,11 +26,13 @@ class Result:
         return lines[0][:240] if lines else f"exit status {self.status}"
 
 
-def run(command: Sequence[str | Path]) -> Result:
+def run(command: Sequence[str | Path], seconds: int = TIME_LIMIT_SECONDS,
+        environment: dict[str, str] | None = None) -> Result:
     try:
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=TIME_LIMIT_SECONDS)
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=seconds,
+                              env=os.environ | (environment or {}))
     except subprocess.TimeoutExpired:
-        return Result(-1, "", f"no result after {TIME_LIMIT_SECONDS} s")
+        return Result(-1, "", f"no result after {seconds} s")
     return Result(done.returncode, done.stdout, done.stderr)
 
 
@@ -43,6 +48,37 @@ def require(program: str | Path) -> str:
 def add_bin_option(parser: argparse.ArgumentParser) -> None:
     default = Path(__file__).resolve().parents[2] / "build" / "bin"
     parser.add_argument("--bin", type=Path, default=default, help="the folder of our programs (default: build/bin)")
+
+
+def add_cache_option(parser: argparse.ArgumentParser) -> None:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ptxas-ng"
+    parser.add_argument("--cache", type=Path, default=cache, help="where ptxas's cubins stay (default: %(default)s)")
+
+
+class References:
+    """The cubins of ptxas, kept by its version, the flags and the PTX."""
+
+    def __init__(self, cache: Path) -> None:
+        cache.mkdir(parents=True, exist_ok=True)
+        self.cache = cache
+        self.version = run([require("ptxas"), "--version"]).out
+        if "ptxas-ng" in self.version:
+            sys.exit("the ptxas on PATH is ptxas-ng, which would be compared with itself")
+
+    def of(self, ptx: Path, flags: list[str], name: str = "", finish: Callable[[Path], str] = lambda _: "") -> Path:
+        """`finish` may change a new cubin, and returns a complaint if it fails."""
+        key = hashlib.sha256(repr((self.version, flags)).encode() + ptx.read_bytes()).hexdigest()
+        cubin = self.cache / f"{name or ptx.stem}.{key[:16]}.cubin"
+        if not cubin.exists():
+            with tempfile.TemporaryDirectory(dir=self.cache) as folder:
+                fresh = Path(folder) / "fresh.cubin"
+                result = run(["ptxas", *flags, ptx, "-o", fresh])
+                if result.status != 0:
+                    sys.exit(f"ptxas refuses {ptx} {' '.join(flags)}: {result.summary()}")
+                if complaint := finish(fresh):
+                    sys.exit(f"ptxas's cubin of {ptx}: {complaint}")
+                fresh.replace(cubin)
+        return cubin
 
 
 def count_launch_lines(ptx: Path) -> int:
