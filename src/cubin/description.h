@@ -47,6 +47,7 @@ struct DataRelocation {
   uint32_t variable = 0;  ///< An index into `ModuleData::variables`.
   int64_t addend = 0;
   bool toFunction = false;  ///< `variable` indexes `ObjectLinks::functions` instead, or `ModuleData::services`.
+  bool toHandle = false;    ///< It is an index into `ModuleData::handles`.
 };
 
 struct DataSection {

@@ -78,6 +78,7 @@ enum class RelocationType : uint32_t {
   Call55 = 75,           ///< The target of a CALL.ABS.
   AddressByte0 = 76,     ///< The lowest byte of Address64; the next seven types are the higher bytes.
   GenericByte0 = 84,     ///< Likewise for Generic64.
+  DescriptorByte0 = 92,  ///< And for Descriptor64.
   Function64 = 102,      ///< A function pointer. The linker turns these four kinds into plain addresses.
   FunctionByte0 = 104,
   FunctionLow32 = 112,

@@ -259,7 +259,7 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
               {symbols.parameterBank, kernel.parameterBytes << 16 | module.parameterBase});
   }
   out.words(AttributeCode::SoftwareWorkaround, {kSoftwareWorkarounds});
-  if (kernel.handles.count() != 0) {
+  if (kernel.handles.count() != 0 && !module.relocatable) {
     out.byte(AttributeCode::TextureBank, 0);
     out.byte(AttributeCode::SurfaceBank, 0);
   }

@@ -36,7 +36,7 @@ class ObjectWriter : SectionWriter {
     addSymbols();
     for (size_t k = 0; k < code_.size(); ++k) completeFunction(k);
     completeData();
-    elf_.section(records_).bytes = moduleRecords(module_, codeSymbols_);
+    elf_.section(records_).bytes = moduleRecords(module_, codeSymbols_, handleSymbols_);
     elf_.section(callGraph_).bytes = callGraphLists();
     if (prototypes_ != 0) elf_.section(prototypes_).bytes = prototypeList();
     if (!code_.empty()) fillFrames(debugFrame(module_, codeSymbols_, module_.relocatable ? framesSymbol_ : 0));
@@ -191,6 +191,10 @@ class ObjectWriter : SectionWriter {
     addDescriptorSizeSymbols();
     addSlotSymbols();
     addNamedSymbols(false);
+    for (size_t k = 0; k < code_.size(); ++k) {
+      for (const NamedHandle& parameter : module_.kernels[k].handles.parameters)
+        codeSymbols_[k].handleParameters.push_back(addHandleSymbol(parameter, code_[k].text));
+    }
     forEachCode([&](Code& code, const KernelDescription& function) {
       for (const uint32_t section : {code.text, code.shared, code.jumpTables}) addOptionalSectionSymbol(section);
       if (code.jumpTables == 0 || !module_.relocatable) return;
@@ -204,6 +208,7 @@ class ObjectWriter : SectionWriter {
     elf_.addSectionSymbol(callGraph_);
     addOptionalSectionSymbol(prototypes_);
     addNamedSymbols(true);
+    addHandleSymbols();
     for (size_t k = 0; k < code_.size(); ++k) {
       codeSymbols_[k].kernel = functions_[links_.code[k].function].symbol;
       codeSymbols_[k].parameterBank = addOptionalSectionSymbol(code_[k].parameters);
@@ -251,7 +256,13 @@ class ObjectWriter : SectionWriter {
                         .size = code && !declared.aliasOf ? module_.kernels[*code].machine.code.size() : 0});
   }
 
-  uint32_t symbolOf(const CodeRelocation& relocation, const Code& code) const {
+  uint32_t symbolOf(const CodeRelocation& relocation, size_t k) const {
+    const Code& code = code_[k];
+    if (relocation.target == CodeRelocation::Target::Handle) {
+      const size_t named = handleSymbols_.size();
+      return relocation.index < named ? handleSymbols_[relocation.index]
+                                      : codeSymbols_[k].handleParameters[relocation.index - named];
+    }
     if (relocation.target == CodeRelocation::Target::JumpTables) return code.jumpTablesSymbol;
     if (relocation.target == CodeRelocation::Target::AddressSlot) return slotSymbols_[relocation.index];
     if (relocation.target == CodeRelocation::Target::Function) return functions_[relocation.index].symbol;
@@ -280,7 +291,7 @@ class ObjectWriter : SectionWriter {
     ByteWriter table;
     for (const CodeRelocation& each : links_.code[k].relocations) {
       putRelocation(table, each.offset, module_.relocatable ? each.type : withoutUnifiedTables(each.type),
-                    symbolOf(each, code), each.addend);
+                    symbolOf(each, k), each.addend);
     }
     putDescriptorSizeRelocations(table, module_.kernels[k].machine);
     elf_.section(code.relocations).bytes = std::move(table).take();
@@ -289,6 +300,7 @@ class ObjectWriter : SectionWriter {
   void completeData() {
     for (const DataKind kind : {DataKind::Addresses, DataKind::Constants, DataKind::Initialized}) {
       fillDataRelocations(kind, module_.data[kind].relocations, [&](const DataRelocation& each) {
+        if (each.toHandle) return handleSymbols_[each.variable];
         return each.toFunction ? functions_[each.variable].symbol : variableSymbols_[each.variable];
       });
     }

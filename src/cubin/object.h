@@ -20,13 +20,13 @@ struct FunctionSymbol {
 };
 
 struct CodeRelocation {
-  enum class Target : uint8_t { Variable, Function, JumpTables, AddressSlot };
+  enum class Target : uint8_t { Variable, Function, JumpTables, AddressSlot, Handle };
 
   uint32_t offset = 0;
   RelocationType type{};
   Target target{};
   /// Variables count through `ModuleData::variables`, then `FunctionLinks::shared`; slots through the relocations of
-  /// bank 4.
+  /// bank 4; handles through `ModuleData::handles`, then the kernel's parameters.
   uint32_t index = 0;
   int64_t addend = 0;
 };

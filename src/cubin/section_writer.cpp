@@ -194,7 +194,7 @@ uint32_t SectionWriter::addJumpTableSection(const KernelDescription& function) {
 }
 
 uint32_t SectionWriter::addParameterSection(const KernelDescription& kernel) {
-  const uint32_t slots = kernel.handles.count();
+  const uint32_t slots = module_.relocatable ? 0 : kernel.handles.count();
   return addBankSection(0, kernel.name, {},
                         slots != 0 ? kernel.handles.offsetOf(slots) : module_.parameterBase + kernel.parameterBytes);
 }
@@ -240,6 +240,15 @@ void SectionWriter::putDescriptorSizeRelocations(ByteWriter& table, const Kernel
 
 void SectionWriter::setInfo(uint32_t section, uint32_t info) {
   if (section != 0) elf_.section(section).info = info;
+}
+
+uint32_t SectionWriter::addHandleSymbol(const NamedHandle& handle, uint32_t section) {
+  const uint8_t binding = section != 0 ? elf::STB_LOCAL : elf::STB_GLOBAL;
+  return elf_.addSymbol(handle.name, {.type = codesOf(handle.kind).symbolType, .binding = binding, .section = section});
+}
+
+void SectionWriter::addHandleSymbols() {
+  for (const NamedHandle& handle : module_.data.handles) handleSymbols_.push_back(addHandleSymbol(handle, 0));
 }
 
 void SectionWriter::fillFrames(DebugFrame frame) {

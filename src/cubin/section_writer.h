@@ -54,6 +54,9 @@ class SectionWriter {
   /// Adds the symbols for the sizes of the descriptor tables that any code reads.
   void addDescriptorSizeSymbols();
   void putDescriptorSizeRelocations(ByteWriter& table, const KernelCode& machine) const;
+  /// A parameter's symbol is in its kernel's code. The loader binds a module's names, so those are undefined.
+  uint32_t addHandleSymbol(const NamedHandle& handle, uint32_t section);
+  void addHandleSymbols();
   void fillFrames(DebugFrame frame);
   void addDebugRelocationSections();
   void addDebugSymbols();
@@ -72,6 +75,7 @@ class SectionWriter {
   uint32_t callGraph_ = 0;
   uint32_t reservedShared_ = 0;
   std::array<DataSections, kDataKindCount> dataSections_;
+  std::vector<uint32_t> handleSymbols_;
 
  private:
   struct DebugIndices {

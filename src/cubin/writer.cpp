@@ -56,9 +56,15 @@ class ModuleWriter : SectionWriter {
     for (const KernelDescription& kernel : module_.kernels) {
       for (const uint32_t service : kernel.machine.services) serviceIsUsed_[service] = true;
     }
+    for (const DataSection& section : module_.data.sections) {
+      for (const DataRelocation& each : section.relocations) {
+        if (each.toFunction) serviceIsUsed_[each.variable] = true;
+      }
+    }
     for (uint32_t i = 0; i < serviceIsUsed_.size() && module_.positionIndependent; ++i) {
-      if (serviceIsUsed_[i])
-        addressSlots_.push_back({module_.data.services[i].slot, RelocationType::Address64, i, 0, true});
+      const Service& service = module_.data.services[i];
+      const RelocationType type = service.isKernel ? RelocationType::Descriptor64 : RelocationType::Address64;
+      if (serviceIsUsed_[i]) addressSlots_.push_back({service.slot, type, i, 0, true});
     }
   }
 
@@ -187,7 +193,7 @@ class ModuleWriter : SectionWriter {
     if (callGraph_ != 0) elf_.addSectionSymbol(callGraph_);
     if (actions_ != 0) elf_.addSectionSymbol(actions_);
     addVariableSymbols(true);
-    for (const NamedHandle& handle : module_.data.handles) handleSymbols_.push_back(addHandleSymbol(handle));
+    addHandleSymbols();
     for (size_t k = 0; k < kernelCount; ++k) {
       if (module_.kernels[k].binding == Binding::Global) addKernelSymbol(k);
     }
@@ -196,13 +202,6 @@ class ModuleWriter : SectionWriter {
       if (kernelSymbols_[k].parameterBank == 0)
         kernelSymbols_[k].parameterBank = elf_.addSectionSymbol(kernelSections_[k].parameters);
     }
-  }
-
-  /// The loader binds a module's names, so they are undefined here.
-  uint32_t addHandleSymbol(const NamedHandle& handle, uint32_t section = 0) {
-    const uint8_t binding = section != 0 ? elf::STB_LOCAL : elf::STB_GLOBAL;
-    return elf_.addSymbol(handle.name,
-                          {.type = codesOf(handle.kind).symbolType, .binding = binding, .section = section});
   }
 
   void completeRelocations(size_t k) {
@@ -244,6 +243,8 @@ class ModuleWriter : SectionWriter {
       const Service& service = module_.data.services[i];
       const size_t k =
           std::ranges::find(module_.kernels, service.name, &KernelDescription::name) - module_.kernels.begin();
+      if (service.isKernel && k == kernelSymbols_.size() && !module_.extensible)
+        throw CompileError(0, "Undefined reference to '" + service.name + "'");
       serviceSymbols_[i] = k < kernelSymbols_.size()
                                ? kernelSymbols_[k].kernel
                                : elf_.addSymbol(service.name, {.type = elf::STT_FUNC,
@@ -259,6 +260,7 @@ class ModuleWriter : SectionWriter {
   }
 
   uint32_t symbolOf(const DataRelocation& relocation) const {
+    if (relocation.toHandle) return handleSymbols_[relocation.variable];
     return (relocation.toFunction ? serviceSymbols_ : variableSymbols_)[relocation.variable];
   }
 
@@ -323,7 +325,6 @@ class ModuleWriter : SectionWriter {
   std::vector<KernelSymbols> kernelSymbols_;
   std::vector<uint32_t> variableSymbols_;
   std::vector<uint32_t> serviceSymbols_;
-  std::vector<uint32_t> handleSymbols_;
   std::vector<bool> serviceIsUsed_;
   std::vector<DataRelocation> addressSlots_;
 };

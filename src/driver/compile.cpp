@@ -301,7 +301,7 @@ class Compilation {
     description.kernels.reserve(kernels.size());
     for (const ptx::FunctionId id : kernels) description.kernels.push_back(std::move(job(id).result->description));
     cubin::ObjectLinks links;
-    if (options_.relocatable) links.functions = describeFunctions(module_);
+    if (options_.relocatable) links.functions = describeFunctions(module_, description.data);
     for (const ptx::FunctionId id : kernels) links.code.push_back(std::move(job(id).result->links));
     if (options_.relocatable) numberAddressSlots(links, description.data[cubin::DataKind::Addresses]);
     addDebugData(module_, options_, resultsOf(kernels), description, links.code);

@@ -126,6 +126,10 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
   result.description.machine = fn.takesPartInCalls() && !options.relocatable
                                    ? addCallees(context, id, layout, plan, fn, result)
                                    : machineCodeOf(fn);
+  for (const uint32_t taken : layout.takenKernels()) {
+    std::vector<uint32_t>& services = result.description.machine.services;
+    if (!llvm::is_contained(services, taken)) services.push_back(taken);
+  }
   std::erase_if(result.callees, [&](const CalleeReport& callee) {
     return !context.module.functions[context.module.findFunction(callee.name)].defined;
   });

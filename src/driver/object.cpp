@@ -10,6 +10,7 @@
 
 #include "lower/address_slots.h"
 #include "lower/convention.h"
+#include "lower/gradient_calls.h"
 
 namespace ptxng::driver {
 namespace {
@@ -58,6 +59,9 @@ void listIndirectCalls(const ptx::Module& module, const ptx::Body& body, cubin::
 cubin::CodeRelocation relocationOf(const ori::Relocation& relocation, ptx::FunctionId self) {
   using Target = cubin::CodeRelocation::Target;
   const auto& [kind, index] = relocation.symbol;
+  if (kind == ori::Symbol::Kind::Variable && index >= ori::kFirstHandleVariable)
+    return {relocation.address, cubin::RelocationType{relocation.type}, Target::Handle,
+            index - ori::kFirstHandleVariable};
   Target target = kind == ori::Symbol::Kind::Variable ? Target::Variable : Target::Function;
   if (kind == ori::Symbol::Kind::JumpTables) target = Target::JumpTables;
   if (kind == ori::Symbol::Kind::AddressSlot) target = Target::AddressSlot;
@@ -131,7 +135,7 @@ void numberAddressSlots(cubin::ObjectLinks& links, cubin::DataSection& bank) {
   bank.bytes.resize(bank.size);
 }
 
-std::vector<cubin::FunctionSymbol> describeFunctions(const ptx::Module& module) {
+std::vector<cubin::FunctionSymbol> describeFunctions(const ptx::Module& module, const cubin::ModuleData& data) {
   std::vector<cubin::FunctionSymbol> symbols;
   for (const ptx::Function& function : module.functions) {
     cubin::FunctionSymbol& symbol =
@@ -143,6 +147,9 @@ std::vector<cubin::FunctionSymbol> describeFunctions(const ptx::Module& module) 
     symbol.prototype = prototypeOf(function.results, function.parameters);
     if (lower::isRuntimeService(function)) symbol.prototype += kServiceConvention;
   }
+  for (const cubin::Service& service : data.services)
+    symbols.push_back(
+        {.name = service.name, .prototype = lower::gradientPrototype(service.name).append(kServiceConvention)});
   return symbols;
 }
 

@@ -23,6 +23,6 @@ void prepareForLinking(const ModuleContext& context, ptx::FunctionId id, const l
 void numberAddressSlots(cubin::ObjectLinks& links, cubin::DataSection& bank);
 
 /// In the module's order.
-std::vector<cubin::FunctionSymbol> describeFunctions(const ptx::Module& module);
+std::vector<cubin::FunctionSymbol> describeFunctions(const ptx::Module& module, const cubin::ModuleData& data);
 
 }  // namespace ptxng::driver

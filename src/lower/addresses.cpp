@@ -57,8 +57,10 @@ Vec Lowering::symbolAddress(const ptx::Operand& symbol) {
     if (storage != nullptr || offset != 0 || symbol.is(ptx::OperandKind::Address)) {
       unsupported(fmt::format("This use of the texture, sampler or surface '{}'", variable->name));
     }
-    return {loadConstant(target::kParameterBank, layout_.handleSlotOf(symbol)).low(),
-            imm(handleTag(handleKindOf(variable->type)))};
+    const Operand tag = imm(handleTag(handleKindOf(variable->type)));
+    if (!fn().options.relocatable)
+      return {loadConstant(target::kParameterBank, layout_.handleSlotOf(symbol)).low(), tag};
+    return {load({Space::Param, kZero, 0, ori::kFirstHandleVariable + layout_.handleNumberOf(symbol)}, 4).low(), tag};
   }
   if (storage != nullptr) return {add(storage->base, imm(storage->start + offset)), kZero};
 
@@ -67,7 +69,7 @@ Vec Lowering::symbolAddress(const ptx::Operand& symbol) {
   const auto linked = [&](cubin::RelocationType type) {
     return relocated(static_cast<uint32_t>(type), {ori::Symbol::Kind::Variable, place});
   };
-  switch (variable->space) {
+  switch (layout_.module().actualSpace(variable->space)) {
     case Space::Global: {
       const Vec start = globalAddress(place);
       return symbol.value == 0 ? start : add64(start, imm64(symbol.bits()));
@@ -97,6 +99,10 @@ Vec Lowering::toGeneric(Space space, const Vec& address) {
     case Space::Local:
       return add64(address, loadConstant(target::kParameterBank, constants.localWindow, 2));
     case Space::Const:
+      if (layout_.module().constantsAreGlobal()) {
+        throw CompileError(line(),
+                           "Program using constant pointers passed as entry function parameter cannot use cvta.const");
+      }
       return add64(address, loadConstant(target::kParameterBank, constants.constantWindow, 2));
     case Space::Param:
       return add64(address, loadConstant(target::kParameterBank, constants.parameterWindow, 2));
@@ -116,13 +122,14 @@ Address Lowering::address(const ptx::Operand& operand, Space space) {
     if (space == Space::Param && !ofKernel) space = Space::Local;
   } else if (operand.base != ptx::Base::None) {
     const ptx::Variable* variable = variableOf(operand);
-    if (fn().options.relocatable && variable != nullptr && variable->space == Space::Const &&
-        llvm::isUInt<15>(offset)) {
+    if (fn().options.relocatable && variable != nullptr &&
+        layout_.module().actualSpace(variable->space) == Space::Const && llvm::isUInt<15>(offset)) {
       return {Space::Const, kZero, static_cast<int32_t>(offset), layout_.offsetOf(calls_.back().function, operand)};
     }
     base = symbolAddress({ptx::OperandKind::Symbol, operand.base, operand.type, false, operand.index});
     space = parameterStorage(operand) != nullptr ? Space::Local : variableOf(operand)->space;
   }
+  space = layout_.module().actualSpace(space);
   if (space == Space::SharedCluster) {
     base = toGeneric(space, add(base.low(), imm(static_cast<uint32_t>(std::exchange(offset, 0)))));
     space = Space::Generic;

@@ -36,10 +36,10 @@ class AtomicLowering {
   }
 
   void run() {
-    if (address_.space != Space::Generic && address_.space != Space::Global && address_.space != Space::Shared) {
-      l_.unsupported();
+    // The manual leaves these undefined. They can only come from a generic access that names its variable.
+    if (address_.space == Space::Local || (address_.space == Space::Shared && isVector())) {
+      address_.base = l_.toGeneric(std::exchange(address_.space, Space::Generic), {address_.base.low(), kZero});
     }
-    if (address_.space == Space::Shared && isVector()) l_.unsupported();
     releaseBefore(l_);
     const bool lacking = address_.space == Space::Shared && sharedMemoryLacksIt();
     const Vec old = bytes_ == 2 ? updateHalfWord() : lacking ? retry(address_) : native();

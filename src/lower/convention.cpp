@@ -79,8 +79,12 @@ Signature signatureOf(const ptx::Module& module, ptx::FunctionId caller, const p
 }
 
 bool isRuntimeService(const ptx::Function& function) {
-  constexpr auto kServices = std::to_array<std::string_view>({"vprintf", "malloc", "free", "__assertfail"});
-  return !function.defined && !function.aliasOf.valid() && llvm::is_contained(kServices, function.name);
+  constexpr auto kServices = std::to_array<std::string_view>(
+      {"vprintf", "vfprintf", "malloc", "free", "__assertfail", "__profile", "cnpLaunchDevice", "cudaGraphLaunch",
+       "cudaGraphSetConditional", "cudaGraphKernelNodeSetEnabled", "cudaGraphKernelNodeSetGridDim",
+       "cudaGraphKernelNodeSetParam", "cudaGraphKernelNodeUpdatesApply"});
+  if (function.defined || function.aliasOf.valid()) return false;
+  return llvm::is_contained(kServices, function.name) || function.name.starts_with("__cuda_syscall");
 }
 
 }  // namespace ptxng::lower

@@ -24,11 +24,12 @@ class AddressFinder {
     }
   }
 
-  std::vector<ptx::FunctionId> targets() const {
+  std::vector<ptx::FunctionId> taken(bool kernels) const {
     std::vector<ptx::FunctionId> found;
     for (size_t index = 0; index < taken_.size(); ++index) {
       const ptx::Function& function = module_.functions[ptx::FunctionId(index)];
-      if (taken_[ptx::FunctionId(index)] != 0 && function.defined && !function.isKernel) found.emplace_back(index);
+      const bool wanted = kernels ? function.isKernel : function.defined && !function.isKernel;
+      if (taken_[ptx::FunctionId(index)] != 0 && wanted) found.emplace_back(index);
     }
     return found;
   }
@@ -60,9 +61,15 @@ std::span<const ptx::FunctionId> FunctionPointers::targets() const {
       const ptx::Body body = ptx::parseBody(module_, id, diagnostics);
       if (!diagnostics.failed()) finder.scan(body);
     }
-    targets_ = finder.targets();
+    targets_ = finder.taken(false);
+    kernels_ = finder.taken(true);
   });
   return targets_;
+}
+
+std::span<const ptx::FunctionId> FunctionPointers::kernels() const {
+  targets();
+  return kernels_;
 }
 
 uint32_t FunctionPointers::pointerTo(ptx::FunctionId function) const {

@@ -23,6 +23,10 @@ class FunctionPointers {
 
   /// The defined device functions whose address the module takes, in its order. Their entries follow a null one.
   std::span<const ptx::FunctionId> targets() const;
+  /// The same for kernels, whose address is a handle of the driver's.
+  std::span<const ptx::FunctionId> kernels() const;
+  /// Empty unless somebody has asked. Not while threads may.
+  std::span<const ptx::FunctionId> kernelsIfFound() const { return kernels_; }
   /// 0 if it is no target.
   uint32_t pointerTo(ptx::FunctionId function) const;
   uint32_t tableBytes() const { return static_cast<uint32_t>(targets().size() + 1) * kEntryBytes; }
@@ -32,6 +36,7 @@ class FunctionPointers {
   const Bodies& bodies_;
   mutable std::once_flag found_;
   mutable std::vector<ptx::FunctionId> targets_;
+  mutable std::vector<ptx::FunctionId> kernels_;
 };
 
 }  // namespace ptxng::lower

@@ -21,4 +21,12 @@ std::string gradientService(const ptx::Module& module, const ptx::Body& body, co
                      offsets ? "_offset" : "", compares ? "_depth_compare" : "");
 }
 
+std::string gradientPrototype(std::string_view service) {
+  const auto codeFor = [&](std::string_view word, const char* code) {
+    return service.find(word) != std::string_view::npos ? code : "";
+  };
+  return fmt::format("#b32l{}b16b16b16{}{}", codeFor("_texmode_independent", "l"), codeFor("_offset", "b16"),
+                     codeFor("_depth_compare", "i"));
+}
+
 }  // namespace ptxng::lower

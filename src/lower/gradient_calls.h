@@ -14,4 +14,7 @@ inline constexpr uint32_t kGradientArgumentAlignment = 16;
 /// The name of the function that `instr` calls; empty if it is no such instruction.
 std::string gradientService(const ptx::Module& module, const ptx::Body& body, const ptx::Instr& instr);
 
+/// Its result and parameters, as the call graph of an object spells them.
+std::string gradientPrototype(std::string_view service);
+
 }  // namespace ptxng::lower

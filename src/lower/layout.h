@@ -49,8 +49,17 @@ class ModuleLayout {
   uint32_t serviceIndex(std::string_view name) const {
     return std::ranges::find(data_.services, name, &cubin::Service::name) - data_.services.begin();
   }
+  /// The same for a kernel. In position-independent code these come last, and only if their address is taken.
+  uint32_t kernelService(ptx::FunctionId kernel) const;
+  uint32_t serviceSlot(uint32_t service) const;
+  /// A kernel takes a `.ptr .const` parameter, which the host can only point to global memory. All `.const` variables
+  /// and accesses are then global ones.
+  bool constantsAreGlobal() const { return constantsAreGlobal_; }
+  ptx::Space actualSpace(ptx::Space space) const {
+    return space == ptx::Space::Const && constantsAreGlobal_ ? ptx::Space::Global : space;
+  }
   const cubin::ModuleData& data() const { return data_; }
-  cubin::ModuleData takeData() && { return std::move(data_); }
+  cubin::ModuleData takeData() &&;
 
  private:
   class Builder;
@@ -59,7 +68,10 @@ class ModuleLayout {
     return base == ptx::Base::BodyVariable ? firstKeys_[function] + index : index;
   }
 
+  const ptx::Module& module_;
   bool relocatable_;
+  bool positionIndependent_;
+  bool constantsAreGlobal_ = false;
   IdMap<ptx::FunctionId, uint32_t> firstKeys_;
   std::vector<uint32_t> offsets_;
   uint32_t dynamicSharedAlignment_ = 0;
@@ -96,6 +108,10 @@ class KernelLayout {
   const cubin::HandleSlots& handles() const { return handles_; }
   /// The offset in bank 0 of the handle of the texture, sampler or surface that `operand` names.
   uint32_t handleSlotOf(const ptx::Operand& operand) const;
+  /// In an object: its number, as a cubin::CodeRelocation has it.
+  uint32_t handleNumberOf(const ptx::Operand& operand) const;
+  /// In a whole program: the `kernelService` of each kernel whose address it or its callees take.
+  const std::vector<uint32_t>& takenKernels() const { return takenKernels_; }
   uint32_t parameterBytes() const { return parameterBytes_; }
   /// Without the reserved start.
   uint64_t staticSharedBytes() const { return staticSharedBytes_; }
@@ -119,11 +135,13 @@ class KernelLayout {
   void placeParameters(const ptx::Module& module, const ptx::Function& kernel, Diagnostics& diagnostics);
   void placeShared(const ptx::Module& module, const Bodies& bodies, ptx::FunctionId kernel,
                    std::span<const ptx::VariableId> used, uint32_t reservedBytes);
+  uint32_t namedParameterOf(const ptx::Operand& operand) const;
   void listOwnShared(const ptx::Body& body, ptx::FunctionId kernel);
 
   const ModuleLayout* moduleLayout_;
   uint32_t parameterBase_;
   std::vector<ptx::FunctionId> callees_;
+  std::vector<uint32_t> takenKernels_;
   bool callsIndirectly_ = false;
   std::vector<cubin::Parameter> parameters_;
   uint32_t parameterBytes_ = 0;

@@ -62,23 +62,16 @@ void KernelLayout::placeParameters(const ptx::Module& module, const ptx::Functio
   // Alignment counts from the start of the bank, not from the first parameter.
   uint64_t end = parameterBase_;
   for (const ptx::Variable& parameter : kernel.parameters) {
-    if (isNamedHandle(parameter) && !parameter.isArray && !moduleLayout_->relocatable()) {
+    if (isNamedHandle(parameter)) {
       handles_.parameters.push_back(describeHandle(parameter, parameters_.size()));
       parameters_.push_back({cubin::kNamedParameterOffset, 0, codesOf(handleKindOf(parameter.type)).parameterSpace});
       continue;
-    }
-    // ptxas answers `.ptr .const` by moving constants to global memory, which changes what the loader must do.
-    if (ptx::classOf(parameter.type) == ptx::TypeClass::Opaque ||
-        (parameter.isPointer && parameter.pointeeSpace == ptx::Space::Const)) {
-      diagnostics.report(
-          Severity::Error, parameter.line,
-          fmt::format("ptxas-ng does not support the type of kernel parameter '{}' yet", parameter.name));
     }
     const uint64_t start = llvm::alignTo(end, parameter.alignment);
     end = start + std::min(parameter.size, kOversized);
     cubin::Parameter placed{static_cast<uint32_t>(start - parameterBase_), static_cast<uint32_t>(parameter.size)};
     if (parameter.isPointer) {
-      placed.pointeeSpace = pointeeSpaceCode(parameter.pointeeSpace);
+      placed.pointeeSpace = pointeeSpaceCode(moduleLayout_->actualSpace(parameter.pointeeSpace));
       placed.pointeeLog2Alignment = llvm::Log2_32(std::max(parameter.pointeeAlignment, 1U));
     }
     parameters_.push_back(placed);
@@ -102,12 +95,15 @@ std::vector<ptx::VariableId> KernelLayout::findUses(const ptx::Module& module, c
   llvm::SmallDenseSet<uint32_t, 16> seenVariables;
   const auto reach = [&](ptx::FunctionId function) {
     if (module.functions[function].aliasOf.valid()) function = module.functions[function].aliasOf;
-    if (!module.functions[function].isKernel && seenFunctions.insert(function.index()).second) {
+    if (seenFunctions.insert(function.index()).second) {
       callees_.push_back(function);
     }
   };
   const auto note = [&](const ptx::Operand& operand) {
-    if (operand.base == ptx::Base::Function) {
+    if (operand.base == ptx::Base::Function && module.functions[operand.function()].isKernel) {
+      if (seenFunctions.insert(operand.index).second)
+        takenKernels_.push_back(moduleLayout_->kernelService(operand.function()));
+    } else if (operand.base == ptx::Base::Function) {
       reach(operand.function());
     } else if (operand.base == ptx::Base::ModuleVariable &&
                module.variables[operand.variable()].space == ptx::Space::Shared &&
@@ -210,15 +206,21 @@ void KernelLayout::listOwnShared(const ptx::Body& body, ptx::FunctionId kernel) 
   }
 }
 
-uint32_t KernelLayout::handleSlotOf(const ptx::Operand& operand) const {
+uint32_t KernelLayout::namedParameterOf(const ptx::Operand& operand) const {
   const std::vector<cubin::NamedHandle>& named = handles_.parameters;
-  if (operand.base == ptx::Base::Parameter) {
-    return handles_.offsetOf(std::ranges::lower_bound(named, operand.index, {}, &cubin::NamedHandle::ordinal) -
-                             named.begin());
-  }
+  return std::ranges::lower_bound(named, operand.index, {}, &cubin::NamedHandle::ordinal) - named.begin();
+}
+
+uint32_t KernelLayout::handleSlotOf(const ptx::Operand& operand) const {
+  if (operand.base == ptx::Base::Parameter) return handles_.offsetOf(namedParameterOf(operand));
   const auto found =
       std::ranges::lower_bound(handles_.variables, moduleLayout_->offsetOf({}, operand.base, operand.index));
-  return handles_.offsetOf(named.size() + (found - handles_.variables.begin()));
+  return handles_.offsetOf(handles_.parameters.size() + (found - handles_.variables.begin()));
+}
+
+uint32_t KernelLayout::handleNumberOf(const ptx::Operand& operand) const {
+  return operand.base == ptx::Base::Parameter ? moduleLayout_->data().handles.size() + namedParameterOf(operand)
+                                              : moduleLayout_->offsetOf({}, operand.base, operand.index);
 }
 
 uint32_t KernelLayout::offsetOf(ptx::FunctionId function, const ptx::Operand& operand) const {

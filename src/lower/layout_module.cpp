@@ -68,6 +68,7 @@ class ModuleLayout::Builder {
     collect(module, bodies);
     if (layout_.relocatable_) {
       placeForLinker();
+      addGradientServices(module, bodies);
     } else {
       placeConstants();
       placeAddressSlots(module, bodies);
@@ -92,6 +93,31 @@ class ModuleLayout::Builder {
     ptx::FunctionId function;
     size_t key;
   };
+  /// An element of an initialiser that holds an address.
+  struct Slot {
+    const ptx::AddressInitializer& address;
+    cubin::DataSection& section;
+    uint64_t offset;
+
+    void store(uint64_t target) const {
+      const uint64_t value = target + address.addend;
+      const uint64_t stored = address.maskedByte >= 0 ? (value >> (8 * address.maskedByte)) & 0xff : value;
+      std::memcpy(&section.bytes[offset], &stored, std::min<size_t>(address.size, sizeof(stored)));
+    }
+
+    /// A narrow element is filled byte by byte. ptxas asks for 64 bits there, which spoil the next element.
+    void relocate(cubin::RelocationType byte0, cubin::DataRelocation whole) const {
+      const bool masked = address.maskedByte >= 0;
+      const bool inBytes = masked || address.size != kAddressSlotBytes;
+      whole.addend = address.addend;
+      for (uint32_t byte = 0; byte < (inBytes && !masked ? address.size : 1U); ++byte) {
+        whole.offset = offset + byte;
+        if (inBytes) whole.type = byteOf(byte0, masked ? address.maskedByte : byte);
+        section.relocations.push_back(whole);
+      }
+    }
+  };
+
   static constexpr uint32_t kUnplaced = ~0U;
 
   void collect(const ptx::Module& module, const Bodies& bodies) {
@@ -143,8 +169,6 @@ class ModuleLayout::Builder {
   }
 
   void addHandle(const ptx::Variable& variable, size_t key) {
-    if (layout_.relocatable_) return refuse(variable, "a named texture, sampler or surface with -c");
-    if (variable.isArray) return refuse(variable, "an array of textures, samplers or surfaces");
     layout_.offsets_.resize(entries_.size());
     layout_.offsets_[key] = data_.handles.size();
     data_.handles.push_back(describeHandle(variable));
@@ -156,6 +180,8 @@ class ModuleLayout::Builder {
     const bool leftToLinker = layout_.relocatable_ && (!linking_.linksItself || variable.unsized);
     data_.variables.push_back(
         describeVariable(variable, function.valid() ? std::optional(key) : std::nullopt, leftToLinker));
+    if (layout_.actualSpace(variable.space) != variable.space)
+      data_.variables.back().section = variable.initialized ? cubin::DataKind::Initialized : cubin::DataKind::Zeroed;
   }
 
   std::vector<uint32_t> entriesIn(cubin::DataKind kind) const {
@@ -230,6 +256,11 @@ class ModuleLayout::Builder {
       addService(std::string(function.name));
       data_.services.back().isKernel = function.isKernel;
     }
+    addGradientServices(module, bodies);
+    checkSize("constant data for the addresses of global variables", cubin::DataKind::Addresses, kConstantBankBytes);
+  }
+
+  void addGradientServices(const ptx::Module& module, const Bodies& bodies) {
     for (size_t index = 0; index < module.functions.size(); ++index) {
       const ptx::FunctionId function(index);
       if (!module.functions[function].mayUseGradients) continue;
@@ -238,10 +269,10 @@ class ModuleLayout::Builder {
         if (!name.empty() && layout_.serviceIndex(name) == data_.services.size()) addService(std::move(name));
       }
     }
-    checkSize("constant data for the addresses of global variables", cubin::DataKind::Addresses, kConstantBankBytes);
   }
 
   void addService(std::string name) {
+    if (layout_.relocatable_) return data_.services.push_back({std::move(name)});
     cubin::DataSection& bank = data_[cubin::DataKind::Addresses];
     data_.services.push_back({std::move(name), static_cast<uint32_t>(bank.size)});
     if (!linking_.positionIndependent) return;
@@ -263,65 +294,50 @@ class ModuleLayout::Builder {
     std::copy(source.variable->initializer.begin(), source.variable->initializer.end(),
               section.bytes.data() + variable.offset);
     for (const ptx::AddressInitializer& address : source.variable->addresses) {
-      if (address.base == ptx::Base::Function && layout_.relocatable_) {
-        relocateFunctionAddress(source, address, section, variable.offset + address.offset);
+      const Slot slot = {address, section, variable.offset + address.offset};
+      if (address.base == ptx::Base::Function) {
+        storeFunctionAddress(slot);
       } else {
-        storeAddress(source, address, section, variable.offset + address.offset);
+        storeAddress(source, slot);
       }
     }
   }
 
-  void relocateFunctionAddress(const Source& source, const ptx::AddressInitializer& address,
-                               cubin::DataSection& section, uint64_t offset) {
-    const ptx::Function& named = module_->functions[ptx::FunctionId(address.index)];
-    cubin::RelocationType type =
-        named.isKernel ? cubin::RelocationType::Descriptor64 : cubin::RelocationType::Function64;
-    if (address.maskedByte >= 0 && !named.isKernel) {
-      type = byteOf(cubin::RelocationType::FunctionByte0, address.maskedByte);
-    } else if (address.maskedByte >= 0 || address.size != kAddressSlotBytes) {
-      return refuse(*source.variable, "a part of this address in an initializer");
-    }
-    section.relocations.push_back(
-        {offset, type, named.aliasOf.valid() ? named.aliasOf.index() : address.index, address.addend, true});
-  }
-
-  void storeAddress(const Source& source, const ptx::AddressInitializer& address, cubin::DataSection& section,
-                    uint64_t offset) {
-    const auto storeKnown = [&](uint64_t value) {
-      const uint64_t stored = address.maskedByte >= 0 ? (value >> (8 * address.maskedByte)) & 0xff : value;
-      std::memcpy(&section.bytes[offset], &stored, std::min<size_t>(address.size, sizeof(stored)));
-    };
-    if (address.base == ptx::Base::Function) {
-      const uint32_t pointer = layout_.functionPointers_.pointerTo(ptx::FunctionId(address.index));
-      if (pointer == 0)
-        return refuse(*source.variable, "the address of a kernel or an external function in an initializer");
-      return storeKnown(pointer + address.addend);
-    }
-    const uint32_t entry = entries_[layout_.keyOf(source.function, address.base, address.index)];
-    if (entry == kUnplaced || data_.variables[entry].section == cubin::DataKind::Shared)
-      return refuse(*source.variable, "an initializer with an address in this state space");
-    const cubin::DataVariable& pointee = data_.variables[entry];
-    const bool masked = address.maskedByte >= 0;
-    const bool inBank = pointee.section == cubin::DataKind::Constants && !address.generic;
-    if (inBank && !layout_.relocatable_) {
-      storeKnown(pointee.offset + address.addend);
-    } else if (masked) {
-      const auto byte0 = inBank ? cubin::RelocationType::AddressByte0 : cubin::RelocationType::GenericByte0;
-      section.relocations.push_back({offset, byteOf(byte0, address.maskedByte), entry, address.addend});
-    } else if (address.size == kAddressSlotBytes) {
-      const auto type = inBank ? cubin::RelocationType::Address64 : cubin::RelocationType::Generic64;
-      section.relocations.push_back({offset, type, entry, address.addend});
-    } else if (inBank && address.size == sizeof(uint32_t)) {
-      // ptxas asks for 64 bits here, and the linker then adds to the next element too.
-      section.relocations.push_back({offset, cubin::RelocationType::Address32, entry, address.addend});
+  void storeFunctionAddress(const Slot& slot) {
+    using enum cubin::RelocationType;
+    const ptx::FunctionId id = resolveAlias(*module_, ptx::FunctionId(slot.address.index));
+    const ptx::Function& named = module_->functions[id];
+    if (layout_.relocatable_) {
+      slot.relocate(named.isKernel ? DescriptorByte0 : FunctionByte0,
+                    {.type = named.isKernel ? Descriptor64 : Function64, .variable = id.index(), .toFunction = true});
+    } else if (named.isKernel) {
+      slot.relocate(DescriptorByte0, {.type = Descriptor64, .variable = layout_.kernelService(id), .toFunction = true});
+    } else if (named.defined) {
+      slot.store(layout_.functionPointers_.pointerTo(id));
     } else {
-      refuse(*source.variable, "a 64-bit address in a narrower initializer");
+      diagnostics_.report(Severity::Fatal, 0, fmt::format("Cannot take address of function '{}'", named.name));
     }
   }
 
-  void refuse(const ptx::Variable& variable, std::string_view what) {
-    diagnostics_.report(Severity::Error, variable.line,
-                        fmt::format("ptxas-ng does not support {} yet (variable '{}')", what, variable.name));
+  void storeAddress(const Source& source, const Slot& slot) {
+    using enum cubin::RelocationType;
+    const ptx::AddressInitializer& address = slot.address;
+    const size_t key = layout_.keyOf(source.function, address.base, address.index);
+    if (address.base == ptx::Base::ModuleVariable && isNamedHandle(module_->variables[ptx::VariableId(address.index)]))
+      return slot.relocate(GenericByte0, {.type = Generic64, .variable = layout_.offsets_[key], .toHandle = true});
+    const uint32_t entry = entries_[key];
+    if (entry == kUnplaced || data_.variables[entry].section == cubin::DataKind::Shared) {
+      return diagnostics_.report(Severity::Error, source.variable->line,
+                                 "Variable used as initial value not in .global or .const state space");
+    }
+    const cubin::DataVariable& pointee = data_.variables[entry];
+    if (pointee.section != cubin::DataKind::Constants || address.generic) {
+      slot.relocate(GenericByte0, {.type = Generic64, .variable = entry});
+    } else if (layout_.relocatable_) {
+      slot.relocate(AddressByte0, {.type = Address64, .variable = entry});
+    } else {
+      slot.store(pointee.offset);
+    }
   }
 
   const ptx::Module* module_ = nullptr;
@@ -334,8 +350,39 @@ class ModuleLayout::Builder {
 };
 
 ModuleLayout::ModuleLayout(const ptx::Module& module, const Bodies& bodies, Diagnostics& diagnostics, Linking linking)
-    : relocatable_(linking.relocatable), functionPointers_(module, bodies) {
+    : module_(module),
+      relocatable_(linking.relocatable),
+      positionIndependent_(linking.positionIndependent),
+      functionPointers_(module, bodies) {
+  for (const ptx::Function& function : module.functions) {
+    for (const ptx::Variable& parameter : function.parameters)
+      constantsAreGlobal_ |= function.isKernel && parameter.isPointer && parameter.pointeeSpace == ptx::Space::Const;
+  }
   Builder(*this, linking, diagnostics).build(module, bodies);
+}
+
+uint32_t ModuleLayout::kernelService(ptx::FunctionId kernel) const {
+  if (!positionIndependent_) return serviceIndex(kernel);
+  const std::span<const ptx::FunctionId> taken = functionPointers_.kernels();
+  return data_.services.size() + (std::ranges::lower_bound(taken, kernel) - taken.begin());
+}
+
+uint32_t ModuleLayout::serviceSlot(uint32_t service) const {
+  if (service < data_.services.size()) return data_.services[service].slot;
+  const uint64_t slot = data_[cubin::DataKind::Addresses].size + kAddressSlotBytes * (service - data_.services.size());
+  if (slot >= kConstantBankBytes) throw CompileError(0, "File uses too much constant data for addresses");
+  return slot;
+}
+
+cubin::ModuleData ModuleLayout::takeData() && {
+  if (!positionIndependent_ || relocatable_) return std::move(data_);
+  cubin::DataSection& bank = data_[cubin::DataKind::Addresses];
+  for (const ptx::FunctionId kernel : functionPointers_.kernelsIfFound()) {
+    data_.services.push_back({std::string(module_.functions[kernel].name), static_cast<uint32_t>(bank.size), true});
+    bank.bytes.resize(bank.size += kAddressSlotBytes);
+    bank.alignment = kAddressSlotBytes;
+  }
+  return std::move(data_);
 }
 
 uint32_t ModuleLayout::offsetOf(ptx::FunctionId function, ptx::Base base, uint32_t index) const {

@@ -35,7 +35,7 @@ struct Address {
   ptx::Space space = ptx::Space::Generic;
   Vec base;
   int32_t offset = 0;
-  std::optional<uint32_t> variable;  ///< In an object, the `.const` variable that the linker adds.
+  std::optional<uint32_t> variable;  ///< In an object, the `.const` variable or the name that the linker adds.
   Vec policy;                        ///< From `.L2::cache_hint`.
 };
 
@@ -110,7 +110,7 @@ class Lowering : public FlowBuilder {
   void storeParameter(const Storage& storage, uint32_t offset, uint32_t bytes, const Vec& data);
   /// The kernel or function that is being compiled, into which any others are inlined.
   const ptx::Function& outermost() const { return module_.functions[calls_.front().function]; }
-  /// Calls a function of the driver's, in a whole program. Each argument is aligned to its size.
+  /// Calls a function of the driver's. Each argument is aligned to its size.
   Vec callService(std::string_view name, Operands arguments, uint32_t resultWords);
   /// The function of the driver's that this instruction stands for, if it is such a `tex.grad`.
   std::string gradientService() const;
@@ -168,6 +168,7 @@ class Lowering : public FlowBuilder {
   void emitCall();
   Vec functionAddress(const ptx::Operand& symbol);
   Vec serviceTarget(uint32_t service);
+  Vec objectTarget(uint32_t function);
   Vec selectTarget(Operand pointer);
   Vec globalAddress(uint32_t place);
   Vec loadAddressSlot(SlotKey key);

@@ -56,15 +56,40 @@ uint32_t accessBytes(const Lowering& l) {
   return bytes;
 }
 
-/// Where `place` lies in a parameter that lives in variables, or null if it is in memory.
-const Storage* parameterInVariables(const Lowering& l, const ptx::Operand& place, uint32_t bytes) {
+/// Null unless `place` is in a parameter that lives in variables.
+const Storage* parameterInVariables(const Lowering& l, const ptx::Operand& place) {
   const Storage* storage = l.parameterStorage(place);
-  if (storage == nullptr || storage->inFrame) return nullptr;
-  const uint64_t size = (l.variableOf(place)->size + 3) / 4 * 4;
-  if (place.value < 0 || place.bits() + bytes > size || place.bits() % std::min(bytes, 4U) != 0) {
-    throw CompileError(l.line(), "The access is misaligned or lies outside its parameter");
+  return storage == nullptr || storage->inFrame ? nullptr : storage;
+}
+
+bool isInside(const Lowering& l, const ptx::Operand& place, int64_t offset, uint32_t bytes) {
+  return offset >= 0 && static_cast<uint64_t>(offset) + bytes <= (l.variableOf(place)->size + 3) / 4 * 4;
+}
+
+/// ptxas takes other accesses too. They go byte by byte, and those outside the parameter are zeros or are dropped.
+bool isRegular(const Lowering& l, const ptx::Operand& place, uint32_t bytes) {
+  return isInside(l, place, place.value, bytes) && place.bits() % std::min(bytes, 4U) == 0;
+}
+
+Vec readParameter(Lowering& l, const Storage& storage, const ptx::Operand& place, uint32_t bytes) {
+  if (isRegular(l, place, bytes)) return l.loadParameter(storage, static_cast<uint32_t>(place.value), bytes);
+  Vec words;
+  for (uint32_t byte = 0; byte < bytes; ++byte) {
+    if (byte % 4 == 0) words.push(kZero);
+    if (!isInside(l, place, place.value + byte, 1)) continue;
+    const Operand part = l.loadParameter(storage, static_cast<uint32_t>(place.value + byte), 1).low();
+    words[byte / 4] = l.permute(words[byte / 4], part, insertingSelection(byte % 4, 1));
   }
-  return storage;
+  return words;
+}
+
+void storeInParameter(Lowering& l, const Storage& storage, const ptx::Operand& place, uint32_t bytes, const Vec& data) {
+  if (isRegular(l, place, bytes)) return l.storeParameter(storage, static_cast<uint32_t>(place.value), bytes, data);
+  for (uint32_t byte = 0; byte < bytes; ++byte) {
+    if (!isInside(l, place, place.value + byte, 1)) continue;
+    l.storeParameter(storage, static_cast<uint32_t>(place.value + byte), 1,
+                     l.shiftRight(Sign::Unsigned, data[byte / 4], imm(byte % 4 * 8)));
+  }
 }
 
 Vec windowOf(Lowering& l, ptx::Space space) { return l.toGeneric(space, imm64(0)); }
@@ -99,9 +124,8 @@ Mods cacheModifiers(const Lowering& l, const Address& address, ori::CacheRule ru
 void lowerLoad(Lowering& l) {
   const uint32_t bytes = accessBytes(l);
   const ptx::Operand& place = l.operand(1);
-  if (const Storage* storage = parameterInVariables(l, place, bytes)) {
-    return writeUnpacked(l, l.elements(0), l.loadParameter(*storage, static_cast<uint32_t>(place.value), bytes),
-                         l.type());
+  if (const Storage* storage = parameterInVariables(l, place)) {
+    return writeUnpacked(l, l.elements(0), readParameter(l, *storage, place, bytes), l.type());
   }
   const Address address = l.hintedAddress(place, l.instr().space());
   const bool scalar = l.instr().vectorSize == 1;
@@ -117,8 +141,8 @@ void lowerStore(Lowering& l) {
   const uint32_t bytes = accessBytes(l);
   const ptx::Operand& place = l.operand(0);
   const Vec data = l.instr().vectorSize == 1 ? l.read(1) : readPacked(l, l.elements(1), l.type());
-  if (const Storage* storage = parameterInVariables(l, place, bytes)) {
-    return l.storeParameter(*storage, static_cast<uint32_t>(place.value), bytes, data);
+  if (const Storage* storage = parameterInVariables(l, place)) {
+    return storeInParameter(l, *storage, place, bytes, data);
   }
   const Address address = l.hintedAddress(place, l.instr().space());
   releaseBefore(l);

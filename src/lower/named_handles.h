@@ -11,8 +11,9 @@ constexpr cubin::HandleKind handleKindOf(ptx::Type type) {
   return type == ptx::Type::Surfref ? Surface : type == ptx::Type::Samplerref ? Sampler : Texture;
 }
 
+/// To ptxas an array of them is plain memory.
 inline bool isNamedHandle(const ptx::Variable& variable) {
-  return variable.space == ptx::Space::Tex || classOf(variable.type) == ptx::TypeClass::Opaque;
+  return !variable.isArray && (variable.space == ptx::Space::Tex || classOf(variable.type) == ptx::TypeClass::Opaque);
 }
 
 inline cubin::NamedHandle describeHandle(const ptx::Variable& variable, uint32_t ordinal = 0) {

@@ -138,7 +138,11 @@ void Lowering::returnToCaller() {
 /// The function's number for a direct call, or else its address.
 Vec Lowering::serviceTarget(uint32_t service) {
   if (!fn().options.positionIndependent) return {imm(service), kZero};
-  return loadConstant(target::kAddressBank, layout_.module().data().services[service].slot, 2);
+  return loadConstant(target::kAddressBank, layout_.module().serviceSlot(service), 2);
+}
+
+Vec Lowering::objectTarget(uint32_t function) {
+  return fn().options.positionIndependent ? loadAddressSlot({SlotKey::Kind::Callee, function}) : imm64(function);
 }
 
 /// What the table in bank 2 would hold for `pointer`. As there, the null pointer leads to a misaligned address.
@@ -161,9 +165,8 @@ Vec Lowering::callTarget() {
     return op64(Opcode::LDC, {Mod::N64}, {imm(target::kJumpTableBank), pointer.low()});
   }
   const ptx::FunctionId callee = resolveAlias(module_, operand(1).function());
-  if (options.relocatable && options.positionIndependent)
-    return loadAddressSlot({SlotKey::Kind::Callee, callee.index()});
-  if (options.relocatable || module_.functions[callee].defined) return {imm(callee.index()), kZero};
+  if (options.relocatable) return objectTarget(callee.index());
+  if (module_.functions[callee].defined) return {imm(callee.index()), kZero};
   return serviceTarget(layout_.module().serviceIndex(callee));
 }
 
@@ -214,7 +217,6 @@ void Lowering::emitCall() {
 std::string Lowering::gradientService() const { return lower::gradientService(module_, body(), *instr_); }
 
 Vec Lowering::callService(std::string_view name, Operands arguments, uint32_t resultWords) {
-  if (fn().options.relocatable) unsupported(fmt::format("With -c, a call of {}", name));
   std::vector<ptx::Variable> formals;
   for (const Vec& argument : arguments) {
     const auto bytes = static_cast<uint32_t>(4 * argument.size());
@@ -229,7 +231,10 @@ Vec Lowering::callService(std::string_view name, Operands arguments, uint32_t re
     if (onStack) storeWords(*this, readStackPointer(*this), start, {argument.begin(), argument.end()});
     for (uint32_t word = 0; !onStack && word < argument.size(); ++word) registers.set(start + word, argument[word]);
   }
-  const Vec target = serviceTarget(layout_.module().serviceIndex(name));
+  const uint32_t service = layout_.module().serviceIndex(name);
+  // An object numbers these functions after those of the module.
+  const Vec target =
+      fn().options.relocatable ? objectTarget(module_.functions.size() + service) : serviceTarget(service);
   std::vector<Operand> uses = registers.inOrder();
   uses.insert(uses.begin(), target.begin(), target.end());
   const Vec results = newValues(resultWords);
@@ -247,8 +252,8 @@ Vec Lowering::functionAddress(const ptx::Operand& symbol) {
   }
   ori::Symbol function = {ori::Symbol::Kind::Function, id.index()};
   if (module_.functions[id].isKernel) {
-    if (options.positionIndependent) unsupported("The address of a kernel without -c or -ewp");
-    if (!options.relocatable) function = {ori::Symbol::Kind::Service, layout_.module().serviceIndex(id)};
+    if (!options.relocatable) function = {ori::Symbol::Kind::Service, layout_.module().kernelService(id)};
+    if (options.positionIndependent) return add64(serviceTarget(function.index), imm64(symbol.bits()));
     const auto half = [&](cubin::RelocationType type) {
       return relocated(static_cast<uint32_t>(type), function, symbol.value);
     };
@@ -259,7 +264,8 @@ Vec Lowering::functionAddress(const ptx::Operand& symbol) {
             relocated(abi::kFunctionHigh32, function, symbol.value)};
   }
   const uint32_t pointer = layout_.module().functionPointers().pointerTo(id);
-  if (pointer == 0) unsupported(fmt::format("The address of the external function '{}'", module_.functions[id].name));
+  if (pointer == 0)
+    throw CompileError(line(), fmt::format("Cannot take address of function '{}'", module_.functions[id].name));
   return imm64(pointer + symbol.bits());
 }
 

@@ -22,6 +22,9 @@ struct Symbol {
   uint32_t index = 0;
 };
 
+/// Variables from this number on are the names of textures, samplers and surfaces.
+inline constexpr uint32_t kFirstHandleVariable = 1 << 23;
+
 /// The bank operand of an LDC can also name a variable in its upper bits. The offset then counts from that variable.
 constexpr uint32_t bankWithVariable(uint32_t bank, uint32_t variable) { return bank | (variable + 1) << 8; }
 constexpr std::optional<Symbol> variableOfBank(uint32_t bank) {

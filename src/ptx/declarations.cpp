@@ -120,6 +120,11 @@ void DeclarationParser::parseDimensions(Variable& variable) {
     if (extent > kMaxVariableBytes / variable.size || extents_.size() == kMaxDimensions) {
       in_.fatal(fmt::format("Array '{}' is too large", variable.name));
     }
+    // To ptxas an array of an opaque type is memory for the driver's records.
+    if (!variable.isArray && classOf(variable.type) == TypeClass::Opaque) {
+      variable.size = variable.type == Type::Texref ? 52 : variable.type == Type::Surfref ? 28 : 20;
+      variable.alignment = 4;
+    }
     variable.isArray = true;
     variable.unsized = variable.unsized || extent == 0;
     variable.size *= std::max<uint64_t>(extent, 1);

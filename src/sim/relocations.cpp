@@ -13,6 +13,8 @@ namespace {
 using cubin::RelocationType;
 
 constexpr uint32_t kAddressBytes = 8;
+/// What nvlink asks for in place of the type that ptxas gives a sampler.
+constexpr RelocationType kLinkedSampler{7};
 
 [[noreturn]] void unmodelledRelocation(RelocationType type) {
   unmodelled(fmt::format("relocation type {}", static_cast<uint32_t>(type)));
@@ -28,11 +30,19 @@ struct AddressPart {
 AddressPart partStoredBy(RelocationType type) {
   if (type == RelocationType::Generic64) return {true};
   if (type == RelocationType::Address64 || type == RelocationType::Descriptor64) return {};
-  for (const RelocationType byte0 : {RelocationType::AddressByte0, RelocationType::GenericByte0}) {
+  for (const RelocationType byte0 :
+       {RelocationType::AddressByte0, RelocationType::GenericByte0, RelocationType::DescriptorByte0}) {
     const uint32_t byte = static_cast<uint32_t>(type) - static_cast<uint32_t>(byte0);
     if (byte < kAddressBytes) return {byte0 == RelocationType::GenericByte0, byte, 1};
   }
   unmodelledRelocation(type);
+}
+
+/// A kernel's handle follows from its name, so that two cubins agree on it.
+bool isDescriptor(RelocationType type) {
+  using enum RelocationType;
+  return type == Descriptor64 || type == DescriptorLow32 || type == DescriptorHigh32 ||
+         (type >= DescriptorByte0 && type < byteOf(DescriptorByte0, kAddressBytes));
 }
 
 bool isService(const cubin::Symbol& symbol) { return symbol.section == nullptr && symbol.type == llvm::ELF::STT_FUNC; }
@@ -48,6 +58,8 @@ uint64_t Device::addressOf(const cubin::Relocation& relocation, bool generic) {
     address = variable->allocation->address;
   } else if (symbol.section != nullptr && symbol.section == kernel.constantBanks[target::kUserConstantBank]) {
     address += generic ? banks_[target::kUserConstantBank]->address : 0;
+  } else if (isDescriptor(relocation.type)) {
+    address = kServiceWindow - 1 - handleOfName(symbol.name);
   } else if (const Code::Part* part = code.partOf(symbol.section)) {
     address += kCodeWindow + part->start;
   } else {  // Anything but a service faults if its address is ever used.
@@ -91,7 +103,9 @@ void Device::bindHandles() {
   for (const cubin::Relocation& relocation : section->relocations) {
     const cubin::Symbol& symbol = file_.symbols()[relocation.symbol];
     const auto* codes = std::ranges::find(cubin::kHandleCodes, symbol.type, &cubin::HandleCodes::symbolType);
-    if (codes == cubin::kHandleCodes.end() || relocation.type != RelocationType{codes->relocationType}) {
+    const bool linkedSampler = codes == &codesOf(cubin::HandleKind::Sampler) && relocation.type == kLinkedSampler;
+    if (!linkedSampler &&
+        (codes == cubin::kHandleCodes.end() || relocation.type != RelocationType{codes->relocationType})) {
       unmodelledRelocation(relocation.type);
     }
     const uint32_t handle = handleOfName(symbol.name);

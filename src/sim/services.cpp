@@ -27,6 +27,18 @@ bool survivesCall(uint32_t reg) {
 }
 
 /// One thread's call.
+/// There are no graphs, so a call is only noted, with this many words of arguments.
+struct GraphService {
+  std::string_view name;
+  uint32_t words;
+};
+constexpr auto kGraphServices = std::to_array<GraphService>({{"cudaGraphLaunch", 4},
+                                                             {"cudaGraphSetConditional", 3},
+                                                             {"cudaGraphKernelNodeSetEnabled", 3},
+                                                             {"cudaGraphKernelNodeSetGridDim", 5},
+                                                             {"cudaGraphKernelNodeSetParam", 8},
+                                                             {"cudaGraphKernelNodeUpdatesApply", 4}});
+
 class ServiceCall {
  public:
   ServiceCall(Step& step, uint32_t lane)
@@ -49,7 +61,15 @@ class ServiceCall {
     const uint64_t first = pair(kFirstArgumentRegister);
     const uint64_t second = pair(kFirstArgumentRegister + 2);
     if (name == "vprintf") return print(first, second);
-    if (name == "malloc") return allocate(first);
+    if (name == "malloc" || name == "__cuda_syscall_aligned_malloc") return allocate(first);
+    if (const auto* graph = std::ranges::find(kGraphServices, name, &GraphService::name);
+        graph != kGraphServices.end()) {
+      std::string request(name);
+      for (uint32_t index = 0; index < graph->words; ++index)
+        request += fmt::format(" {:#x}", word(kFirstArgumentRegister + index));
+      step_.device.requests.insert(request);
+      return 0;
+    }
     if (name == "free") return release(first);
     if (name != "__assertfail") unmodelled(fmt::format("the driver's function {}", name));
     throw Stop{FaultKind::Trap,

@@ -66,6 +66,7 @@ Compiled::Compiled(std::string_view ptx, const CompileOptions& options) {
   writeFile(input, fmt::format("{}{}", ptx.find(".version") == std::string_view::npos ? kPtxHeader : "", ptx));
   for (const CompilerSetting& setting : kCompilerSettings) {
     if (!isSelected(setting) || (!setting.ours && (options.oursOnly || !haveNvidiaTool("ptxas")))) continue;
+    if (setting.name == options.without) continue;
     const std::string output = fmt::format("{}.{}.cubin", stem, setting.name);
     std::vector<std::string> command = {
         setting.ours ? programPath("ptxas-ng") : "ptxas",

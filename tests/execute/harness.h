@@ -58,7 +58,8 @@ struct CompileOptions {
   bool fmad = false;
   bool oursOnly = false;  ///< For input on which ptxas is known to be wrong.
   std::vector<std::string> flags;
-  bool linked = false;  ///< With `-c`, and then through nvlink.
+  bool linked = false;       ///< With `-c`, and then through nvlink.
+  std::string_view without;  ///< One compiler that is known to be wrong, such as `ptxas-O0`.
 };
 
 /// One module from each compiler. A refusal, or a finding of `cubin-check --strict` in ours, fails the test.

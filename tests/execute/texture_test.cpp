@@ -90,9 +90,12 @@ std::string textureHeader(bool independent) {
   return fmt::format(".version 8.8\n.target sm_90{}\n.address_size 64\n", independent ? ", texmode_independent" : "");
 }
 
-void checkForms(const Forms& forms, bool independent, size_t firstSource = 0, std::string_view declarations = "") {
+/// With -O0 -c, ptxas adds a name's place in bank 0 twice.
+void checkForms(const Forms& forms, bool independent, size_t firstSource = 0, std::string_view declarations = "",
+                bool linked = false) {
   const Compiled module(
-      fmt::format("{}{}\n{}", textureHeader(independent), declarations, formKernel(forms, firstSource)));
+      fmt::format("{}{}\n{}", textureHeader(independent), declarations, formKernel(forms, firstSource)),
+      {.linked = linked, .without = linked ? "ptxas-O0" : ""});
   const std::vector<Run> runs = module.run(formLaunch(forms.size()));
   for (const Run& run : runs) {
     const std::vector<uint32_t> expected = runs.front().buffer<uint32_t>(0);
@@ -336,12 +339,13 @@ TEST_CASE("Named textures, samplers and surfaces get their own handles", "[textu
   unified.emplace_back("tex.2d.v4.f32.f32 {d0, d1, d2, d3}, [colours, {a0, a1}]");
   unified.emplace_back(
       "tex.grad.cube.v4.f32.f32 {d0, d1, d2, d3}, [depths, {a0, a1, a2, a2}], {a4, a5, a6, a6}, {a7, a8, a9, a9}");
-  checkForms(unified, false, 0, declarations);
+  const bool linked = GENERATE(false, true);
+  checkForms(unified, false, 0, declarations, linked);
   Forms independent = common;
   independent.emplace_back("tex.2d.v4.f32.f32 {d0, d1, d2, d3}, [colours, smooth, {a0, a1}]");
   independent.emplace_back("tld4.r.2d.v4.f32.f32 {d0, d1, d2, d3}, [h, smooth, {a0, a1}]");
   independent.emplace_back("txq.filter_mode.b32 d0, [smooth]");
-  checkForms(independent, true, 0, declarations + ".global .samplerref smooth = {filter_mode = linear};");
+  checkForms(independent, true, 0, declarations + ".global .samplerref smooth = {filter_mode = linear};", linked);
 }
 
 TEST_CASE("Kernel parameters can name textures and surfaces", "[texture]") {
@@ -352,7 +356,7 @@ TEST_CASE("Kernel parameters can name textures and surfaces", "[texture]") {
     txq.width.b32 v0, [source]; suq.width.b32 v1, [target]; txq.width.b32 v2, [other]; ld.param.u8 v3, [odd];
     ld.param.b64 o, [out]; st.global.v4.b32 [o], {v0, v1, v2, v3};
   })",
-                        {.oursOnly = true});
+                        {.oursOnly = true, .linked = GENERATE(false, true)});
   const auto widthOf = [](std::string_view name) { return sim::extentsOf(sim::handleOfName(name))[0]; };
   for (const Run& run : module.run({.kernel = "k", .arguments = {{}, zeros<uint32_t>(4), {}, scalar<uint8_t>(7)}})) {
     CHECK(run.buffer<uint32_t>(1) == std::vector<uint32_t>{widthOf("source"), widthOf("target"), widthOf("other"), 7});
