@@ -191,7 +191,7 @@ Invocation parseLibraryOptions(std::span<const Argument> arguments) {
   for (const auto& [option, value] : arguments) builder.add(option, value);
   Invocation call = std::move(builder).finish();
   if (!call.inputs.empty() || !call.inputTexts.empty() || call.showHelp || call.showVersion || call.listVersions ||
-      call.listPhases) {
+      call.listPhases || call.listKnobs) {
     throw UsageError("The library takes no option that names an input, or that prints a list");
   }
   return call;

@@ -44,7 +44,8 @@ ori::CodeOptions codeOptionsOf(const ModuleContext& context) {
           .loadCache = options.loadCache,
           .storeCache = options.storeCache,
           .debug = options.debug,
-          .lineBits = context.debug.lineBits};
+          .lineBits = context.debug.lineBits,
+          .knobs = &options.knobs};
 }
 
 void checkCallees(const ptx::Module& module, const lower::KernelLayout& layout, Diagnostics& diagnostics) {

@@ -11,6 +11,8 @@
 
 #include "driver/architecture.h"
 
+#include "support/diagnostics.h"
+
 namespace ptxng::driver {
 namespace {
 
@@ -57,6 +59,14 @@ void setFlag(Invocation& invocation, Value) {
 template <auto kList>
 void addItems(Invocation& invocation, Value value) {
   for (const llvm::StringRef item : itemsOf(value)) (invocation.*kList).push_back(item.str());
+}
+
+void setKnobs(Invocation& invocation, Value value) {
+  try {
+    for (const llvm::StringRef item : itemsOf(value)) ori::setKnob(invocation.knobs, item);
+  } catch (const CompileError& error) {
+    throw UsageError(error.what());
+  }
 }
 
 void ignore(Invocation&, Value) {}
@@ -211,6 +221,8 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
     {"dump-before", "", kList, "phases", addItems<&Options::dumpBefore>, "Print the IR before these phases"},
     {"dump-after", "", kList, "phases", addItems<&Options::dumpAfter>, "Print the IR after these phases"},
     {"disable-phase", "", kList, "phases", addItems<&Options::disabledPhases>, "Skip these optional phases"},
+    {"knob", "", kList, "name=value", setKnobs, "Tune the optimisations"},
+    {"list-knobs", "", kNone, "", setFlag<&Invocation::listKnobs>, "Print each knob with its default"},
     {"verify", "", kNone, "", setFlag<&Options::verify>, "Check the IR, registers and hazards; fail on any doubt"},
     {"verify-each", "", kNone, "", setFlag<&Options::verifyEach>, "Verify the IR after each phase"},
     {"time-phases", "", kNone, "", setFlag<&Options::timePhases>, "Report the time that each phase takes"},

@@ -11,6 +11,8 @@
 #include "driver/hooks.h"
 #include "ori/cache_rule.h"
 
+#include "ori/knobs.h"
+
 namespace ptxng::ori {
 class Function;
 }
@@ -68,6 +70,7 @@ struct Options {
   std::vector<std::string> dumpBefore;
   std::vector<std::string> dumpAfter;
   std::vector<std::string> disabledPhases;
+  ori::Knobs knobs;
   bool verifyEach = false;
   bool verify = false;
   /// For tests of the checkers: called after each phase, before anything checks its work.
@@ -103,6 +106,7 @@ struct Invocation : Options {
   ori::CacheOperator forcedLoadCache{};
   ori::CacheOperator forcedStoreCache{};
   bool preserveRelocations = false;
+  bool listKnobs = false;
 };
 
 }  // namespace ptxng::driver

@@ -29,6 +29,7 @@ class FlowBuilder : public ori::Builder {
   BlockId newBlock();
   void start(BlockId block);
   bool inBlock() const { return current_.valid(); }
+  void keepRolled() { fn().blocks[current_].keepRolled = true; }
   void jump(BlockId target);
   void branch(Operand condition, BlockId ifTrue, BlockId ifFalse);
   void branchIndexed(Operand index, std::span<const BlockId> targets);

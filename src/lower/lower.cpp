@@ -37,6 +37,10 @@ bool isControl(ptx::Opcode opcode) {
   return opcode == Bra || opcode == BrxIdx || opcode == Call || opcode == Ret || opcode == Exit;
 }
 
+bool forbidsUnrolling(std::span<const std::string_view> pragmas) {
+  return std::ranges::find(pragmas, "nounroll") != pragmas.end();
+}
+
 }  // namespace
 
 void Lowering::unsupported(std::string_view what) const {
@@ -89,9 +93,15 @@ void Lowering::lowerInstr() {
     if (inBlock()) jump(block);
     start(block);
     if (debugging()) mark({ori::Mark::Kind::Label, operand(0).index});
+    if (forbidsUnrolling(module_.pragmas) || forbidsUnrolling(module_.functions[calls_.back().function].pragmas))
+      keepRolled();
     return;
   }
-  if (!inBlock() || instr_->opcode == ptx::Opcode::Pragma) return;
+  if (!inBlock()) return;
+  if (instr_->opcode == ptx::Opcode::Pragma) {
+    if (forbidsUnrolling({&body().pragmas[operand(0).value], 1})) keepRolled();
+    return;
+  }
   if (isControl(instr_->opcode)) return lowerControl();
 
   const Handlers& handlers = kHandlers[static_cast<size_t>(instr_->opcode)];

@@ -56,6 +56,7 @@ bool absorbSuccessors(ori::Function& fn, BlockId id) {
     }
     block.instrs.insert(block.instrs.end(), next.instrs.begin(), next.instrs.end());
     block.succs = next.succs;
+    block.keepRolled |= next.keepRolled;
     for (const BlockId succ : block.succs) fn.blocks[succ].preds[fn.blocks[succ].predIndex(nextId)] = id;
     next = {};
     changed = true;

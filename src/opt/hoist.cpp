@@ -5,6 +5,7 @@
 #include "analysis/liveness.h"
 #include "analysis/loops.h"
 #include "opt/passes.h"
+#include "ori/cfg.h"
 
 namespace ptxng::opt {
 namespace {
@@ -143,10 +144,7 @@ class Hoister {
 }  // namespace
 
 void hoistInvariants(ori::Function& fn) {
-  for (size_t index = 0; index < fn.blocks.size(); ++index) {
-    const auto& succs = fn.blocks[BlockId(index)].succs;
-    if (std::ranges::any_of(succs, [&](BlockId succ) { return succ.index() <= index; })) return Hoister(fn).run();
-  }
+  if (hasCycle(fn)) Hoister(fn).run();
 }
 
 }  // namespace ptxng::opt

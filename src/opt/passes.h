@@ -32,6 +32,9 @@ void numberValues(ori::Function& fn);
 /// Moves pure instructions out of the loops that they do not depend on, while registers are to spare.
 void hoistInvariants(ori::Function& fn);
 
+/// Repeats the bodies of innermost loops that count.
+void unrollLoops(ori::Function& fn);
+
 /// Replaces short branches by guards and selections.
 void predicateBranches(ori::Function& fn);
 

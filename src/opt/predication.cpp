@@ -4,6 +4,7 @@
 #include "opt/passes.h"
 #include "ori/builder.h"
 #include "ori/cfg.h"
+#include "ori/knobs.h"
 
 namespace ptxng::opt {
 namespace {
@@ -15,8 +16,19 @@ using ori::Opcode;
 using ori::Operand;
 
 /// A divergent branch costs a BSSY, one or two BRAs and a BSYNC, each slower than an ordinary instruction.
-constexpr size_t kLongestArm = 8;
-constexpr size_t kLongestPair = 12;
+/// Guarded loads can also overlap with those around them.
+size_t longestArm(const ori::Function& fn, const Block& block) {
+  const auto loads = [](const Instr* instr) {
+    return (traits(instr->opcode).effects.reads & ori::kGlobal) != 0 && instr->defCount > 0;
+  };
+  if (block.cold) return 2;
+  return block.instrs.size() <= fn.knobs().predicateLoadSize + 1 && std::ranges::any_of(block.instrs, loads)
+             ? fn.knobs().predicateLoadSize
+             : fn.knobs().predicateSize;
+}
+
+/// The shorter side may add this much.
+constexpr size_t kLongestOtherArm = 4;
 constexpr size_t kMostNesting = 3;
 
 /// One side of a branch. An empty side has no block.
@@ -58,7 +70,7 @@ class IfConverter {
   bool canBeArm(BlockId id) const {
     const Block& block = fn_.blocks[id];
     if (block.preds.size() != 1 || block.succs.size() != 1 || block.terminator().opcode != Opcode::BRA) return false;
-    if (block.instrs.size() > (block.cold ? 2 : kLongestArm) + 1) return false;
+    if (block.instrs.size() > longestArm(fn_, block) + 1) return false;
     return std::all_of(block.instrs.begin(), block.instrs.end() - 1, [](const Instr* instr) {
       const ori::Effects effects = effectsOf(*instr);
       return !instr->isPhi() && instr->form != ori::Form::Int64 && !effects.convergent && !effects.control &&
@@ -90,7 +102,8 @@ class IfConverter {
     // The longer side goes last, where its instructions can overwrite what the other left.
     if (arms_[0].instrs.size() > arms_[1].instrs.size()) std::swap(arms_[0], arms_[1]);
     const bool onlyExitFollows = fn_.blocks[join_].instrs.front()->opcode == Opcode::EXIT;
-    return length <= (onlyExitFollows ? 1 : kLongestPair);
+    if (onlyExitFollows) return length <= 1;
+    return length <= fn_.knobs().predicateSize + kLongestOtherArm || arms_[0].instrs.size() <= kLongestOtherArm;
   }
 
   void addGuard(Instr& instr, Operand condition) {

@@ -67,18 +67,12 @@ BlockId splitEdge(Function& fn, BlockId from, BlockId to) {
   return middle;
 }
 
-void splitCriticalEdges(Function& fn) {
-  const size_t count = fn.blocks.size();
-  for (size_t index = 0; index < count; ++index) {
-    const BlockId block(index);
-    if (fn.blocks[block].instrs.empty() || !fn.blocks[block].instrs.front()->isPhi()) continue;
-    for (size_t edge = 0; edge < fn.blocks[block].preds.size(); ++edge) {
-      const BlockId pred = fn.blocks[block].preds[edge];
-      const Block& source = fn.blocks[pred];
-      if (source.succs.size() > 1 || source.terminator().opcode != Opcode::BRA) splitEdge(fn, pred, block);
-    }
+bool hasCycle(const Function& fn) {
+  for (size_t index = 0; index < fn.blocks.size(); ++index) {
+    if (std::ranges::any_of(fn.blocks[BlockId(index)].succs, [&](BlockId succ) { return succ.index() <= index; }))
+      return true;
   }
-  if (fn.blocks.size() != count) sortBlocks(fn);
+  return false;
 }
 
 std::vector<BlockId> sortBlocks(Function& fn) {

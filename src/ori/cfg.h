@@ -13,8 +13,7 @@ void removePredecessor(Function& fn, BlockId block, BlockId pred);
 /// Puts a new block, holding only a BRA, on the edge. Call `sortBlocks` before the phase ends.
 BlockId splitEdge(Function& fn, BlockId from, BlockId to);
 
-/// Splits each edge that leaves a branching block for a block with phis, and sorts the blocks if there was one.
-void splitCriticalEdges(Function& fn);
+bool hasCycle(const Function& fn);
 
 /// Drops unreachable blocks and renumbers the rest, so that only the back edges of loops lead to a block that is not
 /// later. Among such orders it stays closest to the blocks' `position`. Returns their old ids, in the new order.

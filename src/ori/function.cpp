@@ -32,6 +32,18 @@ void Function::recordDefs(Instr& instr) {
   }
 }
 
+Instr* Function::clone(const Instr& instr) {
+  Instr* copy = newInstr(instr.opcode, instr.defCount, instr.useCount, instr.tiedCount);
+  Operand* const slots = copy->slots;
+  std::copy(instr.slots, &instr.guard() + 1, slots);
+  *copy = instr;
+  copy->slots = slots;
+  for (Operand& def : copy->defs()) {
+    if (def.isValue()) def.bits = values.add({copy, def.file, values[def.value()].uniform}).index();
+  }
+  return copy;
+}
+
 void Function::reshape(Instr& instr, size_t defCount, size_t useCount, size_t tiedCount) {
   const Instr old = instr;
   const Operand guard = old.guard();

@@ -28,9 +28,10 @@ struct Block {
   std::vector<Instr*> instrs;
   llvm::SmallVector<BlockId, 2> preds;
   llvm::SmallVector<BlockId, 2> succs;
-  uint32_t position = 0;   ///< Where `sortBlocks` prefers it.
-  bool cold = false;       ///< Rarely run, so laid out last.
-  bool converged = false;  ///< All lanes of the warp that have not exited are proven to run it together.
+  uint32_t position = 0;    ///< Where `sortBlocks` prefers it.
+  bool keepRolled = false;  ///< A loop that it belongs to is not to be unrolled.
+  bool cold = false;        ///< Rarely run, so laid out last.
+  bool converged = false;   ///< All lanes of the warp that have not exited are proven to run it together.
 
   Instr& terminator() const { return *instrs.back(); }
   std::span<Instr* const> phis() const;
@@ -52,6 +53,9 @@ enum class Stage : uint8_t {
   Encoded,
 };
 
+struct Knobs;
+extern const Knobs kDefaultKnobs;
+
 struct CodeOptions {
   uint8_t optLevel = 3;
   bool fuseMultiplyAdd = true;
@@ -65,6 +69,7 @@ struct CodeOptions {
   CacheRule storeCache;
   bool debug = false;
   uint8_t lineBits = 32;  ///< Of `Instr::line`, those that hold the PTX line: see DebugFacts.
+  const Knobs* knobs = &kDefaultKnobs;
 };
 
 /// Why a function's `setmaxnreg` instructions were dropped.
@@ -167,6 +172,8 @@ class Function {
   /// An unguarded instruction in no block yet, with undefined slots. Call `recordDefs` once its results are set.
   Instr* newInstr(Opcode opcode, size_t defCount, size_t useCount, size_t tiedCount = 0);
   void recordDefs(Instr& instr);
+  /// A copy in no block yet, with the same sources and new values as its results.
+  Instr* clone(const Instr& instr);
   /// Changes the number of slots of each group, keeping the guard and as many leading slots of each as fit.
   void reshape(Instr& instr, size_t defCount, size_t useCount, size_t tiedCount);
   void setOpcode(Instr& instr, Opcode opcode) {
@@ -180,7 +187,7 @@ class Function {
   bool mayContain(Opcode opcode) const { return opcodes_.test(static_cast<size_t>(opcode)); }
   bool takesPartInCalls() const { return !isKernel || mayContain(Opcode::CALL); }
   uint32_t ptxLine(uint32_t line) const { return ptxLineOf(line, options.lineBits); }
-  size_t bytesAllocated() const { return arena_.getBytesAllocated(); }
+  const Knobs& knobs() const { return *options.knobs; }
 
  private:
   llvm::BumpPtrAllocatorImpl<llvm::MallocAllocator, 32768> arena_;

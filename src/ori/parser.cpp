@@ -129,6 +129,7 @@ class TextParser {
     expect(":");
     if (accept("from=")) parseBlockList(block.preds);
     if (accept("to=")) parseBlockList(block.succs);
+    block.keepRolled = accept("rolled");
     block.cold = accept("cold");
     block.converged = accept("converged");
     fn_.blocks.add(std::move(block));

@@ -87,8 +87,9 @@ std::string print(const Function& fn) {
   }
   size_t index = 0;
   for (const Block& block : fn.blocks) {
-    text += fmt::format("b{}:{}{}{}{}\n", index++, blockList(" from=", block.preds), blockList(" to=", block.succs),
-                        block.cold ? " cold" : "", block.converged ? " converged" : "");
+    text +=
+        fmt::format("b{}:{}{}{}{}{}\n", index++, blockList(" from=", block.preds), blockList(" to=", block.succs),
+                    block.keepRolled ? " rolled" : "", block.cold ? " cold" : "", block.converged ? " converged" : "");
     for (const Instr* instr : block.instrs) text += "  " + print(*instr) + '\n';
   }
   return text;

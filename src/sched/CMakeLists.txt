@@ -1,1 +1,1 @@
-ptxng_library(sched analysis)
+ptxng_library(sched analysis opt)

@@ -13,6 +13,11 @@ inline target::Timing timingOf(const target::TimingModel& model, const ori::Inst
   return model.of(traits.mnemonic, traits.implied == ori::Mod::None ? instr.mods : instr.mods.with(traits.implied));
 }
 
+inline constexpr uint32_t kSlowLatency = 100;
+inline bool isSlowLoad(const ori::Instr& instr, const target::Timing& timing) {
+  return timing.expectedLatency >= kSlowLatency && instr.defCount != 0;
+}
+
 constexpr target::RegisterFile machineFile(ori::RegFile file) {
   using enum target::RegisterFile;
   constexpr std::array<target::RegisterFile, ori::kRegFileCount> kFiles = {Gpr, Pred, UGpr, UPred, Barrier};

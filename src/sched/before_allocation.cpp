@@ -4,12 +4,16 @@
 #include <llvm/ADT/STLExtras.h>
 
 #include <algorithm>
-#include <limits>
+#include <memory>
 #include <utility>
 
+#include "analysis/frequencies.h"
+#include "opt/passes.h"
+#include "ori/knobs.h"
 #include "ori/warpgroup.h"
 #include "sched/list_scheduler.h"
-#include "sched/pressure.h"
+#include "sched/load_clusters.h"
+#include "sched/recomputation.h"
 #include "sched/sched.h"
 
 namespace ptxng::sched {
@@ -20,136 +24,113 @@ using ori::Operand;
 using ori::RegFile;
 
 constexpr uint32_t kSsaWindow = 128;
-/// The stack pointer, and room for the holes that aligned vectors leave.
-constexpr int32_t kUnavailableRegisters = target::kReservedRegisters + 1 + 2;
-/// An instruction that waits for nothing and feeds no load gains nothing from a longer move than this.
-constexpr uint32_t kShortMove = 12;
 /// A region that takes this much longer than its dependences demand has waited for loads one after another.
 constexpr uint32_t kLostCycles = 150;
 constexpr uint32_t kBlockCycles = 16;
 constexpr uint32_t kMaxExtraSteps = 4;
+constexpr int32_t kMostRoom = 12;
 
-/// How often each block may run: eight times for each back edge that spans it.
-std::vector<uint64_t> estimateFrequencies(const ori::Function& fn) {
-  std::vector<int32_t> depthChange(fn.blocks.size() + 1);
-  for (size_t index = 0; index < fn.blocks.size(); ++index) {
-    for (const BlockId successor : fn.blocks[BlockId(index)].succs) {
-      if (successor.index() > index) continue;
-      ++depthChange[successor.index()];
-      --depthChange[index + 1];
-    }
-  }
-  std::vector<uint64_t> weights;
-  int32_t depth = 0;
-  for (const ori::Block& block : fn.blocks) {
-    depth += depthChange[weights.size()];
-    weights.push_back(block.cold ? 0 : uint64_t{1} << (3 * std::min(depth, 4)));
-  }
-  return weights;
-}
-
-/// Holds the pressure before each unplaced node, as it would be if the rest kept their present order.
-class PressureLimits {
+/// The steps of occupancy, each as the number of values that may be live at once.
+class Steps {
  public:
-  PressureLimits(const ori::Function& fn, const DependenceGraph& graph) : graph_(graph), readsLeft_(fn.values.size()) {}
+  explicit Steps(const ori::Function& fn)
+      : fn_(fn),
+        owned_(ownedRegisters(fn)),
+        unavailable_(static_cast<int32_t>(target::kReservedRegisters + 1 + fn.knobs().spareRegisters)) {}
 
-  /// Moves `live` from the end of the graph's region to its start.
-  void start(LiveValues& live, const Pressure& budget) {
-    budget_ = budget;
-    const uint32_t size = graph_.size();
-    for (std::vector<int32_t>& profile : profiles_) profile.resize(size);
-    blockedUntil_.resize(size);
-    for (uint32_t node = size; node-- > 0;) {
-      const ori::Instr& instr = *graph_[node].instr;
-      for (const Operand& slot : instr.inputs()) {
-        if (!slot.isValue()) continue;
-        Reads& reads = readsLeft_[slot.value()];
-        // A value that outlives the region has a read that is never placed.
-        if (reads.region != region_) reads = {region_, live.contains(slot) ? 1U : 0U};
-        ++reads.count;
-      }
-      live.stepBackOver(instr);
-      for (size_t file = 0; file < profiles_.size(); ++file) profiles_[file][node] = live.pressure().counts[file];
-    }
-    ++region_;
+  uint32_t warpsWith(int32_t registers) const {
+    return fn_.target->residentWarps(static_cast<uint32_t>(registers + unavailable_));
   }
 
-  bool released(uint32_t node, uint32_t oldest) const { return oldest >= blockedUntil_[node]; }
+  /// The best step that has room for `needed` values, or the last.
+  int32_t above(int32_t needed) const {
+    const target::Target& target = *fn_.target;
+    const uint32_t limit = fn_.resources.registerLimit;
+    const uint32_t declared = std::min(static_cast<uint32_t>(needed + unavailable_), limit);
+    const uint32_t step = target.registersForWarps(target.residentWarps(declared));
+    return static_cast<int32_t>(std::min(std::max(step, declared), limit)) - unavailable_;
+  }
 
-  bool admit(uint32_t node, uint32_t oldest) {
-    const ori::Instr& instr = *graph_[node].instr;
-    Pressure change;
-    for (const Operand& slot : instr.defs()) change[slot.file] += slot.isValue() ? 1 : 0;
-    for (const Operand& slot : instr.inputs()) {
-      if (slot.isValue() && --readsLeft_[slot.value()].count == 0) --change[slot.file];
-    }
-    blockedUntil_[node] = firstFit(node, oldest, change);
-    if (blockedUntil_[node] > oldest) {
-      for (const Operand& slot : instr.inputs()) {
-        if (slot.isValue()) ++readsLeft_[slot.value()].count;
-      }
-      return false;
-    }
-    for (size_t file = 0; file < profiles_.size(); ++file) {
-      const int32_t amount = change.counts[file];
-      int32_t* profile = profiles_[file].data();
-      for (uint32_t passed = oldest; amount != 0 && passed < node; ++passed) profile[passed] += amount;
-      profile[node] = kPlaced;
-    }
-    return true;
+  /// The step before this one. The first is its own.
+  int32_t below(int32_t step) const {
+    int32_t previous = above(0);
+    while (previous < step && above(previous + 1) < step) previous = above(previous + 1);
+    return previous;
+  }
+
+  /// Under `setmaxnreg`, occupancy is fixed and each block has a limit of its own.
+  Pressure budgetIn(BlockId block, int32_t registers) const {
+    Pressure budget;
+    budget[RegFile::Gpr] = owned_.contains(block)
+                               ? static_cast<int32_t>(owned_[block] - fn_.resources.scratchRegisters) - unavailable_
+                               : registers;
+    budget[RegFile::Pred] = budget[RegFile::UPred] = target::kPredicateCount;
+    budget[RegFile::UGpr] = static_cast<int32_t>(fn_.target->uniformRegisters) * 3 / 4;
+    return budget;
   }
 
  private:
-  static constexpr int32_t kPlaced = std::numeric_limits<int32_t>::min() / 2;
-  struct Reads {
-    uint32_t region = 0;
-    uint32_t count = 0;
-  };
+  const ori::Function& fn_;
+  IdMap<BlockId, uint32_t> owned_;
+  int32_t unavailable_;
+};
 
-  /// The earliest position from `oldest` on to which `node` may move.
-  uint32_t firstFit(uint32_t node, uint32_t oldest, const Pressure& change) const {
-    const Node& moved = graph_[node];
-    uint32_t first = oldest;
-    for (size_t file = 0; file < profiles_.size(); ++file) {
-      if (change.counts[file] <= 0) continue;
-      int32_t room = budget_.counts[file] - change.counts[file];
-      if (!moved.leadsToLoad) {
-        // Loads get the last registers.
-        room -= budget_.counts[file] / 8;
-        if (moved.inCount == 0 && !moved.timing.scoreboarded && node > kShortMove)
-          first = std::max(first, node - kShortMove);
+/// The analyses that reordering a block needs. Reordering keeps them valid.
+class RegionWalker {
+ public:
+  explicit RegionWalker(ori::Function& fn) : live(fn), graph(fn), limits(fn, graph), fn_(fn) {
+    for (const ori::Block& block : fn.blocks) {
+      for (const ori::Instr* phi : block.phis()) {
+        for (const Operand& source : phi->uses()) {
+          if (source.isValue() && source.file == phi->def().file)
+            graph.preferSharing(source.value(), phi->def().value());
+        }
       }
-      const int32_t* profile = profiles_[file].data();
-      uint32_t position = node;
-      while (position > first && profile[position - 1] <= room) --position;
-      first = position;
     }
-    return first;
   }
 
-  const DependenceGraph& graph_;
-  Pressure budget_;
-  IdMap<ori::ValueId, Reads> readsLeft_;
-  uint32_t region_ = 1;
-  std::array<std::vector<int32_t>, static_cast<size_t>(RegFile::Barrier)> profiles_;
-  std::vector<uint32_t> blockedUntil_;
+  /// `visit` finds the region's graph built and `live` at its end, and leaves `live` at its start.
+  template <typename Visit>
+  void forEachRegionBackward(BlockId id, Visit visit) {
+    ori::Block& block = fn_.blocks[id];
+    const std::span<const Region> regions = finder_.split(block);
+    if (regions.empty()) return;
+    live.startAtEnd(id);
+    ori::Instr** position = block.instrs.data() + block.instrs.size();
+    for (const Region& region : llvm::reverse(regions)) {
+      while (position != region.instrs.data() + region.instrs.size()) live.stepBackOver(**--position);
+      graph.build(region);
+      visit(region.instrs);
+      position = region.instrs.data();
+    }
+  }
+
+  LiveValues live;
+  DependenceGraph graph;
+  PressureLimits limits;
+
+ private:
+  ori::Function& fn_;
+  RegionFinder finder_;
 };
 
 class SsaScheduler {
  public:
   explicit SsaScheduler(ori::Function& fn)
-      : fn_(fn), live_(fn), graph_(fn), limits_(fn, graph_), owned_(ownedRegisters(fn)) {}
+      : fn_(fn),
+        steps_(fn),
+        frequencies_(analysis::estimateFrequencies(fn)),
+        walker_(std::make_unique<RegionWalker>(fn)) {}
 
   void run() {
-    keepPhisCoalescible();
-    Pressure budget = fitBudget();
-    const std::vector<uint64_t> weights = estimateFrequencies(fn_);
+    int32_t budget = fitBudget();
     std::vector<Starved> starved;
     uint64_t total = 0;
     for (size_t index = 0; index < fn_.blocks.size(); ++index) {
-      const Estimate estimate = schedule(BlockId(index), budget);
-      total += weights[index] * (estimate.cycles + kBlockCycles);
-      if (estimate.starved) starved.push_back({BlockId(index), weights[index], estimate.cycles, {}});
+      const BlockId block(index);
+      const Estimate estimate = schedule(block, budget);
+      total += frequencies_[block] * (estimate.cycles + kBlockCycles);
+      if (estimate.starved) starved.push_back({block, estimate.cycles, {}});
     }
     for (uint32_t round = 0; round < kMaxExtraSteps && !starved.empty(); ++round) {
       if (!tryNextStep(starved, budget, total)) break;
@@ -164,121 +145,107 @@ class SsaScheduler {
   };
   struct Starved {
     BlockId block;
-    uint64_t weight;
     uint64_t cycles;
     std::vector<ori::Instr*> order;
   };
+  /// A block whose order was changed to need fewer registers.
+  struct Tightened {
+    BlockId block;
+    Pressure peakBefore;
+    std::vector<ori::Instr*> orderBefore;
+    int32_t least = 0;
+  };
 
-  Estimate schedule(BlockId block, const Pressure& budget) {
+  Estimate schedule(BlockId block, int32_t registers) {
+    RegionWalker& walker = *walker_;
+    const Pressure budget = steps_.budgetIn(block, registers);
+    if (hasSlowLoads(fn_, fn_.blocks[block])) {
+      walker.forEachRegionBackward(block, [&](std::span<ori::Instr*> region) {
+        walker.limits.start(walker.live, budget);
+        clusterLoads(walker.graph, region, walker.limits);
+      });
+    }
     Estimate estimate;
-    forEachRegionBackward(block, [&](std::span<ori::Instr*> region) {
-      limits_.start(live_, budgetIn(block, budget));
-      scheduler_.run(graph_, region, kSsaWindow, limits_);
+    walker.forEachRegionBackward(block, [&](std::span<ori::Instr*> region) {
+      walker.limits.start(walker.live, budget);
+      scheduler_.run(walker.graph, region, kSsaWindow, walker.limits);
       estimate.cycles += scheduler_.length();
-      estimate.starved |= scheduler_.length() > graph_.height() + 2 * graph_.size() + kLostCycles;
+      estimate.starved |= scheduler_.length() > walker.graph.height() + 2 * walker.graph.size() + kLostCycles;
     });
     return estimate;
   }
 
   /// Gives up one step of occupancy if each warp gains more time than that costs. `total` is the time of one warp.
-  bool tryNextStep(std::vector<Starved>& starved, Pressure& budget, uint64_t& total) {
-    const int32_t registers = budget[RegFile::Gpr];
-    budget[RegFile::Gpr] = stepAbove(registers + 1);
-    if (budget[RegFile::Gpr] == registers) return false;
+  bool tryNextStep(std::vector<Starved>& starved, int32_t& budget, uint64_t& total) {
+    const int32_t registers = std::exchange(budget, steps_.above(budget + 1));
+    if (budget == registers) return false;
     uint64_t shorter = total;
     for (Starved& entry : starved) {
       entry.order = fn_.blocks[entry.block].instrs;
       const uint64_t cycles = schedule(entry.block, budget).cycles;
-      shorter = shorter - entry.weight * std::exchange(entry.cycles, cycles) + entry.weight * cycles;
+      shorter += frequencies_[entry.block] * (cycles - std::exchange(entry.cycles, cycles));
     }
-    // The loss of warps is certain and the gain an estimate, so the gain must be a quarter larger.
-    const bool pays = 5 * shorter * warpsWith(registers) < 4 * total * warpsWith(budget[RegFile::Gpr]);
+    // The loss of warps is certain and the gain an estimate, so the gain must be larger.
+    const bool pays =
+        fn_.knobs().occupancyGain * shorter * steps_.warpsWith(registers) < 100 * total * steps_.warpsWith(budget);
     total = shorter;
     if (pays) return true;
     for (Starved& entry : starved) fn_.blocks[entry.block].instrs = std::move(entry.order);
     return false;
   }
 
-  uint32_t warpsWith(int32_t registers) const {
-    return fn_.target->residentWarps(static_cast<uint32_t>(registers + kUnavailableRegisters));
-  }
-
-  /// A block whose order was changed to need fewer registers.
-  struct Tightened {
-    BlockId block;
-    Pressure peakBefore;
-    std::vector<ori::Instr*> orderBefore;
-  };
-
-  void keepPhisCoalescible() {
-    for (const ori::Block& block : fn_.blocks) {
-      for (const ori::Instr* phi : block.phis()) {
-        for (const Operand& source : phi->uses()) {
-          if (source.isValue() && source.file == phi->def().file)
-            graph_.preferSharing(source.value(), phi->def().value());
-        }
-      }
-    }
-  }
-
-  /// `visit` finds the region's graph built and `live_` at its end, and leaves `live_` at its start.
-  template <typename Visit>
-  void forEachRegionBackward(BlockId id, Visit visit) {
-    ori::Block& block = fn_.blocks[id];
-    const std::span<const Region> regions = finder_.split(block);
-    if (regions.empty()) return;
-    live_.startAtEnd(id);
-    ori::Instr** position = block.instrs.data() + block.instrs.size();
-    for (const Region& region : llvm::reverse(regions)) {
-      while (position != region.instrs.data() + region.instrs.size()) live_.stepBackOver(**--position);
-      graph_.build(region);
-      visit(region.instrs);
-      position = region.instrs.data();
-    }
-  }
-
-  /// The values that may be live at once at the best occupancy that has room for `needed` of them.
-  int32_t stepAbove(int32_t needed) const {
-    const target::Target& target = *fn_.target;
-    const uint32_t limit = fn_.resources.registerLimit;
-    const uint32_t declared = std::min(static_cast<uint32_t>(needed + kUnavailableRegisters), limit);
-    const uint32_t step = target.registersForWarps(target.residentWarps(declared));
-    return static_cast<int32_t>(std::min(std::max(step, declared), limit)) - kUnavailableRegisters;
-  }
-
-  /// Under `setmaxnreg`, occupancy is fixed and each block has a limit of its own.
-  Pressure budgetIn(BlockId block, Pressure budget) const {
-    if (!owned_.contains(block)) return budget;
-    budget[RegFile::Gpr] = static_cast<int32_t>(owned_[block] - fn_.resources.scratchRegisters) - kUnavailableRegisters;
-    return budget;
-  }
-
   static bool fits(const Pressure& peak, const Pressure& budget) {
     return peak[RegFile::Gpr] <= budget[RegFile::Gpr] && peak[RegFile::Pred] <= budget[RegFile::Pred];
   }
 
+  /// The registers that a block could put to use by overlapping its work.
+  int32_t roomWanted(BlockId block) const {
+    constexpr size_t kInstructionsPerRegister = 6;
+    const auto room = static_cast<int32_t>(fn_.blocks[block].instrs.size() / kInstructionsPerRegister);
+    return frequencies_[block] == 0 ? 0 : std::min(room, kMostRoom);
+  }
+
   /// Finds how few registers the function can do with, and chooses the budget from that. Only the blocks that the
   /// budget forces to keep their tightened order: the source's order usually has the loads earlier.
-  Pressure fitBudget() {
-    Pressure budget;
-    budget[RegFile::Gpr] = stepAbove(0);
-    budget[RegFile::Pred] = budget[RegFile::UPred] = target::kPredicateCount;
-    budget[RegFile::UGpr] = static_cast<int32_t>(fn_.target->uniformRegisters) * 3 / 4;
-    int32_t wanted = 0;
+  int32_t fitBudget() {
+    const int32_t first = steps_.above(0);
+    IdMap<BlockId, int32_t> room(fn_.blocks.size());
     std::vector<Tightened> tightened;
+    bool crowded = false;
     for (size_t index = 0; index < fn_.blocks.size(); ++index) {
       const BlockId block(index);
-      const Pressure before = live_.peakOf(block);
-      if (fits(before, budgetIn(block, budget))) continue;
+      const Pressure before = walker_->live.peakOf(block);
+      room[block] = roomWanted(block);
+      crowded |= before[RegFile::Gpr] + room[block] > first;
+      if (fits(before, steps_.budgetIn(block, first))) continue;
       tightened.push_back({block, before, fn_.blocks[block].instrs});
-      const int32_t least = tighten(tightened.back())[RegFile::Gpr];
-      // The tightest order overlaps nothing, so it gets some room.
-      wanted = std::max({wanted, least, std::min(before[RegFile::Gpr], least + least / 8)});
+      tightened.back().least = tighten(tightened.back())[RegFile::Gpr];
     }
-    budget[RegFile::Gpr] = stepAbove(wanted);
+    if (!crowded) return first;
+
+    Recomputation recomputation(fn_, walker_->live, frequencies_);
+    const uint32_t percent = fn_.knobs().recomputePercent;
+    int32_t budget = steps_.above(recomputation.peak());
+    while (budget > first && recomputation.lowerTo(steps_.below(budget), percent)) budget = steps_.below(budget);
+    recomputation.makeRoom(budget, room);
+    // The tightest order overlaps nothing, so it gets some room.
+    int32_t wanted = budget;
     for (Tightened& entry : tightened) {
-      if (fits(entry.peakBefore, budgetIn(entry.block, budget)))
+      const int32_t least = recomputation.peakOf(entry.block);
+      entry.peakBefore[RegFile::Gpr] -= entry.least - least;
+      wanted = std::max(wanted, std::min(entry.peakBefore[RegFile::Gpr],
+                                         least + least * static_cast<int32_t>(fn_.knobs().slackPercent) / 100));
+    }
+    budget = steps_.above(wanted);
+    for (Tightened& entry : tightened) {
+      if (entry.peakBefore[RegFile::Gpr] + (entry.least - recomputation.peakOf(entry.block)) / 2 <=
+              steps_.budgetIn(entry.block, budget)[RegFile::Gpr] &&
+          fits(entry.peakBefore, steps_.budgetIn(entry.block, budget)))
         fn_.blocks[entry.block].instrs = std::move(entry.orderBefore);
+    }
+    if (recomputation.apply()) {
+      opt::removeDeadCode(fn_);
+      walker_ = std::make_unique<RegionWalker>(fn_);
     }
     return budget;
   }
@@ -291,21 +258,20 @@ class SsaScheduler {
       return peak[RegFile::Gpr] + kPredicateSpillCost * excess;
     };
     const bool predicatesFirst = entry.peakBefore[RegFile::Pred] > static_cast<int32_t>(target::kPredicateCount);
-    forEachRegionBackward(
-        entry.block, [&](std::span<ori::Instr*> region) { sinkDefinitions(graph_, region, live_, predicatesFirst); });
-    const Pressure after = live_.peakOf(entry.block);
+    walker_->forEachRegionBackward(entry.block, [&](std::span<ori::Instr*> region) {
+      sinkDefinitions(walker_->graph, region, walker_->live, predicatesFirst);
+    });
+    const Pressure after = walker_->live.peakOf(entry.block);
     if (cost(after) < cost(entry.peakBefore)) return after;
     fn_.blocks[entry.block].instrs = entry.orderBefore;
     return entry.peakBefore;
   }
 
   ori::Function& fn_;
-  LiveValues live_;
-  DependenceGraph graph_;
-  PressureLimits limits_;
-  IdMap<BlockId, uint32_t> owned_;
+  Steps steps_;
+  IdMap<BlockId, uint64_t> frequencies_;
+  std::unique_ptr<RegionWalker> walker_;
   ListScheduler scheduler_;
-  RegionFinder finder_;
 };
 
 }  // namespace

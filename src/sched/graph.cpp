@@ -208,7 +208,7 @@ void DependenceGraph::computeHeights() {
     if (node.timing.scoreboarded && node.instr->defCount != 0) {
       // Its reader may be in a later region.
       node.height = std::max<uint32_t>(node.height, node.timing.expectedLatency);
-      node.leadsToLoad |= node.timing.port == Port::Memory;
+      node.leadsToLoad |= node.timing.port == Port::Memory || isSlowLoad(*node.instr, node.timing);
     }
     height_ = std::max(height_, node.height);
     for (const Edge& edge : incoming(node)) {

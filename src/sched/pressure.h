@@ -51,6 +51,7 @@ class LiveValues {
   }
 
   bool contains(const ori::Operand& slot) const { return slot.isValue() && stamps_[slot.value()] == stamp_; }
+  const analysis::Liveness& liveness() const { return liveness_; }
   const Pressure& pressure() const { return pressure_; }
 
   Pressure peakOf(ori::BlockId block) {

@@ -1,5 +1,6 @@
 // Assumes that everything that could be computed in uniform registers will be, then withdraws each instruction whose
-// result would have to be copied out or whose source would have to be copied in. No instruction is ever added.
+// source would have to be copied in, or whose result would have to be copied out at once. A result that has other
+// readers or lives long stays, and gets a twin in ordinary registers for the readers that need one.
 #include <algorithm>
 #include <queue>
 
@@ -69,6 +70,7 @@ class UniformChooser {
     limitPressure();
     settle();
     for (Instr* instr : involved_) rewrite(*instr);
+    placeTwins();
     for (const ValueId value : candidates_) {
       if (values_[value].chosen) fn_.values[value].file = uniformFile(fn_.values[value].file);
     }
@@ -84,6 +86,9 @@ class UniformChooser {
     uint32_t firstReader = kNoReader;
     uint32_t start = 0;  ///< It is live at most between these instructions.
     uint32_t end = 0;
+    uint32_t readerCount = 0;
+    bool leavesBlock = false;
+    Instr* twin = nullptr;
   };
   struct Reader {
     const Instr* instr;
@@ -114,6 +119,8 @@ class UniformChooser {
           readers_.push_back({instr, std::exchange(source.firstReader, static_cast<uint32_t>(readers_.size()))});
           source.end =
               std::max(source.end, cycleEnd.valid() && source.start < blockStart ? blockEnds[cycleEnd] : index);
+          ++source.readerCount;
+          source.leavesBlock |= source.start < blockStart;
           involved = true;
         }
         if ((block.converged && propose(*instr, index)) || involved) involved_.push_back(instr);
@@ -122,7 +129,11 @@ class UniformChooser {
     }
     // These may have come before what they read.
     for (const ori::Block& block : fn_.blocks) {
-      for (const Instr* phi : block.phis()) withdrawSources(phi->uses());
+      for (const Instr* phi : block.phis()) {
+        for (Operand& source : phi->uses()) {
+          if (isChosen(source)) takeFromOrdinary({&source, 1});
+        }
+      }
     }
     pending_.insert(pending_.end(), involved_.begin(), involved_.end());
   }
@@ -163,9 +174,59 @@ class UniformChooser {
     }
   }
 
-  void withdrawSources(std::span<const Operand> sources) {
-    for (const Operand source : sources) {
-      if (isChosen(source)) withdraw(*fn_.defOf(source));
+  /// Makes `operand` one in ordinary registers, which its reader needs.
+  void takeFromOrdinary(std::span<Operand> operand) {
+    for (Operand& slot : operand) {
+      if (!isChosen(slot)) continue;
+      const Instr& def = *fn_.defOf(slot);
+      const Candidate& value = values_[slot.value()];
+      const bool stays = !isPredicate(slot.file) && (value.readerCount > 1 || (value.leavesBlock && def.useCount > 2));
+      if (stays) {
+        slot.retarget(twinOf(def, slot));
+      } else {
+        withdraw(def);
+      }
+    }
+  }
+
+  /// What reads no register is repeated, since that waits for nothing. The rest is copied.
+  Operand twinOf(const Instr& def, Operand slot) {
+    if (std::ranges::none_of(def.uses(), &Operand::isValue)) {
+      const ValueId first = def.def().value();
+      if (values_[first].twin == nullptr) addTwin(first, fn_.clone(def));
+      return values_[first].twin->def(slot.value() == first ? 0 : 1);
+    }
+    if (values_[slot.value()].twin == nullptr) {
+      Instr* copy = fn_.newInstr(Opcode::MOV, 1, 1);
+      copy->line = def.line;
+      copy->def() = fn_.newValue();
+      copy->use(0) = slot.plain();
+      fn_.recordDefs(*copy);
+      addTwin(slot.value(), copy);
+    }
+    return values_[slot.value()].twin->def();
+  }
+
+  void addTwin(ValueId value, Instr* twin) {
+    values_.resize(fn_.values.size());
+    values_[value].twin = twin;
+    hasTwins_ = true;
+  }
+
+  void placeTwins() {
+    if (!hasTwins_) return;
+    std::vector<Instr*> code;
+    for (ori::Block& block : fn_.blocks) {
+      if (!block.converged) continue;
+      code.clear();
+      for (Instr* instr : block.instrs) {
+        code.push_back(instr);
+        for (const Operand def : instr->defs()) {
+          if (!def.isValue() || values_[def.value()].twin == nullptr) continue;
+          rewriteOperands(*code.emplace_back(values_[def.value()].twin));
+        }
+      }
+      block.instrs = code;
     }
   }
 
@@ -177,10 +238,12 @@ class UniformChooser {
         const bool fed = std::ranges::all_of(instr.uses(), [&](Operand use) { return use.isImm() || isChosen(use); });
         if (!fed || !machineTakes(instr)) withdraw(instr);
       } else if (readsChosen(instr) && !machineTakes(instr)) {
-        // One at a time, since each makes room for the others. Withdrawing it brings us back here.
-        const std::span<const Operand> inputs = instr.inputs();
-        withdraw(
-            *fn_.defOf(*std::find_if(inputs.rbegin(), inputs.rend(), [&](Operand input) { return isChosen(input); })));
+        // One at a time, since each makes room for the others.
+        const std::span<Operand> inputs = instr.inputs();
+        Operand* last = &*std::find_if(inputs.rbegin(), inputs.rend(), [&](Operand input) { return isChosen(input); });
+        while (last->width == 0) --last;
+        takeFromOrdinary({last, last->width});
+        pending_.push_back(&instr);
       }
     }
   }
@@ -254,6 +317,7 @@ class UniformChooser {
   std::vector<Instr*> involved_;
   std::vector<Reader> readers_;
   std::vector<const Instr*> pending_;
+  bool hasTwins_ = false;
 };
 
 }  // namespace

@@ -176,6 +176,8 @@ int run(CommandLine& commandLine, std::span<const std::string_view> words) {
     printVersion();
   } else if (invocation.listVersions) {
     for (const uint32_t version : driver::acceptedPtxVersions()) fmt::print("{}.{}\n", version / 10, version % 10);
+  } else if (invocation.listKnobs) {
+    fmt::print("{}", ptxng::ori::listKnobs());
   } else if (invocation.listPhases) {
     fmt::print("{}", ptxng::phases::listPhases());
   } else if (invocation.inputs.empty() && invocation.inputTexts.empty()) {

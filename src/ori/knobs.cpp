@@ -1,0 +1,53 @@
+#include "ori/knobs.h"
+
+#include <fmt/core.h>
+#include <llvm/ADT/StringRef.h>
+
+#include <algorithm>
+#include <array>
+
+#include "ori/function.h"
+#include "support/diagnostics.h"
+
+namespace ptxng::ori {
+namespace {
+
+struct KnobInfo {
+  std::string_view name;
+  uint32_t Knobs::* member;
+  uint32_t highest;
+  std::string_view meaning;
+};
+
+constexpr auto kKnobTable = std::to_array<KnobInfo>({
+#define KNOB(member, name, initial, highest, meaning) {name, &Knobs::member, highest, meaning},
+#include "ori/knobs.def"
+#undef KNOB
+});
+
+}  // namespace
+
+constexpr Knobs kDefaultKnobs;
+
+std::string listKnobs() {
+  std::string text;
+  for (const KnobInfo& knob : kKnobTable) {
+    text += fmt::format("{:22} {:4} 0..{:<6} {}\n", knob.name, kDefaultKnobs.*knob.member, knob.highest, knob.meaning);
+  }
+  return text;
+}
+
+void setKnob(Knobs& knobs, std::string_view assignment) {
+  const auto [name, text] = llvm::StringRef(assignment).split('=');
+  const auto* knob = std::ranges::find(kKnobTable, std::string_view(name), &KnobInfo::name);
+  if (knob == kKnobTable.end()) {
+    throw CompileError(0, fmt::format("Unknown knob '{}'; --list-knobs names them", std::string_view(name)));
+  }
+  uint32_t value = 0;
+  if (text.getAsInteger(10, value) || value > knob->highest) {
+    throw CompileError(0, fmt::format("Knob '{}' takes a number from 0 to {}", knob->name, knob->highest));
+  }
+  knobs.*knob->member = value;
+}
+
+}  // namespace ptxng::ori

@@ -1,0 +1,22 @@
+// The settings that users may tune.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace ptxng::ori {
+
+struct Knobs {
+#define KNOB(member, name, initial, highest, meaning) uint32_t member = initial;
+#include "ori/knobs.def"
+#undef KNOB
+};
+
+/// A line for each knob: name, default, range and meaning.
+std::string listKnobs();
+
+/// Obeys `NAME=VALUE`. Throws CompileError for an unknown name or a value out of range.
+void setKnob(Knobs& knobs, std::string_view assignment);
+
+}  // namespace ptxng::ori

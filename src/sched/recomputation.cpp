@@ -1,0 +1,319 @@
+#include "sched/recomputation.h"
+
+#include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/STLExtras.h>
+
+#include <algorithm>
+
+namespace ptxng::sched {
+namespace {
+
+using ori::BlockId;
+using ori::Instr;
+using ori::Opcode;
+using ori::Operand;
+using ori::RegFile;
+using ori::ValueId;
+
+/// Reads that are closer than this share a copy.
+constexpr uint32_t kSharedReach = 24;
+constexpr uint32_t kDeepestRecipe = 3;
+constexpr uint32_t kDearestRecipe = 9;
+/// The allocator can neither move nor spill uniform registers, so it needs slack.
+constexpr int32_t kUsableUniforms = 46;
+constexpr uint32_t kRoomPercent = 2;
+
+/// In issue slots, with something for the wait of those that take a scoreboard. Zero for what is not to be repeated.
+uint32_t priceOfOne(const Instr& instr) {
+  using enum Opcode;
+  constexpr auto kPrices = std::to_array<std::pair<Opcode, uint32_t>>(
+      {{MOV, 1},       {IADD3, 1}, {LDC, 2},  {IMAD, 1},  {LOP3, 1},   {SHF, 1},      {LEA, 1},
+       {IMAD_WIDE, 2}, {S2R, 4},   {CVTA, 1}, {VIADD, 1}, {VIMNMX, 1}, {PRMT, 1},     {SEL, 1},
+       {ISETP, 1},     {IABS, 1},  {FMUL, 1}, {FADD, 1},  {I2FP, 1},   {HADD2_F32, 1}});
+  const auto* row = std::ranges::find(kPrices, instr.opcode, &std::pair<Opcode, uint32_t>::first);
+  if (row == kPrices.end() || instr.form != ori::Form::Machine || instr.isGuarded() || instr.defCount == 0) return 0;
+  const auto isFixed = [](Operand slot) { return slot.isReg() || slot.file == RegFile::UPred; };
+  if (std::ranges::any_of(std::span(instr.slots, &instr.guard()), isFixed) || isUniform(instr.def().file)) return 0;
+  return effectsOf(instr).pure() ? row->second : 0;
+}
+
+/// Calls `visit` with each slot that a phi of a successor reads on the way from `block`.
+template <typename Visit>
+void forEachPhiSource(const ori::Function& fn, BlockId block, Visit visit) {
+  for (const BlockId succ : fn.blocks[block].succs) {
+    const std::span<Instr* const> phis = fn.blocks[succ].phis();
+    if (phis.empty()) continue;
+    const size_t edge = fn.blocks[succ].predIndex(block);
+    for (const Instr* phi : phis) visit(phi->use(edge));
+  }
+}
+
+}  // namespace
+
+Recomputation::Recomputation(ori::Function& fn, LiveValues& live, const IdMap<BlockId, uint64_t>& frequencies)
+    : fn_(fn), liveness_(live.liveness()), frequencies_(frequencies), values_(fn.values.size()) {
+  measure(live);
+  findCandidates();
+  findGaps();
+  for (Candidate& candidate : candidates_) {
+    const std::optional<int64_t> cost = candidate.gaps.empty() ? std::nullopt : costOf(candidate);
+    if (!cost) continue;
+    candidate.cost = *cost / candidate.def->def().width;
+    cheapestFirst_.push_back(&candidate - candidates_.data());
+  }
+  std::ranges::stable_sort(cheapestFirst_, {}, [&](uint32_t index) { return candidates_[index].cost; });
+}
+
+void Recomputation::measure(LiveValues& live) {
+  starts_.push_back(0);
+  for (const ori::Block& block : fn_.blocks) starts_.push_back(starts_.back() + block.instrs.size());
+  std::vector<int32_t> pressures(starts_.back());
+  int32_t uniforms = 0;
+  for (size_t index = 0; index < fn_.blocks.size(); ++index) {
+    const std::vector<Instr*>& instrs = fn_.blocks[BlockId(index)].instrs;
+    work_ += static_cast<int64_t>(frequencies_[BlockId(index)] * instrs.size());
+    live.startAtEnd(BlockId(index));
+    for (size_t place = instrs.size(); place-- > 0 && !instrs[place]->isPhi();) {
+      live.stepBackOver(*instrs[place]);
+      pressures[starts_[index] + place] = live.pressure()[RegFile::Gpr];
+      uniforms = std::max(uniforms, live.pressure()[RegFile::UGpr]);
+    }
+  }
+  pressure_ = RangeMaximum(pressures);
+  spareUniforms_ =
+      kUsableUniforms - uniforms - static_cast<int32_t>(fn_.resources.stagesUniforms ? ori::kStagingRegisterCount : 0);
+}
+
+void Recomputation::findCandidates() {
+  uint32_t position = 0;
+  for (size_t index = 0; index < fn_.blocks.size(); ++index) {
+    const BlockId block(index);
+    const auto read = [&](Operand slot) {
+      if (!slot.isValue()) return;
+      Value& value = values_[slot.value()];
+      value.lastRead = position;
+      if (value.candidate == kNone) return;
+      Stretches& readers = candidates_[value.candidate].readers;
+      if (readers.back().block != block || readers.back().end + kSharedReach < position) {
+        readers.push_back({block, position, 0});
+      }
+      readers.back().end = position + 1;
+    };
+    for (const Instr* instr : fn_.blocks[block].instrs) {
+      if (!instr->isPhi()) std::ranges::for_each(instr->inputs(), read);
+      if (instr == fn_.blocks[block].instrs.back()) forEachPhiSource(fn_, block, read);
+      if (instr->defCount > 0 && instr->def().isValue() && instr->def().file == RegFile::Gpr &&
+          priceOfOne(*instr) > 0) {
+        for (const Operand def : instr->defs().first(instr->def().width)) {
+          if (def.isValue()) values_[def.value()].candidate = candidates_.size();
+        }
+        candidates_.push_back(
+            {.def = instr, .home = block, .position = position, .readers = {{block, position, position + 1}}});
+      }
+      // A product's operands must not change places while it runs.
+      for (const Operand input : instr->opcode == Opcode::GMMA ? instr->inputs() : std::span<Operand>()) {
+        if (input.isValue()) values_[input.value()].fate = Fate::Kept;
+      }
+      ++position;
+    }
+  }
+}
+
+void Recomputation::findGaps() {
+  IdMap<ValueId, uint32_t> nextReader(values_.size());
+  IdMap<ValueId, BlockId> liveOut(values_.size());
+  IdMap<ValueId, uint32_t> lastGap(values_.size(), kNone);
+  const auto cover = [&](ValueId value, BlockId block, uint32_t begin) {
+    Candidate& candidate = candidates_[values_[value].candidate];
+    const auto addGap = [&](uint32_t end) {
+      if (begin >= end) return;
+      if (lastGap[value] == kNone || candidate.gaps[lastGap[value]].end != begin) {
+        lastGap[value] = candidate.gaps.size();
+        candidate.gaps.push_back({block, begin, end});
+      }
+      candidate.gaps[lastGap[value]].end = end;
+    };
+    for (uint32_t& next = nextReader[value]; next < candidate.readers.size() && candidate.readers[next].block <= block;
+         ++next) {
+      if (candidate.readers[next].block != block) continue;
+      if (candidate.readers[next].begin <= values_[value].lastRead) addGap(candidate.readers[next].begin);
+      begin = candidate.readers[next].end;
+    }
+    if (liveOut[value] == block) addGap(starts_[block.index() + 1]);
+  };
+  auto defined = candidates_.begin();
+  for (size_t index = 0; index < fn_.blocks.size(); ++index) {
+    const BlockId block(index);
+    for (const ValueId value : liveness_.liveOut(block)) liveOut[value] = block;
+    for (const ValueId value : liveness_.liveIn(block)) {
+      if (values_[value].candidate != kNone) cover(value, block, starts_[index]);
+    }
+    for (; defined != candidates_.end() && defined->home == block; ++defined) {
+      for (const Operand def : defined->def->defs().first(defined->def->def().width)) {
+        if (def.isValue()) cover(def.value(), block, defined->position);
+      }
+    }
+  }
+}
+
+bool Recomputation::isLiveAnyway(ValueId value, const Candidate& candidate) const {
+  const uint32_t lastRead = values_[value].lastRead;
+  return std::all_of(candidate.readers.begin() + 1, candidate.readers.end(), [&](const Stretch& readers) {
+    return (readers.begin <= lastRead && lastRead < starts_[readers.block.index() + 1]) ||
+           std::ranges::binary_search(liveness_.liveOut(readers.block), value);
+  });
+}
+
+/// Of one copy of `def` and of what must be copied to feed it. With `commit`, it settles the fate of its sources.
+std::optional<uint32_t> Recomputation::price(const Instr& def, const Candidate& candidate, uint32_t depth,
+                                             bool commit) {
+  uint32_t total = depth < kDeepestRecipe ? priceOfOne(def) : 0;
+  if (total == 0) return std::nullopt;
+  const Instr* previous = nullptr;
+  for (const Operand source : def.uses()) {
+    if (!source.isValue()) continue;
+    Value& value = values_[source.value()];
+    if (source.file == RegFile::UGpr) {
+      if (value.prolonged || isLiveAnyway(source.value(), candidate)) continue;
+      if (!commit && spareUniforms_ < static_cast<int32_t>(2 * kDeepestRecipe)) return std::nullopt;
+      value.prolonged = commit;
+      spareUniforms_ -= commit ? 1 : 0;
+    } else if (value.fate <= Fate::Kept && isLiveAnyway(source.value(), candidate)) {
+      if (commit) value.fate = Fate::Kept;
+    } else {
+      const Instr* feeder = fn_.defOf(source);
+      const std::optional<uint32_t> more =
+          value.fate == Fate::Kept ? std::nullopt : price(*feeder, candidate, depth + 1, commit);
+      if (!more) return std::nullopt;
+      if (commit && value.fate == Fate::Open) value.fate = Fate::Repeated;
+      if (std::exchange(previous, feeder) != feeder) total += *more;
+    }
+  }
+  return total <= kDearestRecipe ? std::optional(total) : std::nullopt;
+}
+
+std::optional<int64_t> Recomputation::costOf(const Candidate& candidate) {
+  const auto isSettled = [&](Operand def) {
+    return def.isValue() && def.file == RegFile::Gpr &&
+           (values_[def.value()].fate == Fate::Kept || values_[def.value()].fate == Fate::Chosen);
+  };
+  if (std::ranges::any_of(candidate.def->defs(), isSettled)) return std::nullopt;
+  const std::optional<uint32_t> each = price(*candidate.def, candidate, 0, false);
+  if (!each) return std::nullopt;
+  int64_t cost = 0;
+  for (const Stretch& readers : llvm::drop_begin(candidate.readers))
+    cost += static_cast<int64_t>(frequencies_[readers.block] * *each);
+  const bool originalDies = candidate.readers.front().end == candidate.position + 1;
+  return cost - static_cast<int64_t>(originalDies ? frequencies_[candidate.home] : 0);
+}
+
+void Recomputation::choose(int32_t budget, int64_t allowance) {
+  for (const uint32_t index : cheapestFirst_) {
+    const Candidate& candidate = candidates_[index];
+    if (peak() <= budget || candidate.cost > allowance) return;
+    const auto isCrowded = [&](const Stretch& gap) { return pressure_.highest(gap.begin, gap.end) > budget; };
+    if (std::ranges::none_of(candidate.gaps, isCrowded)) continue;
+    const std::optional<int64_t> cost = costOf(candidate);
+    if (!cost || *cost > allowance) continue;
+    allowance -= std::max<int64_t>(*cost, 0);
+    price(*candidate.def, candidate, 0, true);
+    for (const Operand def : candidate.def->defs().first(candidate.def->def().width)) {
+      if (def.isValue()) values_[def.value()].fate = Fate::Chosen;
+    }
+    for (const Stretch& gap : candidate.gaps) pressure_.add(gap.begin, gap.end, -1);
+  }
+}
+
+bool Recomputation::lowerTo(int32_t budget, uint32_t percent) {
+  if (peak() <= budget) return true;
+  auto before = std::tuple(pressure_, values_, spareUniforms_);
+  choose(budget, work_ * percent / 100);
+  if (peak() <= budget) return true;
+  std::tie(pressure_, values_, spareUniforms_) = std::move(before);
+  return false;
+}
+
+void Recomputation::makeRoom(int32_t budget, const IdMap<BlockId, int32_t>& room) {
+  const auto addRoom = [&](int32_t sign) {
+    for (size_t index = 0; index < room.size(); ++index) {
+      if (room[BlockId(index)] != 0) pressure_.add(starts_[index], starts_[index + 1], sign * room[BlockId(index)]);
+    }
+  };
+  addRoom(1);
+  choose(budget, work_ * kRoomPercent / 100);
+  addRoom(-1);
+}
+
+class Recomputation::Rewriter {
+ public:
+  explicit Rewriter(const Recomputation& plan) : fn_(plan.fn_), values_(plan.values_) {}
+
+  void rewrite(BlockId block) {
+    code_.clear();
+    copies_.clear();
+    for (Instr* instr : fn_.blocks[block].instrs) {
+      const auto read = [&](Operand& slot) {
+        if (fateOf(slot) == Fate::Chosen) supply(slot, 0, instr->line);
+      };
+      if (!instr->isPhi()) std::ranges::for_each(instr->inputs(), read);
+      if (instr == fn_.blocks[block].instrs.back()) forEachPhiSource(fn_, block, read);
+      code_.push_back(instr);
+      if (instr->defCount > 0 && fateOf(instr->def()) == Fate::Chosen) copies_[instr] = {instr, code_.size()};
+    }
+    fn_.blocks[block].instrs = code_;
+  }
+
+  /// Keeps what each instruction was, since rewriting changes its sources to copies that other blocks cannot read.
+  void remember() {
+    for (size_t index = 0; index < values_.size(); ++index) {
+      if (values_[ValueId(index)].fate < Fate::Repeated) continue;
+      const Instr* def = fn_.values[ValueId(index)].def;
+      sources_.try_emplace(def, def->uses().begin(), def->uses().end());
+    }
+  }
+
+ private:
+  struct Copy {
+    const Instr* instr = nullptr;
+    size_t lastRead = 0;
+  };
+
+  Fate fateOf(Operand slot) const {
+    return slot.isValue() && values_.contains(slot.value()) ? values_[slot.value()].fate : Fate::Open;
+  }
+
+  void supply(Operand& slot, uint32_t depth, uint32_t line) {
+    const Instr& def = *fn_.defOf(slot);
+    Copy copy = copies_.lookup(&def);
+    // A predicate is not held for a later reader.
+    if (copy.instr == nullptr ||
+        copy.lastRead + (isPredicate(slot.file) ? kDeepestRecipe : kSharedReach) < code_.size()) {
+      Instr* fresh = fn_.clone(def);
+      fresh->line = line;
+      std::ranges::copy(sources_.find(&def)->second, fresh->uses().begin());
+      for (Operand& source : fresh->uses()) {
+        if (fateOf(source) >= Fate::Repeated && depth + 1 < kDeepestRecipe) supply(source, depth + 1, line);
+      }
+      code_.push_back(fresh);
+      copy.instr = fresh;
+    }
+    copies_[&def] = {copy.instr, code_.size()};
+    slot.retarget(copy.instr->def(std::ranges::find(def.defs(), slot.plain(), &Operand::plain) - def.defs().begin()));
+  }
+
+  ori::Function& fn_;
+  const IdMap<ValueId, Value>& values_;
+  llvm::DenseMap<const Instr*, llvm::SmallVector<Operand, 5>> sources_;
+  llvm::SmallDenseMap<const Instr*, Copy, 16> copies_;
+  std::vector<Instr*> code_;
+};
+
+bool Recomputation::apply() {
+  if (std::ranges::find(values_, Fate::Chosen, &Value::fate) == values_.end()) return false;
+  Rewriter rewriter(*this);
+  rewriter.remember();
+  for (size_t index = 0; index < fn_.blocks.size(); ++index) rewriter.rewrite(BlockId(index));
+  return true;
+}
+
+}  // namespace ptxng::sched
