@@ -24,7 +24,7 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-foreach(folder support mercury target cubin check diff sim ptx ori analysis debug lower opt warp warpgroup sched regalloc scoreboard emit phases
+foreach(folder support mercury target cubin check diff sim ptx ori analysis debug lower opt warp warpgroup sched regalloc scoreboard emit explain phases
                driver)
   add_subdirectory(src/${folder})
 endforeach()

@@ -5,8 +5,10 @@
 
 #include <algorithm>
 
+#include "driver/explanations.h"
 #include "driver/warpgroup_notes.h"
 #include "emit/routines.h"
+#include "explain/explain.h"
 #include "lower/convention.h"
 #include "lower/lower.h"
 #include "lower/named_handles.h"
@@ -67,6 +69,7 @@ class CalleeLinker {
     const CompiledFunction& compiled = compile(id, unit);
     const ori::Resources& resources = compiled.code.resources;
     result_.phaseReport.dumps += compiled.dumps;
+    if (result_.explanation && compiled.explanation) explain::addCallee(*result_.explanation, *compiled.explanation);
     noteWarpgroupLosses(compiled.code, result_.diagnostics);
     const uint32_t start = nodes_[node].start = emit::appendRoutine(kernel_, compiled.code);
     nodes_[node].frameBytes = resources.frameBytes;
@@ -108,6 +111,7 @@ class CalleeLinker {
       CompiledFunction compiled = {ori::Function(fn.name, context_.target, fn.options),
                                    std::exchange(report.dumps, {})};
       compiled.debug = debug::describeFunction(context_.module, context_.bodies, id, fn);
+      compiled.explanation = explainFunction(context_, id, layout_, fn, report, "the kernel");
       compiled.code.resources = fn.resources;
       compiled.code.code = std::move(fn.code);
       result_.phaseReport.add(report);

@@ -17,6 +17,7 @@
 #include "cubin/writer.h"
 #include "driver/architecture.h"
 #include "driver/callees.h"
+#include "driver/explanations.h"
 #include "driver/kernel.h"
 #include "driver/launch_bounds.h"
 #include "driver/log.h"
@@ -158,7 +159,7 @@ class Compilation {
     if (target_ == nullptr && llvm::any_of(module_.functions, [&](const ptx::Function& f) { return hasOwnCode(f); })) {
       // XLA takes the first part to mean that it should try another architecture or another compiler.
       throw CompileError(0, fmt::format("Value '{}' is not defined for option 'gpu-name': ptxas-ng does not generate "
-                                        "code for this architecture yet",
+                                        "code for this architecture yet, only for sm_90 and sm_90a",
                                         options_.architecture));
     }
     if (module_.addressSize != 64) {
@@ -277,6 +278,8 @@ class Compilation {
       reportModule(data, log_);
       for (const ptx::FunctionId id : kernels) reportKernel(*job(id).result, *target_, log_);
     }
+    for (const ptx::FunctionId id : llvm::reverse(kernels))
+      reportExplanation(*job(id).result, options_, *target_, log_);
     if (options_.timePhases) log_.addText(phases::formatTimes(times));
   }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 
+#include "explain/explanation.h"
 #include "support/diagnostics.h"
 
 namespace ptxng::ptx {
@@ -21,12 +22,14 @@ struct Progress {
   size_t bytes = 0;
 };
 
-/// Either may be empty. What they throw ends the compilation and reaches its caller.
+/// Each may be empty. What they throw ends the compilation and reaches its caller.
 struct Hooks {
   /// Sees each entry of the log, in order, and may change `text`, which the log gets.
   std::function<void(const ptx::Module& module, const Diagnostic& message, std::string& text)> onMessage;
   /// Called before the first function and after each, by one thread at a time.
   std::function<void(const Progress& progress)> onProgress;
+  /// Gets what --explain would say about each kernel, in order, once all have compiled.
+  std::function<void(explain::Explanation explanation)> onExplanation;
 };
 
 }  // namespace ptxng::driver

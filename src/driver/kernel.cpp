@@ -8,6 +8,7 @@
 #include <chrono>
 
 #include "driver/callees.h"
+#include "driver/explanations.h"
 #include "driver/launch_bounds.h"
 #include "driver/object.h"
 #include "driver/warpgroup_notes.h"
@@ -116,6 +117,7 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
   fn.resources.maxThreads = bounds.requiredThreads.value_or(bounds.maxThreads.value_or(cubin::Dim3()));
   phases::runPhases(fn, context.phases, result.phaseReport);
   noteWarpgroupLosses(fn, result.diagnostics);
+  result.explanation = explainFunction(context, id, layout, fn, result.phaseReport, bounds.limitSource);
   result.debug.push_back(debug::describeFunction(context.module, context.bodies, id, fn));
 
   result.description = describe(kernel, layout, bounds, context.target);
@@ -196,6 +198,7 @@ phases::Options phaseOptions(const Options& options) {
           .disabled = phasesNamed(options.disabledPhases),
           .verifyEach = options.verifyEach || options.verify,
           .timeEach = options.timePhases,
+          .explain = options.explain || options.hooks.onExplanation,
           .plantFault = options.plantFault};
 }
 

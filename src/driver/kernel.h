@@ -55,6 +55,7 @@ struct CompiledKernel {
   bool recurses = false;
   double milliseconds = 0;
   phases::Report phaseReport;
+  std::optional<explain::Explanation> explanation;
   Diagnostics diagnostics;
 };
 

@@ -26,12 +26,15 @@ class BoundsFinder {
     // A stated limit beats a thread bound, unless .minnctapersm demands a lower one.
     if (stated && (optionWins || bounds_.minBlocksPerSm == 0 || *stated <= computed)) {
       bounds_.registerLimit = *stated;
+      bounds_.limitSource = optionWins ? "--maxrregcount" : ".maxnreg (__maxnreg__)";
       if (!optionWins) noteOverride(globalLimit, "of .maxnreg");
     } else if (bounds_.threads != 0) {
       bounds_.registerLimit = computed;
+      bounds_.limitSource = "the launch bounds";
       if (bounds_.minBlocksPerSm != 0) noteOverride(globalLimit, "computed using thread count");
     } else {
       bounds_.registerLimit = globalLimit.value_or(target_.maxRegisters);
+      bounds_.limitSource = globalLimit ? "--maxrregcount" : "the architecture";
       if (globalLimit) {
         note(fmt::format("Overriding maximum register limit {} for '{}' with  {} of maxrregcount option",
                          target_.maxRegisters + 1, kernel_.name, *globalLimit));

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "cubin/format.h"
 #include "driver/options.h"
@@ -19,6 +20,8 @@ struct LaunchBounds {
   std::optional<cubin::Dim3> requiredThreads;
   uint32_t threads = 0;         ///< The most in a block; 0 if unknown.
   uint32_t minBlocksPerSm = 0;  ///< 0 if unknown.
+  std::string_view limitSource =
+      "--device-function-maxrregcount, --maxrregcount or the architecture";  ///< For --explain.
 };
 
 /// What --maxrregcount or its like comes to on this target, if it counts.

@@ -217,6 +217,10 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
     {"suppress-stack-size-warning", "suppress-stack-size-warning", kNone, "", setFlag<&Options::suppressStackWarning>,
      "Do not warn that recursion leaves the size of a stack unknown"},
 
+    {"explain", "", kNone, "", setFlag<&Options::explain>,
+     "Say what limits occupancy, what holds the registers, and why they spill"},
+    {"explain-html", "", kSingle, "file|folder", [](Invocation& i, Value v) { i.explanationPage = v; },
+     "Write that as a page, with plots of register pressure"},
     {"list-phases", "", kNone, "", setFlag<&Invocation::listPhases>, "Print each phase with its gate and status"},
     {"dump-before", "", kList, "phases", addItems<&Options::dumpBefore>, "Print the IR before these phases"},
     {"dump-after", "", kList, "phases", addItems<&Options::dumpAfter>, "Print the IR after these phases"},

@@ -76,6 +76,7 @@ struct Options {
   /// For tests of the checkers: called after each phase, before anything checks its work.
   void (*plantFault)(ori::Function&, std::string_view phase) = nullptr;
   bool timePhases = false;
+  bool explain = false;
 
   /// Messages about the options themselves.
   std::vector<std::string> warnings;
@@ -96,6 +97,7 @@ struct Invocation : Options {
   std::vector<std::string> inputs;
   std::vector<std::string> inputTexts;
   std::string output = "elf.o";
+  std::optional<std::string> explanationPage;
   bool showHelp = false;
   bool showVersion = false;
   bool listVersions = false;

@@ -25,10 +25,14 @@ void verifyAfter(const ori::Function& fn, std::string_view step) {
   }
 }
 
-void runPhase(ori::Function& fn, const Phase& phase, const Options& options) {
+void runPhase(ori::Function& fn, const Phase& phase, const Options& options, Report& report) {
   std::optional<regalloc::AllocationChecker> checker;
   if (options.verifyEach && phase.run == regalloc::allocateRegisters) checker.emplace(fn);
-  phase.run(fn);
+  if (options.explain && phase.run == regalloc::allocateRegisters) {
+    report.record = explain::allocateAndRecord(fn);
+  } else {
+    phase.run(fn);
+  }
   if (options.plantFault != nullptr) options.plantFault(fn, phase.name);
   if (checker) checker->check(fn);
 }
@@ -50,12 +54,13 @@ void runPhases(ori::Function& fn, const Options& options, Report& report) {
         phase.run != nullptr && phase.runsAt(fn.options.optLevel) && (phase.required || !options.disabled[index]);
     if (acts) {
       const Clock::time_point start = options.timeEach ? Clock::now() : Clock::time_point();
-      runPhase(fn, phase, options);
+      runPhase(fn, phase, options, report);
       if (options.timeEach) report.times[index] += Clock::now() - start;
     }
     if (options.dumpAfter[index]) report.dumps += fmt::format("// after {}\n{}\n", phase.name, print(fn));
     if (acts && options.verifyEach) verifyAfter(fn, phase.name);
   }
+  if (report.record) report.record->finish(fn);
 }
 
 std::string listPhases() {

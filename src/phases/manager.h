@@ -4,8 +4,10 @@
 #include <array>
 #include <bitset>
 #include <chrono>
+#include <optional>
 #include <string>
 
+#include "explain/record.h"
 #include "ori/function.h"
 #include "phases/table.h"
 
@@ -20,12 +22,14 @@ struct Options {
   PhaseSet disabled;  ///< A required phase runs all the same.
   bool verifyEach = false;
   bool timeEach = false;
+  bool explain = false;
   void (*plantFault)(ori::Function&, std::string_view phase) = nullptr;
 };
 
 struct Report {
   std::string dumps;
   std::array<std::chrono::nanoseconds, kPhaseCount> times{};
+  std::optional<explain::Record> record;  ///< With `explain`. `add` leaves it alone.
 
   void add(const Report& other);
 };

@@ -33,7 +33,7 @@ PerFile<uint32_t> tryToAllocate(ori::Function& fn, const analysis::Loops& loops,
 }
 
 /// Spills to budgets that start at the size of each file, and fall for as long as the result cannot be packed.
-void allocateWithSpills(ori::Function& fn, PerFile<uint32_t> excess) {
+void allocateWithSpills(ori::Function& fn, PerFile<uint32_t> excess, SpillLog* log) {
   isolateJoinEdges(fn);
   const analysis::Dominators dominators(fn);
   const analysis::Loops loops(fn, dominators);
@@ -42,19 +42,22 @@ void allocateWithSpills(ori::Function& fn, PerFile<uint32_t> excess) {
   PerFile<uint32_t> failures;
   while (fn.stage != ori::Stage::Allocated) {
     unspilled.restore(fn);
+    if (log != nullptr) log->clear();
     for (const RegFile file : {RegFile::Pred, RegFile::Gpr}) {
       if (excess[file] > 0) {
         if (failures[file] == 0) {
           budgets[file] = registersAvailable(fn, file) - (file == RegFile::Gpr ? 1 : 0);
         } else if (budgets[file] == 0) {
-          throw CompileError(0, fmt::format("An instruction needs more than {} registers", fn.resources.registerLimit));
+          // XLA looks for the first two words.
+          throw CompileError(0, fmt::format("Insufficient registers ({}) to compile an instruction in function {}",
+                                            fn.resources.registerLimit, fn.name));
         } else {
           // The step doubles, so that few rounds reach a budget of 0, which always fits.
           budgets[file] -= std::min(budgets[file], std::max(excess[file], (1U << failures[file]) / 4));
         }
         ++failures[file];
       }
-      if (failures[file] > 0) spill(fn, dominators, loops, file, budgets[file]);
+      if (failures[file] > 0) spill(fn, dominators, loops, file, budgets[file], log);
     }
     excess = tryToAllocate(fn, loops, failures[RegFile::Gpr] <= kOverlappingRounds);
   }
@@ -62,11 +65,13 @@ void allocateWithSpills(ori::Function& fn, PerFile<uint32_t> excess) {
 
 }  // namespace
 
-void allocateRegisters(ori::Function& fn) {
+void allocateRegisters(ori::Function& fn) { allocateAndLog(fn, nullptr); }
+
+void allocateAndLog(ori::Function& fn, SpillLog* log) {
   const analysis::Dominators dominators(fn);
   gatherUniformRuns(fn, dominators);
   const PerFile<uint32_t> excess = tryToAllocate(fn, analysis::Loops(fn, dominators));
-  if (fn.stage != ori::Stage::Allocated) allocateWithSpills(fn, excess);
+  if (fn.stage != ori::Stage::Allocated) allocateWithSpills(fn, excess, log);
   if (fn.options.optLevel > 0) dropRedundantCopies(fn);
 }
 

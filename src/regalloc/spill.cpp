@@ -29,11 +29,12 @@ struct Resident {
 class Spiller {
  public:
   Spiller(ori::Function& fn, const analysis::Dominators& dominators, const analysis::Loops& loops, RegFile file,
-          uint32_t budget, const NextUses& uses)
+          uint32_t budget, const NextUses& uses, SpillLog* log)
       : fn_(fn),
         dominators_(dominators),
         loops_(loops),
         uses_(uses),
+        log_(log),
         file_(file),
         fullBudget_(budget),
         owned_(file == RegFile::Gpr ? ownedRegisters(fn) : IdMap<BlockId, uint32_t>()),
@@ -94,6 +95,11 @@ class Spiller {
     residents_.push_back(value);
   }
 
+  void readmit(ValueId value, Operand reloaded) {
+    admit(value, reloaded.value());
+    if (log_ != nullptr) log_->push_back({value, code_.builder().line(), fn_.defOf(reloaded)});
+  }
+
   void release(ValueId value) {
     const uint32_t index = states_[value].index;
     states_[residents_.back()].index = index;
@@ -139,6 +145,7 @@ class Spiller {
       }
       if (!victim.valid()) return;
       noteEviction(victim, block);
+      if (log_ != nullptr) log_->push_back({victim, code_.builder().line()});
       release(victim);
     }
   }
@@ -214,10 +221,10 @@ class Spiller {
     forEachOperand(instr.uses(), [&](std::span<Operand> run) {
       if (!std::ranges::all_of(run, isMissing)) return;
       const ori::Vec holders = code_.reloadTogether(run);
-      for (size_t slot = 0; slot < holders.size(); ++slot) admit(run[slot].value(), holders[slot].value());
+      for (size_t slot = 0; slot < holders.size(); ++slot) readmit(run[slot].value(), holders[slot]);
     });
     for (const Operand input : instr.inputs()) {
-      if (isMissing(input)) admit(input.value(), code_.reload(input.value()).value());
+      if (isMissing(input)) readmit(input.value(), code_.reload(input.value()));
     }
     // An eviction emits nothing, so it takes effect before these reloads.
     makeRoom(0, block, index + 1);
@@ -290,6 +297,7 @@ class Spiller {
   }
 
   void leaveOut(const Resident& candidate, BlockId id) {
+    if (log_ != nullptr) log_->push_back({candidate.value, fn_.blocks[id].instrs[fn_.blocks[id].phis().size()]->line});
     if (candidate.phi != nullptr) {
       states_[candidate.value].isSpilledPhi = true;
       blocks_[id].spilledPhis.push_back(candidate.phi);
@@ -319,7 +327,7 @@ class Spiller {
         if (resident.phi == nullptr) continue;
         Operand source = sourceOn(edge, resident.value, id);
         if (tracks(source)) {
-          if (!isResident(source.value())) admit(source.value(), code_.reload(source.value()).value());
+          if (!isResident(source.value())) readmit(source.value(), code_.reload(source.value()));
           source.bits = states_[source.value()].holder.index();
         }
         resident.phi->use(edge) = source;
@@ -388,6 +396,7 @@ class Spiller {
   const analysis::Dominators& dominators_;
   const analysis::Loops& loops_;
   const NextUses& uses_;
+  SpillLog* log_;
   RegFile file_;
   uint32_t fullBudget_;
   IdMap<BlockId, uint32_t> owned_;
@@ -404,10 +413,10 @@ class Spiller {
 }  // namespace
 
 void spill(ori::Function& fn, const analysis::Dominators& dominators, const analysis::Loops& loops, RegFile file,
-           uint32_t budget) {
+           uint32_t budget, SpillLog* log) {
   const NextUses uses(fn, loops, file);
   if (uses.peakPressure() > budget || fn.resources.changesRegisters)
-    Spiller(fn, dominators, loops, file, budget, uses).run();
+    Spiller(fn, dominators, loops, file, budget, uses, log).run();
 }
 
 }  // namespace ptxng::regalloc

@@ -21,6 +21,7 @@
 #include "driver/compile.h"
 #include "driver/log.h"
 #include "driver/option_table.h"
+#include "explanation_page.h"
 #include "phases/manager.h"
 
 namespace {
@@ -149,7 +150,7 @@ int fail(std::string_view text) {
   return kFailure;
 }
 
-int compile(const driver::Invocation& invocation) {
+int compile(driver::Invocation invocation) {
   std::vector<std::unique_ptr<llvm::MemoryBuffer>> files;
   std::vector<ptxng::ptx::Input> inputs;
   for (const std::string& name : invocation.inputs) {
@@ -161,9 +162,13 @@ int compile(const driver::Invocation& invocation) {
     inputs.push_back({name, files.emplace_back(std::move(*file))->getBuffer()});
   }
   for (const std::string& text : invocation.inputTexts) inputs.push_back({driver::kUnnamedInput, text});
+  ptxng::ExplanationPage page(invocation);
   const ptxng::CompileResult result = driver::compileInputs(inputs, invocation);
   fmt::print(stderr, "{}", result.log);
   if (!result.succeeded) return kFailure;
+  if (invocation.explanationPage && !result.cubin.empty() && !writeOutput(page.path(), page.text())) {
+    return fail(fmt::format("Output file '{}' could not be opened", page.path()));
+  }
   if (result.cubin.empty() || writeOutput(invocation.output, result.cubin)) return 0;
   return fail(fmt::format("Output file '{}' could not be opened", invocation.output));
 }

@@ -1,0 +1,2 @@
+ptxng_test(explain driver)
+add_dependencies(test-explain ptxas-ng)
