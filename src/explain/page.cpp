@@ -21,13 +21,15 @@ section.card { padding: 14px 18px } section p { margin: 6px 0 } section table { 
 tbody tr { border-top: 1px solid var(--line) } tbody tr:hover { background: var(--band) }
 th { white-space: nowrap } td { vertical-align: baseline }
 td.place, td.code { font: 12.5px/1.5 var(--mono) }
-td.place { white-space: nowrap } td.code { min-width: 24em; overflow-wrap: anywhere }
-nav table { width: 100% } nav td:first-child { width: 45%; max-width: 0; overflow: hidden; text-overflow: ellipsis; white-space: nowrap }
+td.place { white-space: nowrap } td.code { min-width: 20em; overflow-wrap: anywhere }
+nav table { width: 100%; white-space: nowrap }
+nav td:first-child { width: 100%; min-width: 16em; max-width: 0; overflow: hidden; text-overflow: ellipsis }
 label { color: var(--link); cursor: pointer } section:has(input:not(:checked)) .more { display: none }
 svg { display: block; width: 100%; min-width: 640px; margin-top: 8px }
 svg text { fill: var(--faint); font: 11px var(--mono) }
 svg rect { fill: var(--text); opacity: 0 } svg rect:hover { opacity: .15 }
 .peak, .peak text { fill: var(--text); font-weight: 600 }
+.peak text { stroke: var(--card); stroke-width: 4; stroke-linejoin: round; paint-order: stroke }
 .grid { stroke: var(--line) }
 .live { fill: var(--live); background: var(--live) } .over { fill: var(--over); background: var(--over) }
 .loop { fill: var(--note); background: var(--note) }

@@ -24,7 +24,8 @@ class Painter {
     const uint32_t highest = std::max(std::ranges::max_element(plot.bars, {}, &Plot::Bar::live)->live, 4U);
     // A limit far above the curve would only flatten it.
     showsRoom_ = peak_.room <= highest * 3 / 2;
-    const uint32_t extent = std::max({highest, showsRoom_ ? peak_.room : 0, plot.stepRoom});
+    const uint32_t extent = std::max(
+        {highest, showsRoom_ ? std::ranges::max_element(plot.bars, {}, &Plot::Bar::room)->room : 0, plot.stepRoom});
     gridStep_ = llvm::PowerOf2Ceil(llvm::divideCeil(extent, kMostGridLines));
     top_ = llvm::alignTo(extent, gridStep_);
   }
@@ -50,7 +51,7 @@ class Painter {
     const uint32_t instruction = bar < plot_.bars.size() ? plot_.bars[bar].first : plot_.instructions;
     return kLeft + (kRight - kLeft) * instruction / plot_.instructions;
   }
-  double y(uint32_t values) const { return kBottom - (kBottom - kTop) * std::min(values, top_) / top_; }
+  double y(uint32_t values) const { return kBottom - (kBottom - kTop) * values / top_; }
 
   /// The commands of a path that follows `heightOf`, from the left end on.
   template <typename Height>

@@ -103,9 +103,10 @@ void addSpillTable(const Record& record, Sources& sources, Table& table) {
     const uint32_t evictedAt = first.evictedAt != 0 ? first.evictedAt : first.origin.line;
     const uint32_t live = first.refuge != Refuge::GeneralRegister ? liveAt.lookup(evictedAt) : 0;
     table.rows.push_back({fmt::to_string(group.size()), placeOf(group, sources),
-                          std::string(kRefugeNames[static_cast<size_t>(first.refuge)]), sources.place(evictedAt),
-                          live != 0 ? fmt::to_string(live) : "-", sources.place(first.reloadedAt),
-                          fmt::to_string(reloads), namesOf(group, sources), sources.quote(first.origin.line)});
+                          std::string(kRefugeNames[static_cast<size_t>(first.refuge)]),
+                          sources.placeBeside(evictedAt, first.origin.line), live != 0 ? fmt::to_string(live) : "-",
+                          sources.placeBeside(first.reloadedAt, first.origin.line), fmt::to_string(reloads),
+                          namesOf(group, sources), sources.quote(first.origin.line)});
   }
 }
 
@@ -146,8 +147,8 @@ Section explainPressure(const Record& record, Sources& sources) {
   for (const auto& group : groupsOf(record.holders, [&](const Holder& h) { return sources.group(h.origin.line); })) {
     const uint32_t lastRead = std::ranges::max(group, {}, &Holder::lastRead).lastRead;
     section.table.rows.push_back({fmt::to_string(group.size()), placeOf(group, sources),
-                                  lastRead != 0 ? sources.place(lastRead) : "-", namesOf(group, sources),
-                                  sources.quote(group.front().origin.line)});
+                                  lastRead != 0 ? sources.placeBeside(lastRead, group.front().origin.line) : "-",
+                                  namesOf(group, sources), sources.quote(group.front().origin.line)});
   }
   if (!sources.hasLocations())
     section.notes.emplace_back("These are lines of the PTX. For source lines, give nvcc -lineinfo.");

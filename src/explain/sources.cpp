@@ -95,6 +95,12 @@ std::string Sources::place(uint32_t line) const {
   return &innermost == own ? nameOf(*own) : fmt::format("{} > {}", nameOf(*own), nameOf(innermost));
 }
 
+std::string Sources::placeBeside(uint32_t line, uint32_t neighbour) const {
+  const std::string text = place(line);
+  const size_t number = text.find(':') + 1;
+  return place(neighbour).starts_with(text.substr(0, number)) ? "line " + text.substr(number) : text;
+}
+
 std::string Sources::place(std::span<const uint32_t> lines) const {
   if (ownPlace(lines.front()) != nullptr) return place(lines.front());
   std::vector<uint32_t> sorted;

@@ -30,6 +30,8 @@ class Sources {
 
   /// `k.cu:12`, or `k.cu:12 > sum.h:40` for code inlined there from another file. Without `.loc`, `k.ptx:345`.
   std::string place(uint32_t line) const;
+  /// Only `line 15`, if that is in the file of `neighbour`, which is shown beside it.
+  std::string placeBeside(uint32_t line, uint32_t neighbour) const;
   /// Names several lines of one `group`.
   std::string place(std::span<const uint32_t> lines) const;
   /// Equal for the lines that are shown as one: those of one source line or, without `.loc`, of one opcode.

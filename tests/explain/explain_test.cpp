@@ -95,8 +95,8 @@ TEST_CASE("the peak is charged to the source lines that make its values") {
   const Section section = sectionOf(explanation, "Register pressure");
   CHECK(section.table.rows ==
         std::vector<Row>{
-            {"40", "user file.cu:2", "user file.cu:5", "%r0 %r1 %r2 %r3 ...", "many = load();"},
-            {"20", "user file.cu:3", "user file.cu:4", "%r40 %r41 %r42 %r43 ...", "few = l\xc3\xb6 \xef\xbf\xbd();"}});
+            {"40", "user file.cu:2", "line 5", "%r0 %r1 %r2 %r3 ...", "many = load();"},
+            {"20", "user file.cu:3", "line 4", "%r40 %r41 %r42 %r43 ...", "few = l\xc3\xb6 \xef\xbf\xbd();"}});
   CHECK(section.plot.bars.at(section.plot.peakBar).live == 60);
   CHECK(section.plot.bars.front().live < 3);
   CHECK(sectionOf(explanation, "Spills").paragraphs == Row{"Nothing is spilled to memory."});
@@ -110,7 +110,7 @@ nanosleep.u32 b;
 nanosleep.u32 a; }})",
                                       kHead);
   CHECK(sectionOf(explained(ptx), "Register pressure").table.rows ==
-        std::vector<Row>{{"2", "k.ptx:5,6", "k.ptx:8", "a b", "mov.u32 a, %clock;"}});
+        std::vector<Row>{{"2", "k.ptx:5,6", "line 8", "a b", "mov.u32 a, %clock;"}});
 }
 
 TEST_CASE("spills name their values, their limit and the place that is too full") {
@@ -129,7 +129,7 @@ TEST_CASE("spills name their values, their limit and the place that is too full"
   CHECK(std::stoul(row.at(0)) * 8 == explanation.spillBytes);
   CHECK(row.at(1) == "absent.cu:2");
   CHECK(row.at(2) == "stack");
-  CHECK(row.at(5) == "absent.cu:5");
+  CHECK(row.at(5) == "line 5");
   CHECK(row.at(6) == row.at(0));
 }
 
