@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(ptxas-ng VERSION 0.1.0 LANGUAGES C CXX)
+project(ptxas-ng VERSION 0.1.0 DESCRIPTION "An open assembler from PTX to cubin" LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -21,6 +21,11 @@ endif()
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
+# The same objects serve the programs and the shared library, in which all their symbols are local. Clang's default code
+# suits that; GCC's counts on copy relocations, and its unique symbols cannot be made local.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-fPIC;-fno-semantic-interposition;-fvisibility-inlines-hidden;-fno-gnu-unique>")
+
+include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
@@ -28,7 +33,11 @@ foreach(folder support mercury target cubin check diff sim ptx ori analysis debu
                driver)
   add_subdirectory(src/${folder})
 endforeach()
+add_subdirectory(src/library)
 add_subdirectory(tools)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Packages.cmake)
+endif()
 
 if(PTXNG_TESTS)
   enable_testing()

@@ -1,6 +1,7 @@
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
 find_package(fmt 9 REQUIRED)
 find_package(Threads REQUIRED)
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 add_library(ptxng_fmt STATIC "${CMAKE_CURRENT_LIST_DIR}/fmt_instances.cpp")
 target_include_directories(ptxng_fmt SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)

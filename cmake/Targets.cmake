@@ -1,3 +1,6 @@
+# Builds all that is installed.
+add_custom_target(product)
+
 # Makes the static library ptxng_NAME from the sources of the current folder. Further arguments name the folders
 # that it depends on.
 function(ptxng_library name)
@@ -12,13 +15,30 @@ function(ptxng_library name)
   endif()
 endfunction()
 
-# Makes and installs the program NAME from the sources of the current folder.
+# Makes and installs the manual page of NAME, a program or script in the build's bin/, from its --help and from
+# docs/man/NAME.roff, if there is one. Further arguments name the targets that it needs to run.
+function(ptxng_manual name)
+  file(GLOB prose "${PROJECT_SOURCE_DIR}/docs/man/${name}.roff")
+  set(script "${PROJECT_SOURCE_DIR}/tools/scripts/manual.py")
+  set(program "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name}")
+  add_custom_command(
+    OUTPUT ${name}.1
+    COMMAND Python3::Interpreter "${script}" "${program}" ${name}.1 ${PROJECT_VERSION} ${prose}
+    DEPENDS "${program}" "${script}" ${prose} ${ARGN}
+    VERBATIM)
+  add_custom_target(${name}-manual ALL DEPENDS ${name}.1)
+  add_dependencies(product ${name}-manual)
+  install(FILES "${CMAKE_CURRENT_BINARY_DIR}/${name}.1" DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
+endfunction()
+
+# Makes and installs the program NAME from the sources of the current folder, with its manual page.
 function(ptxng_program name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   list(TRANSFORM ARGN PREPEND ptxng_)
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE ptxng_base ${ARGN})
   install(TARGETS ${name})
+  ptxng_manual(${name} ${name})
 endfunction()
 
 # Makes the Catch2 program test-NAME from the sources of the current folder.

@@ -1,3 +1,2 @@
 ptxng_library(driver phases debug cubin check)
 set_source_files_properties(api.cpp PROPERTIES COMPILE_DEFINITIONS "PTXNG_VERSION=\"${PROJECT_VERSION}\"")
-add_library(ptxas-ng::compiler ALIAS ptxng_driver)

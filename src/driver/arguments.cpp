@@ -91,6 +91,12 @@ void settleLevel(Options& options) {
   }
 }
 
+void settleDebugInformation(Options& options) {
+  if (!options.suppressDebugInfo || options.debug || options.lineInfo) return;
+  options.warnings.emplace_back(
+      "Option suppress-debug-info requires option device-debug or lineinfo; ignoring since latter is not specified");
+}
+
 void settleLinking(Invocation& options) {
   if (options.extensible && options.relocatable) {
     warnOfConflict(options, "'--compile-only' and '--extensible-whole-program'", "'--extensible-whole-program'");
@@ -179,6 +185,7 @@ void InvocationBuilder::add(const OptionInfo* option, std::string_view value) {
 
 Invocation InvocationBuilder::finish() && {
   settleLevel(invocation_);
+  settleDebugInformation(invocation_);
   settleLinking(invocation_);
   settleCache(invocation_, invocation_.loadCache, invocation_.forcedLoadCache, "load");
   settleCache(invocation_, invocation_.storeCache, invocation_.forcedStoreCache, "store");

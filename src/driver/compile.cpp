@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/Support/ErrorHandling.h>
 #include <llvm/Support/Threading.h>
 
 #include <algorithm>
@@ -340,6 +341,10 @@ CompileResult compileModule(std::string_view text, std::string_view fileName, co
 }
 
 CompileResult compileInputs(std::span<const ptx::Input> inputs, const Options& options) {
+  // LLVM's containers would abort the caller's process.
+  static std::once_flag once;
+  std::call_once(
+      once, [] { llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); }); });
   return Compilation(inputs, options).run();
 }
 

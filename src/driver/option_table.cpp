@@ -80,7 +80,10 @@ void setArchitecture(Invocation& invocation, Value value) {
 
 void setFastCompile(Invocation& invocation, Value value) {
   const auto* name = std::ranges::find(kFastCompileNames, value);
-  if (name == kFastCompileNames.end()) failUndefined(value, "Ofast-compile");
+  if (name == kFastCompileNames.end()) {
+    throw UsageError(
+        fmt::format("Invalid value for --Ofast-compile/-Ofc ({}), is not 'max', 'mid', 'min', or '0'", value));
+  }
   invocation.fastCompile = static_cast<FastCompile>(name - kFastCompileNames.begin());
 }
 

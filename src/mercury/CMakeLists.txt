@@ -1,6 +1,5 @@
 ptxng_library(mercury support)
 
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 set(scripts "${PROJECT_SOURCE_DIR}/tools/isa")
 add_custom_command(
   OUTPUT sm90_tables.inc

@@ -78,11 +78,11 @@ Compiled::Compiled(std::string_view ptx, const CompileOptions& options) {
         output};
     if (!setting.flag.empty()) command.emplace_back(setting.flag);
     command.insert(command.end(), options.flags.begin(), options.flags.end());
-    if (linked) command.emplace_back("-c");
+    if (linked && std::ranges::count(options.flags, "-ewp") == 0) command.emplace_back("-c");
     if (!succeeds(command, setting.name)) continue;
     if (linked) {
-      std::filesystem::rename(output, stem + ".o");
-      if (!succeeds({"nvlink", command[1], stem + ".o", "-o", output}, setting.name)) continue;
+      std::filesystem::rename(output, stem + ".unlinked.cubin");
+      if (!succeeds({"nvlink", command[1], stem + ".unlinked.cubin", "-o", output}, setting.name)) continue;
     }
     if (setting.ours) succeeds({programPath("cubin-check"), "--strict", output}, setting.name);
     cubins_.push_back({std::string(setting.name), sim::Program(readFile(output))});

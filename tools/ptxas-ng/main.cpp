@@ -14,19 +14,23 @@
 #include <cstdlib>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "advice.h"
 #include "driver/compile.h"
 #include "driver/log.h"
 #include "driver/option_table.h"
 #include "explanation_page.h"
 #include "phases/manager.h"
+#include "terminal.h"
 
 namespace {
 
 namespace cl = llvm::cl;
+namespace cli = ptxng::cli;
 namespace driver = ptxng::driver;
 using ptxng::Severity;
 
@@ -163,7 +167,10 @@ int compile(driver::Invocation invocation) {
   }
   for (const std::string& text : invocation.inputTexts) inputs.push_back({driver::kUnnamedInput, text});
   ptxng::ExplanationPage page(invocation);
+  std::optional<cli::Terminal> terminal;
+  if (cli::personIsWatching()) terminal.emplace(invocation.hooks);
   const ptxng::CompileResult result = driver::compileInputs(inputs, invocation);
+  terminal.reset();
   fmt::print(stderr, "{}", result.log);
   if (!result.succeeded) return kFailure;
   if (invocation.explanationPage && !result.cubin.empty() && !writeOutput(page.path(), page.text())) {
@@ -206,6 +213,11 @@ int main(int argc, char** argv) {
     CommandLine commandLine;
     status = run(commandLine, std::vector<std::string_view>(argv + 1, argv + argc));
     llvm::outs().flush();
+  } catch (const driver::UsageError& error) {
+    fail(error.what());
+    if (cli::personIsWatching()) fmt::print(stderr, "{}", cli::formatFix(cli::adviseOnUsage(error.what())));
+  } catch (const std::bad_alloc&) {
+    fail("Memory allocation failure");
   } catch (const std::exception& error) {
     fail(error.what());
   }
