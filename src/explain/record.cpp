@@ -45,38 +45,35 @@ class Recorder {
 
  private:
   void findOrigins() {
-    std::vector<const Instr*> phis;
+    std::vector<const Instr*> copies;
+    uint32_t line = 0;
     for (const ori::Block& block : fn_.blocks) {
       for (const Instr* instr : block.instrs) {
+        // An instruction that a phase made up takes the line of the one before it.
+        if (instr->line != 0) line = instr->line;
+        if (!instr->isPhi()) lines_.push_back(line);
         if (instr->opcode == ori::Opcode::GMMA) ++record_.products;
-        if (instr->isPhi()) {
-          phis.push_back(instr);
-          continue;
-        }
+        if (instr->opcode == ori::Opcode::MOV) copies.push_back(instr);
         for (uint8_t slot = 0; slot < instr->defCount; ++slot) {
           const Operand def = instr->def(slot);
-          if (def.isValue()) values_[def.value()].origin = {instr->line, slot, instr->defCount};
+          if (def.isValue()) values_[def.value()].origin = {line, slot, instr->isPhi() ? uint8_t{0} : instr->defCount};
         }
         for (const Operand input : instr->inputs()) {
-          if (input.isValue()) values_[input.value()].lastRead = instr->line;
+          if (input.isValue()) values_[input.value()].lastRead = line;
         }
       }
     }
-    // The last source of a loop's phi is its update, which says more than its start. That may be a later phi's result,
-    // so a second sweep runs backwards.
-    for (int sweep = 0; sweep < 2; ++sweep, std::reverse(phis.begin(), phis.end())) {
-      for (const Instr* phi : phis) inheritOrigin(*phi);
+    // A source may be the result of a later phi, so a second sweep runs backwards.
+    for (int sweep = 0; sweep < 2; ++sweep, std::reverse(copies.begin(), copies.end())) {
+      for (const Instr* copy : copies) inheritOrigin(*copy);
     }
   }
 
-  void inheritOrigin(const Instr& phi) {
-    Origin& origin = values_[phi.def().value()].origin;
-    if (origin.slotCount == 0) origin.line = phi.line;
-    for (const Operand source : phi.uses()) {
-      if (!source.isValue()) continue;
-      Holder& from = values_[source.value()];
-      if (from.origin.slotCount != 0) origin = from.origin;
-      if (from.lastRead == 0) from.lastRead = phi.line;
+  /// The last source of a loop's phi is its update, which says more than its start.
+  void inheritOrigin(const Instr& copy) {
+    for (const Operand source : copy.uses()) {
+      if (copy.def().isValue() && source.isValue() && values_[source.value()].origin.slotCount != 0)
+        values_[copy.def().value()].origin = values_[source.value()].origin;
     }
   }
 
@@ -92,10 +89,10 @@ class Recorder {
       const uint32_t limit = owned.contains(id) ? owned[id] - fn_.resources.scratchRegisters
                                                 : std::min(fn_.resources.registerLimit, fn_.target->maxRegisters);
       const size_t start = points.size();
-      walkBackwards(id, liveness, [&](const Instr& instr, size_t position, uint32_t live) {
+      walkBackwards(id, liveness, [&](size_t position, uint32_t live) {
         points.resize(std::max(points.size(), start + position + 1));
         Point& point = points[start + position];
-        point = {instr.line, std::max(point.live, live), limit - kUnusableRegisters, loops.depth(id)};
+        point = {lines_[start + position], std::max(point.live, live), limit - kUnusableRegisters, loops.depth(id)};
       });
       for (size_t point = start; point < points.size(); ++point) {
         if (peakBlock.valid() && !isTighter(points[point], points[record_.peak])) continue;
@@ -105,7 +102,7 @@ class Recorder {
       }
     }
     record_.highest = std::ranges::max_element(points, {}, &Point::live) - points.begin();
-    walkBackwards(peakBlock, liveness, [&](const Instr&, size_t position, uint32_t live) {
+    walkBackwards(peakBlock, liveness, [&](size_t position, uint32_t live) {
       if (peakBlockStart + position != record_.peak || live <= record_.holders.size()) return;
       record_.holders.clear();
       for (const uint32_t value : live_) record_.holders.push_back(values_[ValueId(value)]);
@@ -130,12 +127,12 @@ class Recorder {
     for (size_t position = instrs.size(); position-- > 0;) {
       const Instr& instr = *instrs[position];
       addLive(instr.defs());
-      visit(instr, position, live_.size());
+      visit(position, live_.size());
       for (const Operand def : instr.defs()) {
         if (isGeneralValue(def)) live_.erase(def.bits);
       }
       addLive(instr.inputs());
-      visit(instr, position, live_.size());
+      visit(position, live_.size());
     }
   }
 
@@ -155,7 +152,7 @@ class Recorder {
       // Setting a constant again is no spill, and a reload that proved needless was never given a register.
       if (reload == nullptr || reload->is(ori::Opcode::MOV) || std::ranges::none_of(reload->defs(), &Operand::isReg))
         continue;
-      if (spill.reloads++ == 0) spill.reloadedAt = line;
+      if (spill.reloads++ == 0) spill.reloadedAt = line != 0 ? line : values_[value].lastRead;
       spill.origin = values_[value].origin;
       spill.refuge = reload->flags.spill                    ? Refuge::Stack
                      : reload->opcode == ori::Opcode::ISETP ? Refuge::GeneralRegister
@@ -167,6 +164,7 @@ class Recorder {
 
   const ori::Function& fn_;
   IdMap<ValueId, Holder> values_;
+  std::vector<uint32_t> lines_;  ///< For each point.
   llvm::SparseSet<uint32_t, llvm::identity<uint32_t>, uint32_t> live_;
   Record record_;
 };

@@ -20,7 +20,7 @@ struct Point {
   uint32_t loopDepth = 0;
 };
 
-/// The instruction that computes a value. For a phi, that of one of its sources.
+/// The instruction that computes a value. For a phi or a copy, that of one of its sources.
 struct Origin {
   uint32_t line = 0;
   uint8_t slot = 0;

@@ -145,7 +145,7 @@ llvm::StringRef Sources::ptxText(uint32_t line) {
   Lines& lines = bodyLines_[id.index()];
   if (lines.empty()) llvm::StringRef(function.bodyText).split(lines, '\n');
   const uint32_t index = fn_.ptxLine(line) - function.bodyLine;
-  return index < lines.size() ? lines[index] : "(the function's start)";
+  return index < lines.size() ? lines[index] : "(the function's parameters or set-up)";
 }
 
 std::string Sources::quote(uint32_t line) {

@@ -52,13 +52,13 @@ class Case(unittest.TestCase):
     def assert_ours(self, name):
         self.assertEqual(self.tools_of(name), {"ptxas-ng"}, name)
 
-    def results_of(self, name, kernel, threads=64, arguments="i32[64]=0"):
+    def results_of(self, name, kernel, shared_bytes=0, arguments="i32[64]=0"):
         """Runs the kernel on the emulator, and returns its first buffer."""
         cubins = [self.folder / name] if str(name).endswith(".cubin") else self.cubins_in(name)
         [cubin] = [each for each in cubins if f".text.{kernel}\0".encode() in each.read_bytes()]
         dump = Path(tempfile.mkdtemp(dir=self.folder))
         self.call(BIN / "cubin-run", cubin, "--dump", dump,
-                  "--launch", f"{kernel} grid=(1,1,1) block=({threads},1,1) smem=0 args: {arguments}")
+                  "--launch", f"{kernel} grid=(1,1,1) block=(64,1,1) smem={shared_bytes} args: {arguments}")
         return list(array.array("i", (dump / "arg0.bin").read_bytes()))
 
     def own_copy(self):

@@ -60,7 +60,7 @@ class NvccTest(Case):
         self.assert_ours("host")
         self.assertEqual(self.nvcc("-ptx", "-arch=compute_120", "k.cu"), "")
         (self.folder / "bad.cu").write_text('__global__ void k() { asm("mvo.b32 %r1, 1;"); }\n')
-        self.assertIn("'mvo'", self.nvcc("-ptx", "-arch=compute_80", "bad.cu", status=255))
+        self.assertIn("'mvo'", self.nvcc("-ptx", "-arch=compute_100", "bad.cu", status=255))
 
     def test_link_time_optimisation_is_announced(self):
         self.assertIn("not with ptxas-ng", self.nvcc("-arch=sm_90", "-dlto", "-dc", "k.cu"))

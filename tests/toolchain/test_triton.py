@@ -9,7 +9,7 @@ class TritonTest(Case):
     def compile(self, ptxas, **variables):
         output = self.call(CALLERS / "triton/bin/python", HERE / "triton_kernel.py", "k.cubin",
                            TRITON_PTXAS_PATH=ptxas, TRITON_CACHE_DIR=self.folder / "triton", **variables)
-        self.assertEqual(self.results_of("k.cubin", "running_sums", arguments="i32[64]=0 u64:0 u64:0"),
+        self.assertEqual(self.results_of("k.cubin", "running_sums", 1024, "i32[64]=0 u64:0 u64:0"),
                          list(itertools.accumulate(i * i for i in range(64))))
         return output
 
