@@ -204,7 +204,9 @@ std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<co
       out.words(AttributeCode::FrameSize, {symbols[k].routines[r], machine.routines[r].frameSize});
     }
     // The linker adds up frames along the call graph, which does not list a kernel's own routines.
-    out.words(AttributeCode::FrameSize, {symbols[k].kernel, module.extensible ? machine.stackSize : machine.frameSize});
+    const bool wholeStack = module.extensible && machine.stackSize != kUnknownStack;
+    out.words(AttributeCode::FrameSize, {symbols[k].kernel, wholeStack ? machine.stackSize : machine.frameSize});
+    if (module.extensible && !wholeStack) out.words(AttributeCode::MinStackSize, {symbols[k].kernel, kUnknownStack});
     if (module.errorsVisibleAtExit) out.flag(AttributeCode::ErrorBarrierAtExit);
   }
   if (std::ranges::none_of(module.kernels, &KernelDescription::isEntry)) {

@@ -51,6 +51,7 @@ constexpr auto kRecordKinds = std::to_array<RecordKind>({
     {WarpWideOffsets, "warp-wide instructions", Tie::Positions},
     {IndirectBranches, "indirect branches", Tie::Positions},
     {SyscallOffsets, "calls of the driver", Tie::Positions},
+    {CanaryTrapOffsets, "traps of the stack protector", Tie::Positions},
     {Annotations, "spills", Tie::Positions},
     {UnusedLoadBytes, "loads with unused bytes", Tie::Positions},
     {MbarrierCount, "mbarriers", Tie::Positions},

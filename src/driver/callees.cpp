@@ -36,6 +36,7 @@ class CalleeLinker {
     emit::linkRoutines(kernel_, [&](uint32_t function) { return nodes_[numbers_.lookup(function)].start; });
     cubin::KernelCode machine = machineCodeOf(kernel_, std::move(services_));
     machine.stackSize = deepestStack();
+    if (result_.recurses && !kernel_.options.positionIndependent) machine.stackSize = cubin::kUnknownStack;
     machine.routines = std::move(routines_);
     return machine;
   }

@@ -81,7 +81,8 @@ void settleDebugOptions(const ptx::Module& module, Options& options, Log& log) {
   if (options.optimizationLevel.value_or(0) != 0) throw CompileError(0, "Optimized debugging not supported");
   options.optimizationLevel = 0;
   options.errorsVisibleAtExit = options.checkStackPointer = true;
-  options.linksItself = !options.relocatable && !options.extensible && canLinkItself(module);
+  options.linksItself =
+      !options.relocatable && !options.extensible && options.positionIndependence != true && canLinkItself(module);
   if (!options.linksItself) return;
   options.relocatable = true;
   options.positionIndependence = false;

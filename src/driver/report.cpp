@@ -38,7 +38,8 @@ void refuseDeviceSynchronize(const ptx::Module& module, const ptx::Body& body, D
 void warnAboutResources(const CompiledKernel& kernel, const Options& options, Log& log) {
   const cubin::KernelDescription& description = kernel.description;
   // In an object, only the linker knows the stack that callees need.
-  const uint32_t stackSize = options.relocatable ? description.machine.frameSize : description.machine.stackSize;
+  const bool sumIsUnknown = options.relocatable || description.machine.stackSize == cubin::kUnknownStack;
+  const uint32_t stackSize = sumIsUnknown ? description.machine.frameSize : description.machine.stackSize;
   // ptxas keeps quiet about this in a whole program that it may optimise as it likes.
   const bool constrained = options.debug || options.fastCompile != FastCompile::Off || !options.positionIndependent();
   if (kernel.recurses && constrained && !options.suppressStackWarning) {

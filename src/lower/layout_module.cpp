@@ -154,9 +154,7 @@ class ModuleLayout::Builder {
       layout_.dynamicSharedAlignment_ =
           std::max({layout_.dynamicSharedAlignment_, variable.alignment, kLeastDynamicSharedAlignment});
     } else if (external && linking_.extensible && variable.space == ptx::Space::Global) {
-      addEntry(variable, function, key);
-      data_.variables.back().definition = cubin::Definition::External;
-      return;
+      return addEntry(variable, function, key);
     } else if (external && variable.unsized) {
       return diagnostics_.report(Severity::Fatal, 0, fmt::format("Unresolved extern variable '{}'", variable.name));
     } else if (external) {
@@ -177,7 +175,8 @@ class ModuleLayout::Builder {
   void addEntry(const ptx::Variable& variable, ptx::FunctionId function, size_t key) {
     entries_[key] = sources_.size();
     sources_.push_back({&variable, function, key});
-    const bool leftToLinker = layout_.relocatable_ && (!linking_.linksItself || variable.unsized);
+    const bool leftToLinker = linking_.extensible ? variable.space == ptx::Space::Global
+                                                  : layout_.relocatable_ && (!linking_.linksItself || variable.unsized);
     data_.variables.push_back(
         describeVariable(variable, function.valid() ? std::optional(key) : std::nullopt, leftToLinker));
     if (layout_.actualSpace(variable.space) != variable.space)

@@ -200,6 +200,7 @@ std::vector<Row> rows() {
       {"override-directive-values", "", bounds, "-maxrregcount=40"},
       {"position-independent-code", "false", linkage},
       {"position-independent-code", "true", linkage, "-c"},
+      {"position-independent-code", "true", linkage, "-g"},
       {"preserve-relocs"},
       {"sp-bounds-check", "", safeguards},
       {"suppress-debug-info", "", debugging, "-lineinfo"},
@@ -268,6 +269,22 @@ TEST_CASE("The rows above leave out only the two options that are refused", "[op
   Words untested = split(matchesIn(test::runProgram({"ptxas", "--help"}).out, R"(\n--([\w-]+))"));
   std::erase_if(untested, [&](const std::string& name) { return std::ranges::count(tested, name, &Row::option) != 0; });
   CHECK(untested == Words{"compile-as-tools-patch", "sanitize"});
+}
+
+TEST_CASE("Without bank 4 a loader or linker sees what it sees from ptxas", "[options]") {
+  if (!test::haveNvidiaTool("ptxas")) return;
+  const std::string ours = test::scratchPath("ours.cubin");
+  const std::string theirs = test::scratchPath("theirs.cubin");
+  for (const char* input :
+       {"kernels", "../container/variables", "../container/shared", "../container/dynamic_shared"}) {
+    for (const char* option : {"-ewp", "-pic=false"}) {
+      test::writeFile(ours, invoke(true, input, {option}).cubin);
+      test::writeFile(theirs, invoke(false, input, {option}).cubin);
+      const test::ProgramResult result = test::runProgram({test::programPath("cubin-diff"), "--abi", theirs, ours});
+      CAPTURE(input, option, result.out, result.err);
+      CHECK(result.status == 0);
+    }
+  }
 }
 
 TEST_CASE("Each cache operator reaches the accesses that it reaches in ptxas", "[options]") {
