@@ -19,6 +19,7 @@ struct Compatibility {
 inline constexpr Compatibility kUsesCopyEngine = {.isaClass = 2};
 inline constexpr Compatibility kCopiesTensors = {.isaClass = 2, .tensorMaps = 1};
 inline constexpr Compatibility kEditsTensorMaps = {.tensorMaps = 2};
+inline constexpr Compatibility kUsesTexturesOrFp8 = {.isaClass = 2};
 inline constexpr Compatibility kChangesRegisters = {.isaClass = 2};
 inline constexpr Compatibility kOrdersWarpgroups = {.isaClass = 3};
 inline constexpr Compatibility kMultipliesInWarpgroups = {.isaClass = 4};

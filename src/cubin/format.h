@@ -108,6 +108,7 @@ enum class AttributeCode : uint8_t {
   RegisterLimit = 0x1b,
   ExitOffsets = 0x1c,
   CallStackSize = 0x1e,
+  TestsHandles = 0x22,
   MaxStackSize = 0x23,
   WarpSyncOffsets = 0x28,
   WarpSyncMasks = 0x29,

@@ -197,6 +197,7 @@ std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<co
   RecordWriter out;
   for (size_t k = module.kernels.size(); k-- > 0;) {
     const KernelCode& machine = module.kernels[k].machine;
+    if (module.kernels[k].testsHandles) out.flag(AttributeCode::TestsHandles);
     out.words(AttributeCode::RegisterCount, {symbols[k].kernel, machine.registerCount});
     if (module.relocatable || !module.positionIndependent)
       out.words(AttributeCode::MaxStackSize, {symbols[k].kernel, 0});

@@ -30,7 +30,7 @@ struct Gap {
 
 uint32_t likeness(const Keys& a, const Keys& b) {
   if (a.operation != b.operation) return 0;
-  return a.exact == b.exact ? 6 : a.shape == b.shape ? 4 : 1;
+  return a.exact == b.exact ? 6 : a.shape == b.shape ? 5 : 2;
 }
 
 /// The longest chain of pairs that rises on the second side too.

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/StringRef.h>
-#include <llvm/BinaryFormat/ELF.h>
 #include <llvm/Support/Endian.h>
 
 #include "diff/facts.h"
@@ -44,6 +43,11 @@ void addCallFacts(const cubin::File& file, Facts& facts) {
   std::vector<CallNode> nodes(symbols.size());
   std::vector<bool> hasCode(symbols.size());
   for (const cubin::Kernel& kernel : file.kernels()) hasCode[kernel.symbol] = true;
+  std::vector<bool> inData(symbols.size());
+  for (const cubin::Section& section : file.sections()) {
+    if (section.name != ".nv.global.init" && section.name != ".nv.constant3") continue;
+    for (const cubin::Relocation& each : section.relocations) inData[each.symbol] = true;
+  }
 
   for (const auto& [list, first, second] : readPairs(file, ".nv.callgraph")) {
     const std::string_view name = symbolName(file, first);
@@ -61,7 +65,13 @@ void addCallFacts(const cubin::File& file, Facts& facts) {
     } else if (list == CallGraphEntry::kCallsIndirectly && ofCode) {
       nodes[first].needs.push_back("indirect call of " + prototypeAt(file, second));
     } else if (list == CallGraphEntry::kTakesAddress && ofCode) {
-      nodes[first].needs.push_back(fmt::format("use of the address of {}", other));
+      // ptxas gives the addresses in an initialiser to some one of the functions that name the variable, or to none.
+      const std::string what = fmt::format("use of the address of {}", other);
+      if (second < inData.size() && inData[second]) {
+        facts[name].push_back({what, "listed", Tie::Positions});
+      } else {
+        nodes[first].needs.push_back(what);
+      }
     } else {
       facts[""].push_back({fmt::format("{} in list {} of the call graph", name, list), std::string(other)});
     }

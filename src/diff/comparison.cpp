@@ -9,6 +9,7 @@
 
 #include "diff/consistency.h"
 #include "diff/facts.h"
+#include "diff/function_pointers.h"
 #include "diff/listing.h"
 
 namespace ptxng::diff {
@@ -68,7 +69,8 @@ class Comparer {
       : before_(before),
         after_(after),
         options_(options),
-        facts_{listFacts(before, !options.ignoreDebug), listFacts(after, !options.ignoreDebug)} {}
+        facts_{listFacts(before, !options.ignoreDebug), listFacts(after, !options.ignoreDebug)},
+        pointers_{FunctionPointers(before), FunctionPointers(after)} {}
 
   FileDiff run() && {
     FileDiff result;
@@ -119,6 +121,12 @@ class Comparer {
       }
     }
     addDifferences(result.name, changed, sameBits, result);
+    if (options_.abi && before->barrierCount != after->barrierCount && before->barrierCount != 0 &&
+        after->barrierCount != 0 &&
+        (before->barrierCount > after->barrierCount ? picksBarriersAtRunTime(before_, *before)
+                                                    : picksBarriersAtRunTime(after_, *after))) {
+      std::erase_if(result.differences, [](const Difference& difference) { return difference.what == kBarrierFact; });
+    }
     result.verdict = verdictOf(result, changed, llvm::is_contained(result.exceeded, true));
     return result;
   }
@@ -146,8 +154,11 @@ class Comparer {
     const auto add = [&](std::initializer_list<Tie> ties) {
       merge(unmatched[0], unmatched[1], compareSubjects, [&](const Fact* a, const Fact* b) {
         const Fact& either = a != nullptr ? *a : *b;
-        if (!llvm::is_contained(ties, either.tie)) return;
-        result.differences.push_back({either.what, describeFact(a, b), describeFact(b, a), either.tie <= Tie::Echo});
+        const bool ofPointers = owner.empty() && a != nullptr && b != nullptr && a->tie <= Tie::Echo &&
+                                pointers_[0].explain(a->bytes, pointers_[1], b->bytes);
+        const Tie tie = ofPointers ? Tie::Positions : either.tie;
+        if (!llvm::is_contained(ties, tie)) return;
+        result.differences.push_back({either.what, describeFact(a, b), describeFact(b, a), tie <= Tie::Echo});
       });
     };
     if (options_.abi) return add({Tie::None, Tie::Echo});
@@ -166,6 +177,7 @@ class Comparer {
   const cubin::File& after_;
   const Options& options_;
   std::array<Facts, 2> facts_;
+  const std::array<FunctionPointers, 2> pointers_;
   bool sameBits_ = true;
 };
 

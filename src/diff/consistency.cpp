@@ -4,6 +4,7 @@
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/BinaryFormat/ELF.h>
+#include <llvm/Support/Endian.h>
 
 #include <algorithm>
 
@@ -11,6 +12,7 @@
 #include "diff/listing.h"
 #include "diff/records.h"
 #include "mercury/codec.h"
+#include "target/target.h"
 
 namespace ptxng::diff {
 namespace {
@@ -28,7 +30,6 @@ bool isOneOf(const Instruction& instruction, std::initializer_list<mercury::Mnem
 
 using enum mercury::Mnemonic;
 
-/// Lists that one instruction must not be in two of.
 enum OffsetList : uint8_t {
   kExits,
   kBranches,
@@ -36,6 +37,7 @@ enum OffsetList : uint8_t {
   kWarpWide,
   kMbarriers,
   kServices,
+  kCanaryTraps,
   kSpills,
   kPartialLoads,
   kNoList
@@ -53,6 +55,7 @@ constexpr auto kListRules = std::to_array<ListRule>({
     {"warp-wide instructions", [](const Instruction& i) { return isOneOf(i, {SHFL, VOTE, VOTEU, MATCH, REDUX}); }},
     {"mbarrier instructions", [](const Instruction& i) { return isOneOf(i, {SYNCS, ARRIVES}); }},
     {"calls of the driver", [](const Instruction& i) { return i.mnemonic == CALL && i.mods.has(Mod::ABS); }},
+    {"traps of the stack protector", [](const Instruction& i) { return i.mnemonic == BPT; }},
     {"spills", [](const Instruction& i) { return isOneOf(i, {LDL, STL}); }},
     {"loads with unused bytes", [](const Instruction& i) { return isOneOf(i, {LD, LDG, LDS, LDL, LDC}); }},
 });
@@ -65,10 +68,19 @@ std::vector<uint32_t> everyNth(const std::vector<uint32_t>& words, size_t stride
   return picked;
 }
 
+bool isOfPtxBeforeVolta(const cubin::File& file) {
+  constexpr size_t kTargetOffset = 26;
+  const cubin::Section* note = file.findSection(".note.nv.cuinfo");
+  return note != nullptr && note->data.size() > kTargetOffset && note->data[kTargetOffset] < 70;
+}
+
 class KernelChecker {
  public:
   KernelChecker(const cubin::File& file, const cubin::Kernel& kernel)
-      : file_(file), kernel_(kernel), lists_(kernel.code.size() / kInstructionBytes, kNoList) {}
+      : file_(file),
+        kernel_(kernel),
+        mayLackSync_(isOfPtxBeforeVolta(file)),
+        lists_(kernel.code.size() / kInstructionBytes, kNoList) {}
 
   std::vector<std::string> run() && {
     readLists();
@@ -107,16 +119,23 @@ class KernelChecker {
   void readLists() {
     mark(kPartialLoads, everyNth(wordsOf(kernel_, AttributeCode::UnusedLoadBytes), 2));
     mark(kSpills, spillOffsetsOf(kernel_));
+    mark(kCanaryTraps, wordsOf(kernel_, AttributeCode::CanaryTrapOffsets));
     mark(kExits, kernel_.exitOffsets);
     mark(kWarpSyncs, wordsOf(kernel_, AttributeCode::WarpSyncOffsets));
     mark(kWarpWide, wordsOf(kernel_, AttributeCode::WarpWideOffsets));
     mark(kMbarriers, everyNth(wordsOf(kernel_, AttributeCode::MbarrierOffsets), kMbarrierWords));
     mark(kServices, wordsOf(kernel_, AttributeCode::SyscallOffsets));
+    llvm::DenseSet<uint64_t> tableEntries;
+    const cubin::Section* tables = kernel_.constantBanks[target::kJumpTableBank];
+    for (size_t at = 0; tables != nullptr && at + 4 <= tables->data.size(); at += 4)
+      tableEntries.insert(llvm::support::endian::read32le(&tables->data[at]));
     for (const auto& [offset, targets] : kernel_.indirectBranches) {
       mark(kBranches, {offset});
       for (const uint32_t target : targets) {
         if (!isInstruction(target))
           report("the indirect branch at {:#x} leads to {:#x}, where no instruction starts", offset, target);
+        if (file_.sm() == 90 && !tableEntries.contains(target))
+          report("bank 2 lacks {:#x}, a target of the indirect branch at {:#x}", target, offset);
       }
     }
     const size_t operations = wordsOf(kernel_, AttributeCode::WarpSyncOffsets).size();
@@ -128,7 +147,8 @@ class KernelChecker {
   OffsetList neededList(const Instruction& instruction) const {
     if (instruction.mnemonic == EXIT) return kExits;
     if (isOneOf(instruction, {BRX, BRXU})) return kBranches;
-    if (isOneOf(instruction, {SHFL, VOTE, MATCH, REDUX})) return kWarpSyncs;
+    const bool readsActiveMask = instruction.mnemonic == VOTE && instruction.use(0).reg == mercury::kPT;
+    if (isOneOf(instruction, {SHFL, VOTE, MATCH, REDUX})) return readsActiveMask || mayLackSync_ ? kNoList : kWarpSyncs;
     if (instruction.mnemonic == SYNCS && llvm::any_of(instruction.mods, [](Mod mod) {
           return llvm::is_contained({Mod::EXCH, Mod::TRYWAIT, Mod::A1T0, Mod::ART0}, mod);
         })) {
@@ -201,7 +221,8 @@ class KernelChecker {
         return llvm::is_contained({OperandKind::Imm, OperandKind::Mem, OperandKind::Const, OperandKind::Target},
                                   operand.kind);
       };
-      if (instruction && (calls ? instruction->mnemonic != CALL : llvm::none_of(instruction->uses(), isPatchable))) {
+      // An indirect call has a field for an offset too.
+      if (instruction && instruction->mnemonic != CALL && (calls || llvm::none_of(instruction->uses(), isPatchable))) {
         report("the relocation to {} does not fit {}", name, quoted(*instruction, offset));
       }
     }
@@ -228,6 +249,7 @@ class KernelChecker {
 
   const cubin::File& file_;
   const cubin::Kernel& kernel_;
+  const bool mayLackSync_;         ///< A shuffle or vote without `.sync` is in no list.
   std::vector<OffsetList> lists_;  ///< For each instruction.
   uint32_t registers_ = 0;
   uint32_t barriers_ = 0;
@@ -296,6 +318,16 @@ std::vector<std::string> findInconsistencies(const cubin::File& file) {
 
 std::vector<std::string> findInconsistencies(const cubin::File& file, const cubin::Kernel& kernel) {
   return KernelChecker(file, kernel).run();
+}
+
+bool picksBarriersAtRunTime(const cubin::File& file, const cubin::Kernel& kernel) {
+  for (uint32_t index = 0, end = countInstructions(kernel); index < end; ++index) {
+    const std::optional<Instruction> instruction = decodeAt(file, kernel, index);
+    if (instruction && instruction->mnemonic == BAR && instruction->useCount != 0 &&
+        instruction->use(0).kind == OperandKind::Gpr)
+      return true;
+  }
+  return false;
 }
 
 }  // namespace ptxng::diff

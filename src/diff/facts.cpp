@@ -97,10 +97,11 @@ class FactWriter {
     }
   }
 
-  /// A section's name without that of its function.
+  /// A section's name without that of its function, or the hash that keeps the PTX texts of objects apart.
   std::string_view kindOf(const Section& section) const {
     llvm::StringRef name = section.name;
     if (!owners_[section.index].empty() && name.consume_back(owners_[section.index])) name.consume_back(".");
+    if (name.contains(".nv_debug_ptx_txt.")) name = name.rsplit('.').first;
     return name;
   }
 
@@ -108,6 +109,7 @@ class FactWriter {
   Tie tieOf(const Section& section) const {
     const std::string_view kind = kindOf(subjectOf(section));
     if ((section.flags & cubin::kSecondImageFlag) != 0 && !file_.kernels().empty()) return Tie::Bits;
+    if (holdsRelocations(section) && section.size == 0) return Tie::Positions;
     if (owners_[section.index].empty()) return kind == ".nv.prototype" ? Tie::Positions : Tie::None;
     if (kind == ".text") return holdsRelocations(section) ? Tie::Positions : Tie::None;
     if (kind.starts_with(".nv.constant") && kind != ".nv.constant0") return Tie::Positions;
@@ -201,9 +203,9 @@ class FactWriter {
     for (const auto& [offset, type, symbol, addend] : file_.readRelocations(table)) {
       const Symbol& target = file_.symbols()[symbol];
       std::string value = describeRelocation(type, target, addend);
-      if (isAddressBank(section)) {
+      if (isAddressBank(section) || kindOf(section) == ".nv.constant0") {
         // Only code reads the slots, so their order is its own affair.
-        const std::string what = fmt::format("address of {} in {}", withoutNumber(target.name), section.name);
+        const std::string what = fmt::format("address of {} in {}", withoutNumber(target.name), kindOf(section));
         add(section, {what, std::move(value), tie});
         add(section, {"slot for the " + what, std::to_string(offset), Tie::Content});
       } else {
@@ -257,6 +259,8 @@ class FactWriter {
       facts_[""].push_back(
           {what, fmt::format("type {}, flags {}, aligned to {}", segment.type, segment.flags, segment.alignment),
            loadsSections && kinds.empty() ? Tie::Positions : Tie::Echo});
+      facts_[""].push_back(
+          {"zeroed bytes of the " + what, std::to_string(segment.memorySize - segment.fileSize), Tie::Positions});
     }
   }
 
@@ -297,8 +301,20 @@ std::string_view withoutNumber(std::string_view symbol) {
 }
 
 std::string describeRelocation(cubin::RelocationType type, const Symbol& symbol, int64_t addend) {
-  return fmt::format("{}{} (type {})", withoutNumber(symbol.name), addend != 0 ? fmt::format("{:+}", addend) : "",
-                     static_cast<uint32_t>(type));
+  using enum cubin::RelocationType;
+  using Name = std::pair<cubin::RelocationType, std::string_view>;
+  constexpr auto kNames = std::to_array<Name>({{Address64, "address"},
+                                               {Generic64, "generic"},
+                                               {Low32, "low"},
+                                               {High32, "high"},
+                                               {Call55, "call"},
+                                               {Function64, "function"},
+                                               {ConstantOperand, "constant"}});
+  const auto* known = std::ranges::find(kNames, type, &Name::first);
+  return fmt::format(
+      "{}({}{})",
+      known != kNames.end() ? std::string(known->second) : fmt::format("type{}", static_cast<uint32_t>(type)),
+      withoutNumber(symbol.name), addend != 0 ? fmt::format("{:+#x}", addend) : "");
 }
 
 std::string_view symbolName(const cubin::File& file, uint32_t index) {

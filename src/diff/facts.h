@@ -28,6 +28,8 @@ struct Fact {
   cubin::Bytes bytes;  ///< Compared besides the value.
 };
 
+inline constexpr std::string_view kBarrierFact = "barriers";
+
 /// By the name of the function that they belong to; the empty name has those of the module.
 using Facts = llvm::StringMap<std::vector<Fact>>;
 

@@ -83,14 +83,14 @@ void Listing::noteRelocations() {
     const bool returnAddress =
         number == kernel_.symbol && addend > 0 && static_cast<uint64_t>(addend) < kernel_.code.size();
     if (returnAddress) targets_[index] = addend / kInstructionBytes;
-    relocations_[index] +=
-        fmt::format("  <- {}", describeRelocation(type, file_.symbols()[number], returnAddress ? 0 : addend));
+    relocations_[index].text += "  <- " + describeRelocation(type, file_.symbols()[number], addend);
+    relocations_[index].key += describeRelocation(type, file_.symbols()[number], returnAddress ? 0 : addend);
   }
 }
 
 /// Runs from the last instruction to the first. `returnPoint` follows the next call.
 Keys Listing::keysOf(uint32_t index, std::optional<uint32_t>& returnPoint) {
-  const uint64_t relocation = llvm::xxh3_64bits(relocations_.lookup(index));
+  const uint64_t relocation = llvm::xxh3_64bits(relocations_.lookup(index).key);
   std::optional<mercury::Instruction> decoded = instruction(index);
   if (!decoded) {
     const auto [low, high] = operationBits(index);
@@ -146,7 +146,7 @@ std::string Listing::text(uint32_t index) const {
   const auto [low, high] = wordAt(kernel_, index);
   return (decoded ? print(mercury::sm90Isa(), *decoded, index * kInstructionBytes)
                   : fmt::format("{:08x} {:08x} {:08x} {:08x}", high >> 32, high & ~0U, low >> 32, low & ~0U)) +
-         relocations_.lookup(index);
+         relocations_.lookup(index).text;
 }
 
 }  // namespace ptxng::diff

@@ -39,6 +39,11 @@ class Listing {
   std::string text(uint32_t index) const;
 
  private:
+  struct Relocated {
+    std::string text;
+    std::string key;  ///< Without the offset of a return address.
+  };
+
   void noteRelocations();
   Keys keysOf(uint32_t index, std::optional<uint32_t>& returnPoint);
 
@@ -46,7 +51,7 @@ class Listing {
   const cubin::Kernel& kernel_;
   std::vector<Keys> keys_;
   llvm::DenseMap<uint32_t, uint32_t> targets_;
-  llvm::DenseMap<uint32_t, std::string> relocations_;
+  llvm::DenseMap<uint32_t, Relocated> relocations_;
 };
 
 }  // namespace ptxng::diff

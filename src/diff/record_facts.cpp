@@ -38,9 +38,11 @@ constexpr auto kRecordKinds = std::to_array<RecordKind>({
     {TextureBank, "texture bank"},
     {SurfaceBank, "surface bank"},
     {IndependentTextures, "independent textures"},
+    {TestsHandles, "tests the kinds of handles"},
+    {ErrorBarrierAtExit, "reports errors at its exits"},
     {SamplerModes, "sampler modes", Tie::None, true},
     {SamplerForcesUnnormalized, "unnormalized coordinates", Tie::None, true},
-    {BarrierCount, "barriers", Tie::Echo},
+    {BarrierCount, kBarrierFact, Tie::Echo},
     {RegisterCount, "register count", Tie::Positions, true},
     {FrameSize, "frame size", Tie::Positions, true},
     {MinStackSize, "stack size", Tie::Positions, true},
@@ -62,7 +64,7 @@ constexpr auto kRecordKinds = std::to_array<RecordKind>({
 std::string valueOf(const Attribute& attribute, size_t firstWord, bool hexadecimal) {
   if (attribute.format == cubin::AttributeFormat::None) return "yes";
   if (attribute.format != cubin::AttributeFormat::Words) {
-    return fmt::format("{}{}", attribute.value, attribute.format == cubin::AttributeFormat::Byte ? " (a byte)" : "");
+    return fmt::format("{}{}", attribute.value, attribute.format == cubin::AttributeFormat::Byte ? " (byte)" : "");
   }
   const auto words = std::span(attribute.words).subspan(firstWord);
   return hexadecimal ? fmt::format("[{:#x}]", fmt::join(words, " ")) : fmt::format("[{}]", fmt::join(words, ", "));
@@ -111,8 +113,10 @@ class RecordReader {
     } else if (kind->namesSymbol && words != 0) {
       readOfSymbol(attribute, *kind);
     } else if (kind->tie >= Tie::Positions && words > 1) {
-      facts_[owner_].push_back({fmt::format("list of {}", kind->name), fmt::format("{} bytes", 4 * words), kind->tie,
-                                file_.bytes().subspan(attribute.fileOffset + 4, 4 * words - 3)});
+      facts_[owner_].push_back({fmt::format("list of {}", kind->name),
+                                fmt::format("{} bytes", 4 * words),
+                                kind->tie,
+                                {reinterpret_cast<const uint8_t*>(attribute.words.data()), 4 * words}});
     } else {
       facts_[owner_].push_back({std::string(kind->name), valueOf(attribute, 0, false), kind->tie});
     }

@@ -18,8 +18,8 @@ struct MetricNames {
   std::string_view label;
 };
 inline constexpr auto kMetrics = std::to_array<MetricNames>({{"registers", "registers"},
-                                                             {"spill_stores", "spill store bytes"},
-                                                             {"spill_loads", "spill load bytes"},
+                                                             {"spill_stores", "spill stores"},
+                                                             {"spill_loads", "spill loads"},
                                                              {"stack", "stack bytes"},
                                                              {"shared", "shared bytes"},
                                                              {"barriers", "barriers"},

@@ -16,6 +16,7 @@ constexpr std::string_view kGreen = "32";
 constexpr std::string_view kYellow = "33";
 constexpr std::string_view kCyan = "36";
 
+constexpr size_t kNarrowestLabel = 17;
 constexpr size_t kWidestLabel = 36;
 
 class TextWriter {
@@ -54,7 +55,7 @@ class TextWriter {
 
  private:
   static size_t labelWidth(const ContainerDiff& diff) {
-    size_t width = kMetrics[kSpillStores].label.size();
+    size_t width = kNarrowestLabel;
     for (const Difference& difference : diff.differences) width = std::max(width, difference.what.size());
     return std::min(width, kWidestLabel);
   }
@@ -133,37 +134,39 @@ class TextWriter {
     out_ << '\n';
   }
 
-  /// As in a unified diff, a run of changes shows all its old lines and then all its new ones.
+  /// The two lines of a pair follow each other, and both show both addresses.
   void writeHunk(const Hunk& hunk) {
-    const std::string where = hunk.function.empty() ? "" : " in " + displayName(hunk.function);
+    const std::string where = hunk.function.empty() ? "" : ", in " + displayName(hunk.function);
     out_ << "  "
          << paint(kCyan,
                   hunk.skipped != 0 ? fmt::format("@@ after {} equal{}", hunk.skipped, where) : "@@ at the start")
          << '\n';
-    for (auto row = hunk.rows.begin(); row != hunk.rows.end();) {
-      const auto end = std::find_if(row, hunk.rows.end(), [](const Row& each) { return each.change == kEqual; });
-      for (const Row& each : std::span(row, end)) writeLine(each.before, each.after, false);
-      for (const Row& each : std::span(row, end)) writeLine(each.after, each.before, true);
-      row = end;
-      if (row == hunk.rows.end()) break;
-      out_ << fmt::format("    {}  {}\n",
-                          paint(kFaint, fmt::format("{:04x} {:04x}  [{}]", row->before->address, row->after->address,
-                                                    row->after->control)),
-                          printable(row->after->text));
-      ++row;
+    for (const Row& row : hunk.rows) {
+      const size_t digits = fmt::formatted_size("{:04x}", (row.before ? row.before : row.after)->address);
+      const auto address = [&](const std::optional<Line>& line) {
+        return line ? fmt::format("{:04x}", line->address) : std::string(digits, ' ');
+      };
+      const std::string place = address(row.before) + " " + address(row.after);
+      if (row.change == kEqual) {
+        out_ << fmt::format("    {}  {}\n", paint(kFaint, fmt::format("{}  [{}]", place, row.after->control)),
+                            printable(row.after->text));
+        continue;
+      }
+      const bool slight = row.change < kChanged;
+      if (row.before)
+        writeLine((slight ? "< " : "- ") + place, *row.before, row.after.value_or(*row.before),
+                  slight ? kYellow : kRed);
+      if (row.after)
+        writeLine((slight ? "> " : "+ ") + place, *row.after, row.before.value_or(*row.after),
+                  slight ? kYellow : kGreen);
     }
   }
 
-  void writeLine(const std::optional<Line>& line, const std::optional<Line>& other, bool after) {
-    if (!line) return;
-    const std::string_view colour = after ? kGreen : kRed;
-    const std::string address = fmt::format("{:04x}", line->address);
-    const std::string blank(address.size(), ' ');
-    const Line& partner = other ? *other : *line;
-    out_ << "  "
-         << paint(colour, after ? fmt::format("+ {} {}  ", blank, address) : fmt::format("- {} {}  ", address, blank))
-         << marked("[" + line->control + "]", "[" + (options_.ignoreControl ? *line : partner).control + "]", colour)
-         << "  " << marked(printable(line->text), printable(partner.text), colour) << '\n';
+  void writeLine(const std::string& head, const Line& line, const Line& partner, std::string_view colour) {
+    out_ << fmt::format(
+        "  {}  {}  {}\n", paint(colour, head),
+        marked("[" + line.control + "]", "[" + (options_.ignoreControl ? line : partner).control + "]", colour),
+        marked(printable(line.text), printable(partner.text), colour));
   }
 
   std::string marked(std::string_view text, std::string_view other, std::string_view colour) const {

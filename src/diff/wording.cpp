@@ -4,9 +4,12 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Demangle/Demangle.h>
 #include <llvm/Support/JSON.h>
+#include <llvm/Support/xxhash.h>
 
 #include <algorithm>
 #include <array>
+
+#include "diff/alignment.h"
 
 namespace ptxng::diff {
 namespace {
@@ -21,6 +24,16 @@ std::vector<std::string_view> tokensOf(std::string_view text) {
     text.remove_prefix(length);
   }
   return tokens;
+}
+
+std::vector<Keys> keysOfTokens(const std::vector<std::string_view>& tokens) {
+  std::vector<Keys> keys;
+  keys.reserve(tokens.size());
+  for (const std::string_view token : tokens) {
+    const uint64_t hash = llvm::xxh3_64bits(token);
+    keys.push_back({hash, hash, static_cast<uint32_t>(hash)});
+  }
+  return keys;
 }
 
 std::string counted(size_t count, std::string_view noun) {
@@ -118,12 +131,17 @@ std::string describeOutcome(const Comparison& comparison, const Options& options
 std::vector<Piece> markChanges(std::string_view text, std::string_view other) {
   const std::vector<std::string_view> own = tokensOf(text);
   const std::vector<std::string_view> theirs = tokensOf(other);
-  const size_t head = std::ranges::mismatch(own, theirs).in1 - own.begin();
-  const size_t tail =
-      std::mismatch(own.rbegin(), own.rend() - head, theirs.rbegin(), theirs.rend() - head).first - own.rbegin();
+  std::vector<bool> differs(own.size());
+  if (own.size() == theirs.size()) {
+    for (size_t at = 0; at < own.size(); ++at) differs[at] = own[at] != theirs[at];
+  } else {
+    for (const Pairing& pairing : align(keysOfTokens(own), keysOfTokens(theirs))) {
+      if (pairing.after == kUnpaired) differs[pairing.before] = true;
+    }
+  }
   std::vector<Piece> pieces;
   for (size_t at = 0; at < own.size(); ++at) {
-    const bool changed = own.size() == theirs.size() ? own[at] != theirs[at] : at >= head && at < own.size() - tail;
+    const bool changed = differs[at];
     if (pieces.empty() || pieces.back().changed != changed) pieces.push_back({own[at].substr(0, 0), changed});
     pieces.back().text = {pieces.back().text.data(), pieces.back().text.size() + own[at].size()};
   }

@@ -30,7 +30,7 @@ struct Piece {
   std::string_view text;
   bool changed = false;
 };
-/// Cuts `text` into pieces, and marks the operands and modifiers that `other` lacks at the same place.
+/// Cuts `text` into pieces, and marks the operands and modifiers that `other` lacks.
 std::vector<Piece> markChanges(std::string_view text, std::string_view other);
 
 }  // namespace ptxng::diff

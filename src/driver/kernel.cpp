@@ -77,11 +77,14 @@ cubin::KernelDescription describe(const ptx::Function& kernel, const lower::Kern
           .maxClusterRank = kernel.maxclusterrank};
 }
 
-bool usesWmma(const ptx::Body* body) {
+/// Notes what ptxas records about a function's PTX, whatever becomes of it in the code.
+void noteOperations(const ptx::Body* body, cubin::KernelDescription& description) {
+  if (body == nullptr) return;
   using enum ptx::Opcode;
-  return body != nullptr && std::ranges::any_of(body->instrs, [](const ptx::Instr& instr) {
-           return instr.opcode == WmmaLoad || instr.opcode == WmmaMma || instr.opcode == WmmaStore;
-         });
+  for (const ptx::Instr& instr : body->instrs) {
+    description.usesWmma |= instr.opcode == WmmaLoad || instr.opcode == WmmaMma || instr.opcode == WmmaStore;
+    description.testsHandles |= instr.opcode == Istypep;
+  }
 }
 
 template <typename T>
@@ -121,9 +124,8 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
   result.debug.push_back(debug::describeFunction(context.module, context.bodies, id, fn));
 
   result.description = describe(kernel, layout, bounds, context.target);
-  result.description.usesWmma =
-      usesWmma(context.bodies[id]) ||
-      std::ranges::any_of(layout.callees(), [&](ptx::FunctionId callee) { return usesWmma(context.bodies[callee]); });
+  noteOperations(context.bodies[id], result.description);
+  for (const ptx::FunctionId callee : layout.callees()) noteOperations(context.bodies[callee], result.description);
   for (const ptx::FunctionId callee : layout.callees())
     result.callees.push_back({context.module.functions[callee].name});
   result.description.machine = fn.takesPartInCalls() && !options.relocatable

@@ -166,6 +166,14 @@ uint32_t sparseProductBit(const Instr& product) {
   return mnemonic == mercury::Mnemonic::QGMMA ? 1 : mnemonic == mercury::Mnemonic::HGMMA ? 2 : 4;
 }
 
+bool usesTexturesOrFp8(const Instr& instr) {
+  using enum Opcode;
+  const Opcode opcode = instr.opcode;
+  if (opcode == F2FP) return instr.mods.has(Mod::E4M3) || instr.mods.has(Mod::E5M2);
+  return opcode == TEX || opcode == TLD || opcode == TLD4 || opcode == TXD || opcode == TXQ || opcode == SULD ||
+         opcode == SUST || opcode == SURED;
+}
+
 void appendWord(ori::Function& fn, const mercury::Instruction& machine, uint32_t line) {
   const mercury::Isa& isa = fn.target->isa();
   const auto address = static_cast<uint32_t>(fn.code.words.size()) * kInstructionBytes;
@@ -272,6 +280,7 @@ void finishCode(ori::Function& fn) {
       code.relocations.push_back({address, ori::abi::kSectionStart});
     }
     if (instr.opcode == Opcode::GMMA && instr.mods.has(Mod::SP)) code.sparseProducts |= sparseProductBit(instr);
+    if (usesTexturesOrFp8(instr)) fn.resources.compatibility.include(cubin::kUsesTexturesOrFp8);
     if (instr.flags.spill) code.spills.push_back(address);
     if (instr.opcode == Opcode::BRX) listIndirectBranch(fn, block, instr, address, addresses);
   });

@@ -20,7 +20,7 @@ void listWarpOperations(ori::Function& fn) {
       if (instr->flags.aligned && (exchanges || synchronizes)) {
         fn.code.warpOperations.push_back(address);
         fn.code.warpMasks.push_back(std::exchange(mask, kNoMaskRegister));
-      } else if (exchanges) {
+      } else if (exchanges && !(opcode == Opcode::VOTE && instr->use(0) == ori::kTrue)) {  // Not for `activemask`.
         fn.code.warpWide.push_back(address);
       }
       address += mercury::kInstructionBytes;

@@ -1,2 +1,2 @@
-ptxng_test(driver driver)
+ptxng_test(driver diff driver)
 add_dependencies(test-driver ptxas-ng cubin-dis cubin-diff)

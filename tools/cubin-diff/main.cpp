@@ -69,6 +69,8 @@ int main(int argc, char** argv) {
     return 2;
   if (blockSize < 1 || blockSize > 1024) return complain("--block-size must be from 1 to 1024");
   if (abi && !thresholds.empty()) return complain("--abi compares no figures, so it takes no --threshold");
+  if (llvm::StringRef(page).ends_with(".cubin"))
+    return complain("--html takes the name of the page to write, not a cubin");
   try {
     Options options = {.abi = abi,
                        .ignoreRegisters = ignoreRegisters,

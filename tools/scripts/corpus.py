@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Compiles a corpus with ptxas-ng and ptxas, and puts the cubins before each judge.
 
-The corpus folder has a MANIFEST.tsv with the columns path, arch and flags. Exit status: 0 fine, 1 a finding, 2 trouble.
+The corpus is a folder of PTX files. A MANIFEST.tsv in it may list them, with the columns path, arch and flags.
+Exit status: 0 fine, 1 a finding, 2 trouble.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import csv
 import hashlib
 import os
 import re
+import shutil
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +20,7 @@ from typing import Callable, Iterator
 
 from programs import add_bin_option, compare_launches, count_launch_lines, require, run
 
+QUICK_PART = "^(basic|clang)/"
 SETTINGS = {
     "O0": ["-O0"],
     "O3": ["-O3"],
@@ -74,19 +77,26 @@ class Checker:
         if "ptxas-ng" in self.ptxas_version:
             sys.exit("the ptxas on PATH is ptxas-ng, which would be compared with itself")
 
-    def reference(self, case: Case) -> Path:
+    def reference(self, case: Case, linked: bool = True) -> Path:
         key = hashlib.sha256(repr((self.ptxas_version, case.flags)).encode() + case.ptx.read_bytes()).hexdigest()
-        cubin = self.cache / f"{case.ours.stem}.{key[:16]}.cubin"
+        links = linked and "-c" in case.flags
+        cubin = self.cache / f"{case.ours.stem}.{key[:16]}.{'o' if '-c' in case.flags and not links else 'cubin'}"
         if not cubin.exists():
             with tempfile.TemporaryDirectory(dir=self.cache) as folder:
                 fresh = Path(folder) / "fresh.cubin"
-                result = run(["ptxas", *case.flags, case.ptx, "-o", fresh])
-                if result.status != 0:
+                if links:
+                    shutil.copyfile(self.reference(case, linked=False), fresh)
+                    if complaint := link(case, fresh):
+                        sys.exit(f"ptxas's {case.name}: {complaint}")
+                elif (result := run(["ptxas", *case.flags, case.ptx, "-o", fresh])).status != 0:
                     sys.exit(f"ptxas refuses {case.name}: {result.summary()}")
-                if complaint := link(case, fresh):
-                    sys.exit(f"ptxas's {case.name}: {complaint}")
                 fresh.replace(cubin)
         return cubin
+
+    def compare_containers(self, case: Case) -> Iterator[str]:
+        result = run([require(self.bin / "cubin-diff"), "--abi", self.reference(case, linked=False), case.ours])
+        if result.status != 0:
+            yield f"cubin-diff --abi:\n{result.out}{result.err}"
 
     def read(self, case: Case) -> Iterator[str]:
         for tool, flags in (("nvdisasm", ""), ("cuobjdump", "-elf -sass -res-usage")):
@@ -118,14 +128,18 @@ class Checker:
         result = run([require(self.bin / "ptxas-ng"), *case.flags, *self.our_flags, case.ptx, "-o", case.ours])
         if result.status != 0:
             return [f"ptxas-ng: {result.summary()}"]
-        of_object = list(self.read(case)) if "-c" in case.flags and "read" in self.judges else []
-        if complaint := link(case, case.ours):
-            return [complaint]
-        return of_object + [finding for judge in self.judges for finding in JUDGES[judge](self, case)]
+        # An object goes before these judges as it is, and before all but "abi" once it is linked.
+        early = [judge for judge in self.judges if judge == "abi" or (judge == "read" and "-c" in case.flags)]
+        late = [judge for judge in self.judges if judge != "abi"]
+        found = [finding for judge in early for finding in JUDGES[judge](self, case)]
+        if late and (complaint := link(case, case.ours)):
+            return [*found, complaint]
+        return found + [finding for judge in late for finding in JUDGES[judge](self, case)]
 
 
 JUDGES: dict[str, Callable[[Checker, Case], Iterator[str]]] = {
     "read": Checker.read,
+    "abi": Checker.compare_containers,
     "check": Checker.check,
     "run": Checker.execute,
 }
@@ -146,11 +160,12 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     add_bin_option(parser)
-    parser.add_argument("--filter", default="^(basic|clang)/", help="a regex for the paths (default: %(default)s)")
+    parser.add_argument("--filter", help=f"a regex for the paths (default: {QUICK_PART} of a manifest, else all)")
     parser.add_argument("--settings", type=choices(list(SETTINGS)), default="O0,O3,O0-r24,O3-r24",
                         help=f"some of {','.join(SETTINGS)} (default: %(default)s)")
     parser.add_argument("--judges", type=choices(list(JUDGES)), default=",".join(JUDGES),
-                        help="read: nvdisasm and cuobjdump; check: cubin-check; run: cubin-run (default: all)")
+                        help="read: nvdisasm and cuobjdump; abi: cubin-diff --abi; check: cubin-check; "
+                             "run: cubin-run (default: all)")
     parser.add_argument("--flag", action="append", default=[], help="one more flag for ptxas-ng: --flag=--verify-each")
     parser.add_argument("--keep", type=Path, help="a folder to leave our cubins in")
     parser.add_argument("--cache", type=Path, default=cache, help="where ptxas's cubins stay (default: %(default)s)")
@@ -158,15 +173,26 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def list_files(corpus: Path, pattern: str | None) -> list[dict[str, str]]:
+    manifest = corpus / "MANIFEST.tsv"
+    if manifest.exists():
+        rows = csv.DictReader(manifest.read_text("utf-8-sig").splitlines(), delimiter="\t")
+        return [row for row in rows if re.search(QUICK_PART if pattern is None else pattern, row["path"])]
+    paths = [str(ptx.relative_to(corpus)) for ptx in sorted(corpus.rglob("*.ptx"))]
+    accelerated = re.compile(rb"^\s*\.target\s+sm_90a", re.MULTILINE)
+    return [dict(path=path, arch="sm_90a" if accelerated.search((corpus / path).read_bytes()) else "sm_90", flags="")
+            for path in paths if re.search(pattern or "", path)]
+
+
 def list_cases(arguments: argparse.Namespace, output: Path) -> list[Case]:
-    with open(arguments.corpus / "MANIFEST.tsv", encoding="utf-8-sig", newline="") as manifest:
-        rows = [row for row in csv.DictReader(manifest, delimiter="\t") if re.search(arguments.filter, row["path"])]
+    rows = list_files(arguments.corpus, arguments.filter)
     return [
         Case(name=f"{row['path']} {setting}",
              ptx=arguments.corpus / row["path"],
              flags=[f"-arch={row['arch']}", *row["flags"].split(), "--fmad=false", *SETTINGS[setting]],
              ours=output / f"{row['path'].removesuffix('.ptx').replace('/', '_')}.{setting}.cubin")
         for row in rows for setting in arguments.settings
+        if "-g" not in row["flags"].split() or not re.match("O[1-3]", setting)  # ptxas optimises no debug build.
     ]
 
 
