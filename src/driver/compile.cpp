@@ -353,10 +353,13 @@ CompileResult compileModule(std::string_view text, std::string_view fileName, co
 }
 
 CompileResult compileInputs(std::span<const ptx::Input> inputs, const Options& options) {
-  // LLVM's containers would abort the caller's process.
+  // LLVM would end the caller's process. The library's copy of it is private, so these handlers are too.
   static std::once_flag once;
-  std::call_once(
-      once, [] { llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); }); });
+  std::call_once(once, [] {
+    llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); });
+    llvm::install_fatal_error_handler(
+        [](void*, const char* reason, bool) { throw CompileError(0, fmt::format("Internal error: {}", reason)); });
+  });
   return Compilation(inputs, options).run();
 }
 

@@ -355,6 +355,13 @@ TEST_CASE("Odd values and conflicts end as they do in ptxas", "[options]") {
   }
 }
 
+TEST_CASE("Standard input gives the cubin of the file", "[options]") {
+  const test::ProgramResult piped = test::runProgram({"sh", "-c", R"(cat "$1" | "$0" -arch=sm_90 - -o /dev/stdout)",
+                                                      test::programPath("ptxas-ng"), inputPath("kernels")});
+  CHECK(piped.status == 0);
+  CHECK((piped.out == invoke(true, "kernels", {}).cubin));
+}
+
 TEST_CASE("Several inputs are judged as ptxas judges them", "[options]") {
   if (!test::haveNvidiaTool("ptxas")) return;
   const std::string header = ".version 8.5\n.target sm_90\n.address_size 64\n";
