@@ -4,7 +4,8 @@ from support import HERE, LAUNCHER, SQUARES, Case
 
 class CmakeTest(Case):
     def build(self, generator, flag, target):
-        self.call("cmake", "-S", HERE / "project", "-B", "build", "-G", generator, "-DCMAKE_CUDA_ARCHITECTURES=90", flag)
+        self.call("cmake", "-S", HERE / "project", "-B", "build", "-G", generator,
+                  "-DCMAKE_CUDA_ARCHITECTURES=90", flag)
         self.call("cmake", "--build", "build", "--parallel", "4", "--target", target)
         program = f"build/{target}"
         self.assert_ours(program)

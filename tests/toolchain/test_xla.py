@@ -45,7 +45,8 @@ class XlaTest(Case):
     def test_too_few_registers(self):
         sums = ", ".join(f"%f{i}" for i in range(128))
         stores = "".join(f"st.shared.f32 [s+{4 * i}], %f{i};\n" for i in range(128))
-        text = self.compile(f"{HEAD}.entry k() .maxnreg 64 {{\n.reg .f32 %f<128>; .shared .b32 s[128];\nwgmma.fence.sync.aligned;\n"
+        text = self.compile(f"{HEAD}.entry k() .maxnreg 64 {{\n.reg .f32 %f<128>; .shared .b32 s[128];\n"
+                            "wgmma.fence.sync.aligned;\n"
                             f"wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16 {{{sums}}}, 0, 0, 0, 1, 1, 0, 0;\n"
                             f"wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 0;\n{stores}}}\n",
                             status=255)
