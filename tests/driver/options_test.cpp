@@ -331,6 +331,7 @@ TEST_CASE("Odd values and conflicts end as they do in ptxas", "[options]") {
                            "-func-maxrregcount=32",
                            "-func-maxrregcount=8 -c",
                            "-e descend",
+                           "-e descend -g -w",
                            "-e nothing -c",
                            "-e first -c",
                            "-e first -e second",

@@ -48,6 +48,7 @@ FAULTS = [
     (kernel("popc.u32 %r1, %r1;"), "popc.u32", "its types are among .b32 .b64"),
     (kernel("div.f32 %f1, %f1, %f1;"), "div", "such as '.rn'"),
     (kernel("mov.u32 %r1, 1 // no end"), "ret", "is a ';' missing at the end of line 8?"),
+    (kernel("/* ≥ */ add.u32 %r1, %r1, −1;"), "−", "PTX is ASCII"),
     (kernel(".shard .b8 tile[4];"), ".shard", "did you mean '.shared'?"),
     (kernel(".reg .pred %p; elect.sync %r1|%p, 1;", HEADER.replace("8.5", "7.8")), "elect",
      "start the file with '.version 8.0'"),

@@ -62,6 +62,7 @@ class Adviser {
         {"Arguments mismatch", &Adviser::describeOperands},
         {"Unknown symbol", &Adviser::nearestSymbol},
         {"Parsing error near", &Adviser::mendSyntax},
+        {"non-ASCII character", &Adviser::findNonAscii},
         {"requires PTX ISA .version", &Adviser::raiseVersion},
         {"does not support .target", &Adviser::versionForTarget},
         {"Unsupported .version", &Adviser::lowerVersion},
@@ -222,6 +223,16 @@ class Adviser {
     if (before.empty() || StringRef(";{}:,(").contains(before.back())) return {};
     const auto lines = StringRef(before.back().data(), advice_.text.data() - before.back().data()).count('\n');
     return fmt::format("is a ';' missing at the end of {}?", place(advice_.line - lines));
+  }
+
+  std::string findNonAscii() {
+    const auto foreign = llvm::find_if(tokens_, [](StringRef token) { return !llvm::isASCII(token); });
+    if (foreign != tokens_.end()) {
+      advice_.culprit = advice_.text.drop_front(foreign->data() - advice_.text.data()).take_until([](char c) {
+        return llvm::isASCII(c);
+      });
+    }
+    return "outside comments and strings, PTX is ASCII";
   }
 
   static std::string useVersion(std::string_view version) {
