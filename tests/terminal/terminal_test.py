@@ -101,11 +101,12 @@ class TerminalTest(unittest.TestCase):
         self.assertEqual(set(re.findall("\x1b[^m]*m", compile_text(ptx, environment={})[1])), {"\x1b[1;32m", "\x1b[0m"})
 
     def test_progress(self):
-        body = "ld.volatile.global.u32 %r1, [%rd1]; div.u32 %r2, %r2, %r1; st.global.u32 [%rd1], %r2;\n" * 20
-        # However fast the machine is, some number of kernels takes long.
-        for count in (16 << step for step in range(12)):
-            ptx = HEADER + "".join(kernel(body, "").replace("counter", f"c{n}").replace("k(", f"k{n}(")
-                                   for n in range(count))
+        step = "ld.volatile.global.u32 %r1, [%rd1]; div.u32 %r2, %r2, %r1; st.global.u32 [%rd1], %r2;\n"
+        count = 200
+        # However fast the machine is, kernels of some length take long.
+        for steps in (2 << doubling for doubling in range(10)):
+            one = kernel(step * steps, "")
+            ptx = HEADER + "".join(one.replace("counter", f"c{n}").replace("k(", f"k{n}(") for n in range(count))
             status, shown = compile_text(ptx, "--split-compile=1")
             self.assertEqual(status, 0)
             if re.search(r"ptxas-ng: [1-9]", shown):
