@@ -82,6 +82,7 @@ class Compilation {
       return {};
     }
     checkTarget();
+    if (!architecture_.checkOnly) moduleDiagnostics_.append(module_.whenCompiled);
     logIdleOptions(options_, module_, log_);
     // ptxas gives such a module the container of -pic=false.
     if (!options_.positionIndependence && llvm::any_of(module_.functions, mayQueryHandles))
@@ -233,6 +234,7 @@ class Compilation {
     own.body = std::make_unique<const ptx::Body>(ptx::parseBody(module_, id, own.parseDiagnostics));
     bodies_[id] = own.body.get();
     if (own.parseDiagnostics.failed()) return;
+    if (!architecture_.checkOnly) own.parseDiagnostics.append(own.body->whenCompiled);
     if (options_.warnOnDoubles) warnAboutDoubles(*own.body, own.parseDiagnostics);
     if (cubin::generationOf(architecture_.sm).sinceHopper)
       refuseDeviceSynchronize(module_, *own.body, own.parseDiagnostics);

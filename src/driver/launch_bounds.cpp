@@ -74,7 +74,7 @@ class BoundsFinder {
     if (blocks == 0) return;
     if (bounds_.threads == 0) {
       if (kernel_.minnctapersm == 0 || bounds_.maxThreads || bounds_.requiredThreads) return;
-      diagnostics_.report(Severity::Warning, kernel_.line,
+      diagnostics_.report(Severity::Warning, kernel_.endLine,
                           ".minnctapersm is ignored when neither .maxntid nor .reqntid is specified.");
     } else if (blocks > target_.maxBlocksPerSm) {
       warn(fmt::format("Value of minnctapersm for entry {} is out of range. minnctapersm will be ignored",

@@ -50,8 +50,7 @@ Vec Lowering::symbolAddress(const ptx::Operand& symbol) {
   const auto offset = static_cast<uint32_t>(symbol.value);
   const Storage* storage = parameterStorage(symbol);
   if (variable->space == Space::Local) {
-    if (symbol.base != ptx::Base::BodyVariable) unsupported("A .local variable outside a function");
-    storage = &calls_.back().variables[symbol.index];
+    storage = &(symbol.base == ptx::Base::BodyVariable ? calls_.back().variables : threadState_)[symbol.index];
   }
   if (isNamedHandle(*variable)) {
     if (storage != nullptr || offset != 0 || symbol.is(ptx::OperandKind::Address)) {

@@ -1,5 +1,6 @@
 #include "lower/call_plan.h"
 
+#include <fmt/core.h>
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/STLExtras.h>
 
@@ -79,7 +80,11 @@ void CallPlan::walk(ptx::FunctionId root, std::vector<ptx::FunctionId>& calleesF
     } else if (const ptx::FunctionId callee = calleeOf(body, body.instrs[next]); callee.valid()) {
       Node& node = nodes_[callee.index()];
       ++node.calls;
-      node.mustBeCalled |= node.entered && !node.finished;
+      const bool recurs = node.entered && !node.finished;
+      if (recurs && module_.hasThreadState)
+        throw CompileError(body.instrs[next].line,
+                           fmt::format("Function '{}' is recursive", module_.functions[callee].name));
+      node.mustBeCalled |= recurs;
       if (!std::exchange(node.entered, true)) path.emplace_back(callee, 0);
     } else {
       changesRegisters_ |= body.instrs[next].opcode == ptx::Opcode::Setmaxnreg;
@@ -88,7 +93,7 @@ void CallPlan::walk(ptx::FunctionId root, std::vector<ptx::FunctionId>& calleesF
 }
 
 void CallPlan::decide(std::span<const ptx::FunctionId> calleesFirst) {
-  const uint64_t mostGrowth = changesRegisters_ ? UINT64_MAX : kMostGrowth;
+  const uint64_t mostGrowth = changesRegisters_ || module_.hasThreadState ? UINT64_MAX : kMostGrowth;
   uint64_t allowance = kMostGrowthInAll;
   for (const ptx::FunctionId function : calleesFirst) allowance += bodies_[function]->instrs.size();
   for (const ptx::FunctionId function : calleesFirst) {

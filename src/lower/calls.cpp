@@ -37,6 +37,7 @@ void Lowering::enter(ptx::FunctionId id) {
   call.variables.resize(code.variables.size());
   call.parameters.resize(callee.isKernel ? 0 : callee.parameters.size());
   call.results.resize(callee.results.size());
+  if (module_.hasThreadState) shareThreadState();
   for (const ptx::RegId& reg : code.parameterRegisters) {
     if (!reg.valid()) continue;
     const uint8_t width = callee.parameters[&reg - code.parameterRegisters.data()].vectorSize;
@@ -170,7 +171,22 @@ std::vector<Operand> Lowering::readResult(size_t index) {
   return formal.space == ptx::Space::Reg ? readRegisters(operands, formal) : readArgument(operands.front(), formal);
 }
 
+/// The ABI has no rule for these, though it has for untyped ones.
+void Lowering::checkNarrowParameters() const {
+  const auto isNarrow = [](const ptx::Variable& formal) {
+    return !formal.isArray && formal.vectorSize == 1 && bitsOf(formal.type) < 32 &&
+           (isInteger(formal.type) || formal.type == ptx::Type::Pred);
+  };
+  const Signature signature = signatureOf(module_, calls_.back().function, body(), *instr_);
+  const bool passes = std::ranges::any_of(signature.parameters, isNarrow);
+  if (!passes && std::ranges::none_of(signature.results, isNarrow)) return;
+  throw CompileError(
+      line(), fmt::format("In ABI compilation, {} predicate, 8-bit and 16-bit {} device functions is not supported",
+                          passes ? "passing" : "returning", passes ? "parameters to" : "values from"));
+}
+
 void Lowering::beginCall(BlockId continuation) {
+  if (!module_.withoutAbi) checkNarrowParameters();
   const ptx::FunctionId id =
       operand(1).base == ptx::Base::Function ? resolveAlias(module_, operand(1).function()) : ptx::FunctionId();
   if (!id.valid() || !plan_.inlines(id)) {

@@ -80,7 +80,7 @@ void KernelLayout::placeParameters(const ptx::Module& module, const ptx::Functio
   handles_.start = llvm::alignTo(end, 4);
   const uint32_t limit = module.version >= kLargeParameterVersion ? kLargeParameterBytes : cubin::kSmallParameterBytes;
   if (end - parameterBase_ > limit) {
-    diagnostics.report(Severity::Error, kernel.line,
+    diagnostics.report(Severity::Error, kernel.endLine,
                        fmt::format("Entry function '{}' uses too much parameter space ({:#x} bytes, {:#x} max).",
                                    kernel.name, end - parameterBase_, limit));
   }

@@ -157,7 +157,7 @@ class ModuleLayout::Builder {
       return addEntry(variable, function, key);
     } else if (external && variable.unsized) {
       return diagnostics_.report(Severity::Fatal, 0, fmt::format("Unresolved extern variable '{}'", variable.name));
-    } else if (external) {
+    } else if (external || variable.wasExtern) {
       diagnostics_.report(
           Severity::Warning, 0,
           fmt::format("Unresolved extern variable '{}' in whole program compilation, ignoring extern qualifier",

@@ -122,6 +122,7 @@ void Lowering::lowerInstr() {
 void Lowering::lowerFunction(ptx::FunctionId root) {
   setLine(module_.functions[root].line);
   reserveArgumentArea(root);
+  if (module_.hasThreadState) placeThreadState();
   enter(root);
   if (!fn().isKernel) receiveArguments();
   if (debugging()) beginMarking();

@@ -148,6 +148,9 @@ class Lowering : public FlowBuilder {
   Operand readGuard();
   void lowerControl();
   void enter(ptx::FunctionId function);
+  void placeThreadState();
+  void shareThreadState();
+  void checkNarrowParameters() const;
   Storage allocate(const ptx::Variable& variable, bool inFrame);
   void beginCall(BlockId continuation);
   void endCall();
@@ -197,6 +200,7 @@ class Lowering : public FlowBuilder {
   std::vector<debug::Scope> openScopes_;
   std::vector<ptx::RegId> assigned_;  ///< Under -g, by this instruction.
   std::vector<Call> calls_;
+  std::vector<Storage> threadState_;  ///< For each variable of the module, if it has such state.
   const ptx::Instr* instr_ = nullptr;
   Variable carry_;
   Operand sharedBase_;

@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "ptx/body_parser.h"
 #include "ptx/constants.h"
 #include "ptx/debug_directives.h"
+#include "ptx/pragmas.h"
 
 namespace ptxng::ptx {
 namespace {
@@ -22,13 +25,25 @@ BodyParser::BodyParser(const Module& module, const Function& function, Body& bod
       in_(function.bodyText, function.bodyLine, diagnostics, nullptr),
       declarations_(in_, module),
       scopes_(body, function.bodyText.size()),
-      checker_(module, function, body, diagnostics) {}
+      checker_(module, function, body, diagnostics),
+      gates_(&module),
+      spellings_(&module.names->spellings) {}
+
+void BodyParser::followTarget() {
+  const std::deque<Retargeting>& all = module_.names->retargetings;
+  if (all.empty()) return;
+  const Retargeting& current = std::ranges::lower_bound(all, in_.position(), {}, &Retargeting::from)[-1];
+  gates_ = &current.header;
+  spellings_ = &current.spellings;
+  recent_ = {};
+}
 
 void BodyParser::parse() {
   const size_t expected = function_.bodyText.size() / kTypicalInstructionBytes;
   body_.instrs.reserve(expected);
   body_.operandPool.reserve(expected * 3);
   body_.registers.reserve(expected);
+  followTarget();
   in_.expect('{');
   scopes_.open();
   body_.resultRegisters = declareParameters(function_.results, Base::Result);
@@ -70,8 +85,8 @@ void BodyParser::declare(Variable&& variable, std::optional<uint32_t> count) {
   if (variable.space == Space::Tex || classOf(variable.type) == TypeClass::Opaque) {
     in_.error(line, "Texture/surface variable must be at module or entry parameter scope");
   }
-  if (variable.space == Space::Param && function_.isKernel && module_.version < 14) {
-    in_.error(line, "Kernel parameters that are declared in the body are not supported");
+  if (variable.space == Space::Param && function_.isKernel && !isOpen({20, 10}, module_)) {
+    in_.error(line, "Parameter variables must be declared within .entry parameter list");
   }
   if (!(count ? scopes_.declareFamily(variable, *count) : scopes_.declare(std::move(variable)))) {
     in_.error(line, fmt::format("Duplicate definition of variable '{}{}'", name, count ? "<" : ""));
@@ -89,13 +104,45 @@ void BodyParser::addPseudo(Opcode opcode, const Operand& operand, uint32_t line)
   body_.operandPool.push_back(operand);
 }
 
+void BodyParser::parseLocation() {
+  const uint32_t line = in_.line();
+  const char* position = in_.position();
+  const Location location = parseLocDirective(in_);
+  if (!loc_.valid() && module_.files.empty())
+    in_.warn(
+        0, ".loc directive without .file directive is found, line information in generated binary may not be complete");
+  if (!location.functionName.empty()) {
+    for (; placesListed_ < body_.locations.size(); ++placesListed_) {
+      const Location& earlier = body_.locations[LocId(placesListed_)];
+      places_.insert({earlier.file, earlier.line, earlier.column});
+    }
+    const SourcePlace caller(location.inlinedFile, location.inlinedLine, location.inlinedColumn);
+    if (!places_.contains(caller) && !isLocatedBefore(module_, caller, position)) {
+      in_.error(line,
+                fmt::format(
+                    "Source location {} {} {} used in inlined_at directive must be used in a preceding .loc directive",
+                    location.inlinedFile, location.inlinedLine, location.inlinedColumn));
+    }
+    if (location.functionName[0] != '.' &&
+        module_.names->sectionLabels.find(HashedName(location.functionName)) == nullptr)
+      body_.whenCompiled.report(
+          Severity::Error, line,
+          fmt::format("Unresolved label '{}' used in function_name attribute.", location.functionName));
+  }
+  loc_ = body_.locations.add(location);
+}
+
 void BodyParser::parseDirective() {
   const uint32_t line = in_.line();
   if (in_.acceptDirective(".loc")) {
-    loc_ = body_.locations.add(parseLocDirective(in_));
+    parseLocation();
+  } else if (const char* end = module_.names->hoisted.lookup(in_.position())) {
+    while (in_.position() < end) in_.skipToken();
+    followTarget();
   } else if (in_.acceptDirective(".pragma")) {
     auto index = static_cast<int64_t>(body_.pragmas.size());
-    declarations_.parsePragmas(body_.pragmas);
+    parsePragmas(in_, module_, function_.isKernel ? PragmaPlace::KernelBody : PragmaPlace::FunctionBody, body_.pragmas,
+                 body_.whenCompiled);
     for (; index < std::ssize(body_.pragmas); ++index) {
       addPseudo(Opcode::Pragma, {.kind = OperandKind::Immediate, .type = Type::U32, .value = index}, line);
     }
@@ -140,7 +187,7 @@ Operand BodyParser::parseCallTargets() {
     Meaning meaning;
     if (!find(name, meaning)) {
       in_.error(line, fmt::format("Unknown symbol '{}'", name));
-    } else if (meaning.operand.base != Base::Function || module_.functions[meaning.operand.function()].isKernel) {
+    } else if (meaning.operand.base != Base::Function) {
       in_.error(line, "Illegal call target, device function expected");
     } else {
       targets.push_back(meaning.operand.function());
@@ -150,22 +197,26 @@ Operand BodyParser::parseCallTargets() {
 }
 
 Operand BodyParser::parsePrototype() {
-  Prototype& prototype = body_.prototypes.emplace_back();
-  prototype.results = declarations_.parseParameters(false);
-  in_.name();
-  prototype.parameters = declarations_.parseParameters(false);
-  prototype.noReturn = in_.acceptDirective(".noreturn");
-  while (in_.acceptDirective(".abi_preserve") || in_.acceptDirective(".abi_preserve_control")) parseCount(in_);
+  Function head;
+  head.results = declarations_.parseParameters(ParametersOf::Prototype, true);
+  if (in_.peekName() != "_") in_.syntaxError();
+  head.name = in_.name();
+  head.parameters = declarations_.parseParameters(ParametersOf::Prototype);
+  declarations_.parseCallingDirectives(head);
+  body_.prototypes.push_back({std::move(head.results), std::move(head.parameters), head.noReturn});
   return {.kind = OperandKind::Prototype, .index = static_cast<uint32_t>(body_.prototypes.size() - 1)};
 }
 
 void BodyParser::parseLabelled(std::string_view name, uint32_t line) {
   std::optional<Operand> list;
   if (in_.acceptDirective(".branchtargets")) {
+    require(in_, module_, ".branchtargets directive", {60, 30}, line);
     list = parseBranchTargets();
   } else if (in_.acceptDirective(".calltargets")) {
+    require(in_, module_, ".calltargets directive", {21, 20}, line);
     list = parseCallTargets();
   } else if (in_.acceptDirective(".callprototype")) {
+    require(in_, module_, ".callprototype directive", {21, 20}, line);
     list = parsePrototype();
   }
   bool isNew = false;
@@ -202,7 +253,7 @@ const ResolvedSpelling& BodyParser::resolve(std::string_view text) {
   const HashedName name(text);
   RecentSpelling& recent = recent_[name.hash >> 56];
   if (!(recent.text == name)) {
-    recent.spelling = &module_.names->spellings.resolve(name, module_);
+    recent.spelling = &spellings_->resolve(name, *gates_);
     recent.text = name;
     recent.text.text = recent.spelling->text;
   }
@@ -215,13 +266,16 @@ void BodyParser::parseInstruction() {
   const bool guarded = in_.accept('@');
   if (guarded) parseGuard(instr);
   if (!in_.atName()) in_.syntaxError();
+  instr.line = in_.line();
   std::string_view text = in_.peekDotted();
   in_.advance(text.size());
   if (in_.peek() == ':' && !guarded && text.find_first_of(".:") == std::string_view::npos) {
+    if (text == "_") in_.fatal("Parsing error near '_': syntax error");
     in_.advance(1);
     return parseLabelled(text, instr.line);
   }
-  if (in_.peek() == '.') {  // Blanks may stand between the words.
+  const size_t unbroken = text.size();
+  if (in_.peek() == '.') {  // Blanks may stand between the words, though not within the opcode.
     for (joinedSpelling_ = text; in_.peek() == '.' && !inClass(in_.peek(1), kBlank);) {
       joinedSpelling_ += in_.peekDotted();
       in_.advance(in_.peekDotted().size());
@@ -229,7 +283,13 @@ void BodyParser::parseInstruction() {
     text = joinedSpelling_;
   }
   const ResolvedSpelling& spelling = resolve(text);
+  spelling_ = &spelling;
   opcode_ = spelling.opcode;
+  if (opcode_ == Opcode::Count) {
+    instr.line = in_.line();
+  } else if (unbroken < text.size() && unbroken < nameOf(opcode_).size()) {
+    in_.error(instr.line, fmt::format("Unknown modifier '{}'", nameOf(opcode_).substr(unbroken)));
+  }
   operands_.clear();
   if (in_.peek() != ';') {
     do {
@@ -246,8 +306,7 @@ void BodyParser::parseInstruction() {
   instr.loc = loc_;
   instr.spelling = &spelling;
   for (const Operand& operand : operands_) body_.operandPool.push_back(operand);
-  checker_.check(instr, spelling);
-  body_.instrs.push_back(instr);
+  if (checker_.check(instr, spelling)) body_.instrs.push_back(instr);
 }
 
 void BodyParser::resolveLabels() {

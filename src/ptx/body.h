@@ -22,7 +22,7 @@ enum class OperandKind : uint8_t {
   Immediate,      ///< bits(), already converted to `type` and zero-extended from its width. A predicate is 0 or 1.
   Sink,           ///< `_`
   Special,        ///< special(); `value` is the component (x is 0) or the number in a family such as `%envreg3`.
-  Symbol,         ///< `base` and `index` name it, and `value` is an offset in bytes.
+  Symbol,         ///< `base` and `index` name it, and `value` is an offset in bytes. It has a type if one was written.
   Address,        ///< `[base + value]`. `type` is that of the register, if the base is one.
   Label,          ///< label()
   Vector,         ///< `{a, b}`, or a whole vector register: Body::elements.
@@ -126,6 +126,7 @@ struct Register {
   uint32_t number = kUnnumbered;  ///< 5 for that one.
   Type type = Type::None;
   uint8_t component = 0;  ///< In a vector register, whose components have consecutive ids.
+  VariableId ofModule;    ///< Valid if the module declares it, so that all functions share it.
 };
 
 struct Label {
@@ -165,6 +166,7 @@ struct Body {
   std::vector<Prototype> prototypes;
   std::vector<std::string_view> pragmas;  ///< Without quotes.
   uint32_t endLine = 0;                   ///< Of the closing brace.
+  Diagnostics whenCompiled;               ///< What a run that only checks does not report.
 
   std::vector<Operand> operandPool;
   std::vector<Operand> elementPool;

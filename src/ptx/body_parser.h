@@ -1,6 +1,8 @@
 // The parser of one body. body.cpp has its statements, and operands.cpp its operands.
 #pragma once
 
+#include <llvm/ADT/DenseSet.h>
+
 #include <array>
 #include <deque>
 #include <string>
@@ -21,6 +23,8 @@ class BodyParser {
   std::vector<RegId> declareParameters(const std::vector<Variable>& parameters, Base base);
   void declare(Variable&& variable, std::optional<uint32_t> count);
   void parseDirective();
+  void parseLocation();
+  void followTarget();
   void parseLabelled(std::string_view name, uint32_t line);
   Operand parseBranchTargets();
   Operand parseCallTargets();
@@ -32,6 +36,7 @@ class BodyParser {
   void resolveLabels();
 
   bool find(std::string_view name, Meaning& meaning);
+  Meaning moduleRegister(VariableId id);
   Operand parseOperand();
   Operand parseTerm();
   Operand parseScalar();
@@ -40,6 +45,9 @@ class BodyParser {
   Operand parseSpecial(SpecialName name, uint32_t line);
   Operand parseRegisterSuffix(const Meaning& meaning);
   Operand parseArrayElement(Operand array);
+  Operand parseIndex();
+  Operand parseOffset(const Operand& base);
+  void checkUnified(const Operand& address);
   Operand parseBrackets();
   Operand parseList(OperandKind kind, char close);
   Operand makeList(OperandKind kind, std::span<const Operand> elements);
@@ -55,10 +63,16 @@ class BodyParser {
   Scopes scopes_;
   OperandChecker checker_;
   LocId loc_;
-  Opcode opcode_ = Opcode::Label;  ///< Of the instruction being read.
+  const Module* gates_;  ///< Has the `.target` that holds here.
+  SpellingCache* spellings_;
+  llvm::DenseSet<SourcePlace> places_;  ///< Of the first `placesListed_` locations.
+  size_t placesListed_ = 0;
+  llvm::SmallDenseMap<uint32_t, RegId> moduleRegisters_;
+  const ResolvedSpelling* spelling_ = nullptr;  ///< Of the instruction being read.
+  Opcode opcode_ = Opcode::Label;
   std::vector<Operand> operands_;  ///< Of that instruction.
   bool inBrackets_ = false;
-  bool inIndex_ = false;
+  bool inVector_ = false;
   std::string joinedSpelling_;
   std::deque<std::string> madeUpNames_;
 

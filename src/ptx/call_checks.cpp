@@ -1,5 +1,6 @@
 // Checks a call against the declaration of what it calls.
 #include <fmt/format.h>
+#include <llvm/ADT/SmallVector.h>
 
 #include "ptx/operand_checks.h"
 
@@ -36,15 +37,28 @@ void OperandChecker::checkIndirectCall(std::span<const Operand> operands) {
     const Prototype& prototype = body_.prototypes[targets.index];
     return checkCallee(operands, prototype.results, prototype.parameters);
   }
-  FunctionId example;
-  if (targets.is(OperandKind::CallTargets) && !body_.callTargets[targets.index].empty()) {
-    example = body_.callTargets[targets.index].front();
-  } else if (const Variable* table = targets.is(OperandKind::Symbol) ? variable(targets) : nullptr) {
-    if (!table->addresses.empty() && table->addresses[0].base == Base::Function)
-      example = FunctionId(table->addresses[0].index);
+  llvm::SmallVector<FunctionId> callees;
+  const Variable* table = targets.is(OperandKind::Symbol) ? variable(targets) : nullptr;
+  if (targets.is(OperandKind::CallTargets)) {
+    callees.append(body_.callTargets[targets.index].begin(), body_.callTargets[targets.index].end());
+  } else if (table != nullptr && table->isArray) {
+    for (const AddressInitializer& address : table->addresses) {
+      const bool isWhole =
+          address.maskedByte >= 0 || table->addresses.size() * address.size == table->initializer.size();
+      if (address.base != Base::Function || !isWhole) return error("Call target not recognized");
+      callees.emplace_back(address.index);
+    }
   }
-  if (!example.valid()) return error("Call target list or prototype expected for instruction 'call'");
-  checkCallee(operands, module_.functions[example].results, module_.functions[example].parameters);
+  if (callees.empty()) return error("Call target list or prototype expected for instruction 'call'");
+  const Function& first = module_.functions[callees.front()];
+  for (const FunctionId id : callees) {
+    const Function& callee = module_.functions[id];
+    if (callee.isKernel) return error("Illegal call target, device function expected");
+    if (table != nullptr) continue;  // ptxas looks no further into a table.
+    if (callee.parameters.size() != first.parameters.size() || callee.results.size() != first.results.size())
+      return error("Call has wrong number of parameters");
+  }
+  checkCallee(operands, first.results, first.parameters);
 }
 
 void OperandChecker::checkCallee(std::span<const Operand> operands, const std::vector<Variable>& results,
@@ -68,7 +82,7 @@ void OperandChecker::checkArgument(Operand& argument, const Variable& formal, bo
   if (argument.is(OperandKind::Register)) {
     fits = isScalar && hasType(types, argument.type) && !argument.negated && argument.value == 0;
   } else if (argument.is(OperandKind::Immediate)) {
-    fits = isScalar && !isResult && literalFits(argument, formal.type);
+    fits = isScalar && !isResult && formal.type != Type::Pred && literalFits(argument, formal.type);
     convertLiteral(argument, formal.type);
   } else if (argument.is(OperandKind::Vector)) {
     fits = !formal.isArray && argument.value == formal.vectorSize;
@@ -82,9 +96,9 @@ void OperandChecker::checkArgument(Operand& argument, const Variable& formal, bo
       return error(fmt::format("Formal parameter '{}' declared in .param space cannot be used as argument to call",
                                actual->name));
     }
-    fits = argument.value == 0 && hasType(types, actual->type) && actual->isArray == formal.isArray &&
-           (actual->size == formal.size || formal.unsized);
-    aligned = actual->alignment == formal.alignment || formal.unsized;
+    fits = argument.value == 0 && (formal.isArray || hasType(types, actual->type)) &&
+           actual->isArray == formal.isArray && (actual->size == formal.size || formal.unsized);
+    aligned = actual->alignment == formal.alignment;
   } else {
     fits = isResult && argument.is(OperandKind::Sink);
   }

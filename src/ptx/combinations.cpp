@@ -13,6 +13,7 @@ class CombinationChecker {
   CombinationChecker(ResolvedSpelling& spelling, const Module& module) : spelling_(spelling), module_(module) {}
 
   void check() {
+    if (module_.version < 14 && isWritten(".ftz")) require(".ftz", {14});
     switch (spelling_.opcode) {
       case Opcode::Ld:
       case Opcode::St:
@@ -57,8 +58,23 @@ class CombinationChecker {
       case Opcode::WmmaLoad:
       case Opcode::WmmaStore:
       case Opcode::WmmaMma:
+        checkReductionOrder();
         refuseIf(module_.version >= 63 && !spelling_.has(Mod::Aligned),
                  ".aligned modifier required for instruction '{}'");
+        break;
+      case Opcode::Mma:
+        checkReductionOrder();
+        break;
+      case Opcode::Tex:
+        if (spelling_.has(Mod::Grad) && (spelling_.has(Mod::Cube) || spelling_.has(Mod::Acube)))
+          require("tex.grad with cube geometry", {43});
+        break;
+      case Opcode::CpAsyncBulk:
+      case Opcode::CpAsyncBulkTensor:
+        adviseOnMulticast();
+        break;
+      case Opcode::Tcgen05Mma:
+        if (spelling_.has(Mod::BlockScale) && !isWritten(".scale_vec")) require(".block32", {88});
         break;
       default:
         break;
@@ -66,6 +82,24 @@ class CombinationChecker {
   }
 
  private:
+  bool isWritten(std::string_view word) const { return spelling_.text.find(word) != std::string_view::npos; }
+
+  void checkReductionOrder() {
+    const std::span<const Mod> mods = Instr{.spelling = &spelling_}.mods();
+    const auto count = std::ranges::find(mods, Mod::Popc);
+    refuseIf(std::any_of(count, mods.end(), [](Mod mod) { return mod == Mod::And || mod == Mod::Xor; }),
+             "Illegal reduction operation for instruction '{}'");
+  }
+
+  void adviseOnMulticast() {
+    if (!spelling_.has(Mod::MulticastCluster) || isOpen(parseGate("/90a,100f,110f"), module_)) return;
+    spelling_.warnings.push_back(fmt::format(
+        "Advisory: '.multicast::cluster' modifier on instruction 'cp.async.bulk{{.tensor}}' should be used on .target "
+        "'sm_90a/sm_100a/sm_100f/sm_103a/sm_103f/sm_110a/sm_110f' instead of .target '{}' as this feature is expected "
+        "to have substantially reduced performance on some future architectures",
+        module_.targetName));
+  }
+
   void refuseIf(bool wrong, std::string_view format) {
     if (wrong) spelling_.errors.push_back(fmt::format(fmt::runtime(format), nameOf(spelling_.opcode)));
   }
@@ -78,6 +112,7 @@ class CombinationChecker {
   bool mayBeGlobal() const { return spelling_.spaces[0] == Space::Generic || spelling_.spaces[0] == Space::Global; }
 
   void checkCacheWords() {
+    if (spelling_.spaceCount == 0) require("generic addressing", {0, 20});
     for (const Mod mod : std::span(spelling_.ordered).first(spelling_.modCount)) {
       if (mod < Mod::L1EvictNormal || mod > Mod::L2Prefetch256 || mayBeGlobal()) continue;
       spelling_.errors.push_back(fmt::format("Modifier '.{}' cannot be applied to '.{}' space for instruction '{}'",
@@ -101,6 +136,8 @@ class CombinationChecker {
     const Type from = spelling_.types[1];
     const auto isFp8 = [](Type type) { return type == Type::E4m3x2 || type == Type::E5m2x2; };
     if (module_.version < 81 && (isFp8(to) || isFp8(from))) require("cvt with .e4m3x2/.e5m2x2", {0, 90});
+    refuseIf(module_.version < 15 && to == Type::F64 && isWritten(".ftz"),
+             "Modifier '.ftz' does not apply to this type of convert operation");
     refuseIf(spelling_.has(Mod::Ftz) && to != Type::F32 && from != Type::F32,
              "Illegal modifier '.ftz' for instruction '{}'");
     if (!spelling_.has(Mod::Sat) || !isInteger(to) || !isInteger(from)) return;
@@ -120,7 +157,11 @@ class CombinationChecker {
   }
 
   void checkSynchronized() {
-    refuseIf(!spelling_.has(Mod::Sync) && module_.targetSm >= 70 && module_.version >= 64,
+    if (spelling_.has(Mod::Sync)) return;
+    spelling_.warnings.push_back(fmt::format(
+        "Instruction '{}' without '.sync' may produce unpredictable results on sm_70 and later architectures",
+        nameOf(spelling_.opcode)));
+    refuseIf(module_.targetSm >= 70 && module_.version >= 64,
              "Instruction '{}' without '.sync' is not supported on .target sm_70 and higher from PTX ISA version 6.4");
   }
 

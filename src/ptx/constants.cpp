@@ -1,5 +1,7 @@
 #include "ptx/constants.h"
 
+#include <llvm/ADT/StringExtras.h>
+
 #include <bit>
 #include <charconv>
 #include <cmath>
@@ -136,7 +138,7 @@ class ExpressionParser {
     const Constant yes = nested(&ExpressionParser::conditional);
     in_.expect(':');
     const Constant no = nested(&ExpressionParser::conditional);
-    if (isFloat(condition.type) || isFloat(yes.type) != isFloat(no.type)) return mismatch();
+    if (isFloat(condition.type) || isFloat(yes.type) || isFloat(no.type)) return mismatch();
     return condition.bits != 0 ? yes : no;
   }
 
@@ -146,6 +148,12 @@ class ExpressionParser {
     const Constant value = (this->*parse)();
     --depth_;
     return value;
+  }
+
+  Constant asOperand(Constant value) {
+    if (value.type != Type::F32) return value;
+    in_.warn(in_.line(), "An expression takes the bits of a 0f literal for a double, though ptxas leaves it unchecked");
+    return {value.bits, Type::F64};
   }
 
   Constant mismatch() {
@@ -172,7 +180,9 @@ class ExpressionParser {
   }
 
   Constant apply(Operator op, Constant a, Constant b) {
-    if (isFloat(a.type) != isFloat(b.type) || b.type == Type::F32) return mismatch();
+    if (isFloat(a.type) != isFloat(b.type)) return mismatch();
+    a = asOperand(a);
+    b = asOperand(b);
     const bool zero = isFloat(b.type) ? b.bits << 1 == 0 : b.bits == 0;
     if ((op == Operator::Div || op == Operator::Rem) && zero) in_.fatal("Constant expression has division by zero");
     const std::optional<Constant> result =
@@ -189,7 +199,7 @@ class ExpressionParser {
       return parseLiteral(in_);
     }
     in_.advance(1);
-    const Constant value = nested(&ExpressionParser::unary);
+    const Constant value = asOperand(nested(&ExpressionParser::unary));
     if (c == '+') return value;
     if (c == '-') return {isFloat(value.type) ? value.bits ^ uint64_t{1} << 63 : 0 - value.bits, value.type};
     if (isFloat(value.type)) return mismatch();
@@ -206,7 +216,6 @@ class ExpressionParser {
     }
     const Constant value = atSingleLiteral(in_) ? parseLiteral(in_) : nested(&ExpressionParser::conditional);
     in_.expect(')');
-    if (value.type == Type::F32 && (!endsExpression(in_.peek()) || depth_ > 0)) in_.syntaxError();
     return value;
   }
 
@@ -232,16 +241,19 @@ Constant parseDecimalFloat(Scanner& in) {
   return doubleValue(value);
 }
 
-Constant parseIntegerLiteral(Scanner& in, size_t prefix, int base) {
-  const std::string_view text = in.rest();
+Constant parseIntegerLiteral(Scanner& in, size_t prefix, uint32_t base) {
   uint64_t value = 0;
-  const auto [end, status] = std::from_chars(text.data() + prefix, text.data() + text.size(), value, base);
-  if (status == std::errc::invalid_argument) in.syntaxError();
-  const auto length = static_cast<size_t>(end - text.data());
+  bool overflows = false;
+  size_t length = prefix;
+  for (; llvm::hexDigitValue(in.peek(length)) < base; ++length) {
+    overflows = overflows || value >> 63 != 0;  // ptxas notices no other overflow, and wraps.
+    value = value * base + llvm::hexDigitValue(in.peek(length));
+  }
+  if (length == prefix) in.syntaxError();
   size_t digits = length;
   while (inClass(in.peek(digits), kDigit)) ++digits;  // `09.5` is no octal number.
   if (prefix == 0 && (in.peek(digits) == '.' || (in.peek(digits) | 0x20) == 'e')) return parseDecimalFloat(in);
-  if (status == std::errc::result_out_of_range) in.error("Constant overflow");
+  if (overflows) in.error("Constant overflow");
   const bool suffixed = in.peek(length) == 'U';
   in.advance(length + (suffixed ? 1 : 0));
   return {value, suffixed || value >> 63 != 0 ? Type::U64 : Type::S64};

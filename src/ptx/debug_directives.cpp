@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "ptx/constants.h"
-#include "ptx/words.h"
+#include "ptx/forms.h"
 
 namespace ptxng::ptx {
 namespace {
@@ -18,41 +19,64 @@ std::string_view parseDebugName(Scanner& in) {
   return name;
 }
 
-void parseSectionValue(Scanner& in, Section& section, uint32_t size) {
-  uint64_t bits = 0;
-  if (inClass(in.peek(), kDigit) || in.peek() == '-') {
-    const uint32_t line = in.line();
-    const bool negative = in.accept('-');
-    const Constant constant = parseLiteral(in);
-    const uint64_t limit = negative ? uint64_t{1} << (size * 8 - 1) : ~uint64_t{0} >> (64 - size * 8);
-    if (isFloat(constant.type) || constant.bits > limit) {
-      in.error(line,
-               fmt::format("Value out of range for type .b{} {}{}", size * 8, negative ? "-" : "", constant.bits));
-    }
-    bits = negative ? 0 - constant.bits : constant.bits;
-  } else {
-    if (size < 4) in.syntaxError();
-    SectionReference reference;
-    reference.offset = section.bytes.size();
-    reference.size = static_cast<uint8_t>(size);
-    reference.symbol = parseDebugName(in);
-    if (in.accept('-')) {
-      reference.minus = in.name();
-    } else if (in.accept('+')) {
-      reference.addend = parseIntegerConstant(in);
-    }
-    section.references.push_back(reference);
-  }
+void appendBytes(Section& section, uint64_t bits, uint32_t size) {
   for (uint32_t byte = 0; byte < size; ++byte, bits >>= 8) section.bytes.push_back(static_cast<uint8_t>(bits));
+}
+
+void parseSectionNumber(Scanner& in, const Module& module, Section& section, uint32_t size) {
+  const uint32_t line = in.line();
+  const bool negative = in.accept('-');
+  if (negative) require(in, module, "Negative numbers in dwarf section", {75});
+  const Constant constant = parseLiteral(in);
+  const uint64_t limit = negative ? uint64_t{1} << (size * 8 - 1) : ~uint64_t{0} >> (64 - size * 8);
+  if (isFloat(constant.type) || constant.bits > limit)
+    in.error(line, fmt::format("Value out of range for type .b{} {}{}", size * 8, negative ? "-" : "", constant.bits));
+  appendBytes(section, negative ? 0 - constant.bits : constant.bits, size);
+}
+
+void parseSectionReference(Scanner& in, const Module& module, Section& section, uint32_t size) {
+  if (size < 4) in.syntaxError();
+  SectionReference reference;
+  reference.offset = section.bytes.size();
+  reference.size = static_cast<uint8_t>(size);
+  reference.symbol = parseDebugName(in);
+  if (in.accept('-')) {
+    require(in, module, "labels1 - labels2 expression in .section", {75});
+    reference.minus = in.name();
+  } else if (in.accept('+')) {
+    require(in, module, "labels + imm expression in .section", {32});
+    reference.addend = parseIntegerConstant(in);
+  }
+  section.references.push_back(reference);
+  appendBytes(section, 0, size);
+}
+
+void listPlaces(const Module& module) {
+  Diagnostics reportedElsewhere;
+  Scanner in(module.text, 1, reportedElsewhere, nullptr);
+  try {
+    for (in.advance(0); !in.atEnd();) {
+      if (!in.acceptDirective(".loc")) {
+        in.skipToken();
+        continue;
+      }
+      const char* position = in.position();
+      const Location location = parseLocDirective(in);
+      module.names->places.try_emplace({location.file, location.line, location.column}, position);
+    }
+  } catch (const ParseAborted&) {
+    return;
+  }
 }
 
 }  // namespace
 
-SourceFile parseFileDirective(Scanner& in) {
+SourceFile parseFileDirective(Scanner& in, const Module& module) {
   SourceFile file;
   file.index = parseCount(in);
   file.name = in.quoted();
   if (in.accept(',')) {
+    require(in, module, "timestamp and filesize in .file directive", {32});
     file.timestamp = parseLiteral(in).bits;
     if (in.accept(',')) file.size = parseLiteral(in).bits;
   }
@@ -76,7 +100,16 @@ Location parseLocDirective(Scanner& in) {
   return location;
 }
 
-void parseSectionDirective(Scanner& in, std::vector<Section>& sections) {
+bool isLocatedBefore(const Module& module, const SourcePlace& place, const char* position) {
+  std::call_once(module.names->placesListed, [&] { listPlaces(module); });
+  const char* first = module.names->places.lookup(place);
+  return first != nullptr && first < position;
+}
+
+void parseSectionDirective(Scanner& in, Module& module, ModuleNames& names) {
+  require(in, module, ".section directive", {20});
+  if (in.peek() != '.') in.syntaxError();
+  std::vector<Section>& sections = module.sections;
   const std::string_view name = parseDebugName(in);
   const auto known = std::ranges::find(sections, name, &Section::name);
   Section& section = known != sections.end() ? *known : sections.emplace_back();
@@ -84,7 +117,10 @@ void parseSectionDirective(Scanner& in, std::vector<Section>& sections) {
   in.expect('{');
   while (!in.accept('}')) {
     if (in.atName()) {
-      section.labels.push_back({in.name(), section.bytes.size()});
+      const std::string_view label = section.labels.emplace_back(SectionLabel{in.name(), section.bytes.size()}).name;
+      uint32_t& line = names.sectionLabels[names.sectionLabels.intern(HashedName(label))];
+      if (std::exchange(line, in.line()) >= module.targetLine)  // An earlier input may have had it.
+        in.error(fmt::format("Duplicate definition of label '{}'", label));
       in.expect(':');
       continue;
     }
@@ -92,8 +128,12 @@ void parseSectionDirective(Scanner& in, std::vector<Section>& sections) {
     const Word word = directive.empty() ? Word() : findWord(directive.substr(1));
     if (word.kind != WordKind::Type || word.type() < Type::B8 || word.type() > Type::B64) in.syntaxError();
     in.advance(directive.size());
+    if (in.atName() || in.peek() == '.') {
+      parseSectionReference(in, module, section, bytesOf(word.type()));
+      continue;
+    }
     do {
-      parseSectionValue(in, section, bytesOf(word.type()));
+      parseSectionNumber(in, module, section, bytesOf(word.type()));
     } while (in.accept(','));
   }
 }

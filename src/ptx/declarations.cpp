@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "ptx/constants.h"
 #include "ptx/words.h"
@@ -34,6 +35,16 @@ bool isDeclarable(Type type) {
   }
 }
 
+bool hasMember(Type opaque, std::string_view name) {
+  using enum Mod;
+  const Word word = findWord(name);
+  if (word.kind != WordKind::Modifier || word.mod() < Width || word.mod() > MemoryLayout) return false;
+  const Mod member = word.mod();
+  if (opaque == Type::Samplerref) return member >= ForceUnnormalizedCoords && member <= AddrMode2;
+  if (opaque == Type::Texref) return member != ForceUnnormalizedCoords && member != MemoryLayout;
+  return member <= ChannelOrder || member == ArraySize || member == MemoryLayout;
+}
+
 }  // namespace
 
 uint32_t DeclarationParser::parseAlignment() {
@@ -44,14 +55,17 @@ uint32_t DeclarationParser::parseAlignment() {
   return 1;
 }
 
-void DeclarationParser::parseAttributes(bool& managed, bool& unified) {
+void DeclarationParser::parseAttributes(bool* managed, bool& unified) {
+  require(".attribute", {40});
   in_.expect('(');
   do {
-    if (in_.acceptDirective(".managed")) {
-      managed = true;
+    if (managed != nullptr && in_.acceptDirective(".managed")) {
+      require(".managed", {40, 30});
+      *managed = true;
       continue;
     }
     if (!in_.acceptDirective(".unified")) in_.syntaxError();
+    require(".unified", {80, 90});
     unified = true;
     for (const char before : {'(', ','}) {
       in_.expect(before);
@@ -62,38 +76,71 @@ void DeclarationParser::parseAttributes(bool& managed, bool& unified) {
   in_.expect(')');
 }
 
-void DeclarationParser::parsePragmas(std::vector<std::string_view>& pragmas) {
-  do {
-    pragmas.push_back(in_.quoted());
-  } while (in_.accept(','));
-  in_.expect(';');
+void DeclarationParser::parseCallingDirectives(Function& function) {
+  constexpr std::string_view kNames[] = {".abi_preserve", ".abi_preserve_control"};
+  constexpr uint32_t kLimits[] = {240, 16};
+  if (in_.peekDirective() == ".noreturn") {
+    require(".noreturn", {64, 30});
+    function.noReturn = in_.acceptDirective(".noreturn");
+    if (!function.results.empty())
+      in_.error(fmt::format("Invalid directive '.noreturn' for function '{}'", function.name));
+  }
+  while (std::ranges::count(kNames, in_.peekDirective()) > 0) {
+    const uint32_t line = in_.line();
+    const size_t which = in_.peekDirective() == kNames[0] ? 0 : 1;
+    require(kNames[which], {90, 80});
+    skipWord(in_);
+    const uint32_t count = parseCount(in_);
+    if (std::exchange(function.preserved[which], count))
+      in_.error(line, fmt::format("Attribute '{}' specified multiple times in function", kNames[which]));
+    if (count >= kLimits[which])
+      in_.error(line, fmt::format("{} {} is invalid for {}", kNames[which], count, module_.targetName));
+  }
+}
+
+/// Banks were explicit before PTX 2.2.
+void DeclarationParser::parseConstantBank() {
+  constexpr uint32_t kLastBank = 10;
+  bank_ = parseCount(in_);
+  in_.expect(']');
+  if (module_.version >= 22) in_.error("Constant banks are not supported in PTX ISA version 2.2 and later");
+  if (bank_ > kLastBank) in_.error(fmt::format("Illegal bank number: {}", bank_));
+}
+
+void DeclarationParser::checkType(const Variable& variable) {
+  const bool isOpaque = classOf(variable.type) == TypeClass::Opaque;
+  if (variable.size > (module_.targetSm >= 100 && module_.version >= 88 ? 32U : 16U))
+    in_.error("Vector type too large, exceeds 128 bit limit");
+  if (variable.vectorSize > 1 && variable.type == Type::Pred)
+    in_.error("Predicate type can only be used to define scalar register variables");
+  if (variable.vectorSize > 1 && isOpaque) in_.error("Vector type only allowed over basic types");
+  if (isOpaque) require("opaque type", {15});
+  if (variable.type == Type::B128) require("Type .b128", {83, 70});
+  if (variable.type == Type::F16x2) require(".f16x2 packed data-type", {42, 53});
 }
 
 Variable DeclarationParser::parseHead() {
   Variable variable;
   variable.space = Space::Generic;
   variable.alignment = 0;
+  bank_ = 0;
   for (;;) {
     const Word word = peekWord(in_);
     if (word.kind == WordKind::Space && variable.space == Space::Generic) {
       if (word.space() == Space::SharedCluster || word.value > 0xff) in_.syntaxError();
       variable.space = word.space();
       skipWord(in_);
-      if (variable.space == Space::Const && in_.accept('[')) {  // Banks were explicit before PTX 2.2.
-        parseCount(in_);
-        in_.expect(']');
-        if (module_.version >= 22) in_.error("Constant banks are not supported in PTX ISA version 2.2 and later");
-      }
+      if (variable.space == Space::Const && in_.accept('[')) parseConstantBank();
     } else if (in_.acceptDirective(".align")) {
       variable.alignment = std::max(variable.alignment, parseAlignment());
     } else if (in_.acceptDirective(".attribute")) {
-      parseAttributes(variable.managed, variable.unified);
+      parseAttributes(&variable.managed, variable.unified);
     } else {
       break;
     }
   }
   if (variable.space == Space::Generic) in_.syntaxError();
-  if (const Word word = peekWord(in_); word.kind == WordKind::Vector) {
+  if (const Word word = peekWord(in_); word.kind == WordKind::Vector && word.value <= 4) {
     variable.vectorSize = static_cast<uint8_t>(word.value);
     skipWord(in_);
   }
@@ -101,11 +148,7 @@ Variable DeclarationParser::parseHead() {
   if (word.kind != WordKind::Type || !isDeclarable(word.type())) in_.syntaxError();
   variable.type = word.type();
   variable.size = uint64_t{bytesOf(variable.type)} * variable.vectorSize;
-  if (variable.size > (module_.targetSm >= 100 && module_.version >= 88 ? 32U : 16U)) {
-    in_.error("Vector type too large, exceeds 128 bit limit");
-  }
-  if (variable.vectorSize > 1 && variable.type == Type::Pred)
-    in_.error("Predicate type can only be used to define scalar register variables");
+  checkType(variable);
   if (variable.alignment == 0) variable.alignment = static_cast<uint32_t>(variable.size);
   skipWord(in_);
   return variable;
@@ -152,18 +195,28 @@ void DeclarationParser::checkStorage(const Variable& variable) {
   }
   if (variable.space == Space::Tex && module_.version >= 15)
     in_.error(variable.line, "Deprecated feature: '.tex' not supported as of PTX version 1.5");
+  if (variable.space == Space::Tex && (variable.isArray || (variable.type != Type::U32 && variable.type != Type::U64)))
+    complain("Variable '{}' must be type .u32 or .u64");
+  if (variable.space == Space::Param && !variable.isArray && (variable.vectorSize > 1 || variable.type == Type::F16x2))
+    complain("Variable '{}' cannot be allocated in .param state space");
+  if (opaque && variable.linkage == Linkage::Common) in_.error(variable.line, "Illegal type for .common symbol");
+  if (bank_ != 0 && !(variable.linkage == Linkage::Extern && variable.unsized))
+    in_.error(variable.line, "Constant banks 1..11 are reserved for external incomplete arrays");
+  if (variable.unified && variable.space != Space::Global)
+    complain("Attribute .unified requires the .global state space for variable '{}'");
   if (variable.managed && variable.space != Space::Global) {
     complain("Attribute .managed requires the .global state space for variable '{}'");
   }
 }
 
 void DeclarationParser::parseVariables(Linkage linkage, Resolve resolve, Declare declare) {
+  constexpr std::string_view kKeywords[] = {"_", "WARP_SZ", "function_name", "inlined_at"};
   const Variable head = parseHead();
+  if (in_.accept(';')) return;
   do {
     Variable variable = head;
     variable.linkage = linkage;
-    variable.line = in_.line();
-    if (in_.peekName() == "_" || in_.peekName() == "WARP_SZ") in_.syntaxError();
+    if (std::ranges::count(kKeywords, in_.peekName()) > 0) in_.syntaxError();
     variable.name = in_.name();
     std::optional<uint32_t> count;
     if (in_.accept('<')) {
@@ -171,8 +224,9 @@ void DeclarationParser::parseVariables(Linkage linkage, Resolve resolve, Declare
       in_.expect('>');
     } else {
       parseDimensions(variable);
-      if (in_.accept('=')) parseInitializer(variable, resolve);
     }
+    variable.line = in_.line();
+    if (!count && in_.accept('=')) parseInitializer(variable, resolve);
     if (variable.unsized) {
       variable.size = 0;
       if (linkage != Linkage::Extern) {
@@ -186,43 +240,56 @@ void DeclarationParser::parseVariables(Linkage linkage, Resolve resolve, Declare
 }
 
 void DeclarationParser::parsePointerAttributes(Variable& parameter, bool ofKernel) {
+  if (in_.peekDirective() != ".ptr" && in_.peekDirective() != ".align") return;
   if (!ofKernel) in_.error("Illegal placement of kernel parameter attribute");
-  parameter.isPointer = true;
+  require("kernel parameter pointer attribute", {22});
+  parameter.isPointer = in_.acceptDirective(".ptr");
   if (const Word word = peekWord(in_); word.kind == WordKind::Space) {
     if (word.space() < Space::Global || word.space() > Space::Shared) in_.syntaxError();
     parameter.pointeeSpace = word.space();
+    skipWord(in_);
+  } else if (word.kind == WordKind::Type && classOf(word.type()) == TypeClass::Opaque) {
     skipWord(in_);
   }
   if (in_.acceptDirective(".align")) parameter.pointeeAlignment = parseAlignment();
 }
 
-std::vector<Variable> DeclarationParser::parseParameters(bool ofKernel) {
+void DeclarationParser::checkParameter(const Variable& parameter, ParametersOf owner, bool isResult) {
+  constexpr uint32_t kMostAlignment = 128;
+  const auto complainIf = [&](bool wrong, fmt::format_string<const std::string_view&> format) {
+    if (wrong) in_.error(parameter.line, fmt::format(format, parameter.name));
+  };
+  const bool ofKernel = owner == ParametersOf::Kernel;
+  const bool inMemory = parameter.space == Space::Param;
+  complainIf(parameter.unsized && (ofKernel || in_.peek() == ','), "Non-external variable '{}' has incomplete type");
+  checkStorage(parameter);
+  if (ofKernel) return complainIf(!inMemory, "Entry parameter '{}' must have .param state space");
+  complainIf(!inMemory && parameter.space != Space::Reg,
+             "Function parameter '{}' must have .reg or .param state space");
+  complainIf(inMemory && !isOpen({20, 20}, module_), "Function parameter '{}' has illegal state space");
+  complainIf(inMemory && classOf(parameter.type) == TypeClass::Opaque,
+             "Variable '{}' cannot be allocated in .param state space");
+  complainIf(inMemory && parameter.alignment > kMostAlignment,
+             "Parameter '{}' has illegal alignment (must be aligned to 1, 2, 4, 8, 16, 32, 64, or 128 bytes)");
+  complainIf(owner == ParametersOf::Function && parameter.name == "_", "Illegal parameter name '{}'");
+  complainIf(isResult && parameter.unsized, "Output parameter '{}' cannot be an incomplete array.");
+  if (parameter.unsized) require("Unsized Array Parameter", {60, 30});
+}
+
+std::vector<Variable> DeclarationParser::parseParameters(ParametersOf owner, bool areResults) {
   std::vector<Variable> parameters;
   if (!in_.accept('(') || in_.accept(')')) return parameters;
+  if (owner == ParametersOf::Kernel) require("kernel parameter list", {14});
   do {
     Variable parameter = parseHead();
-    if (in_.acceptDirective(".ptr")) {
-      parsePointerAttributes(parameter, ofKernel);
-    } else if (in_.acceptDirective(".align")) {
-      parameter.pointeeAlignment = parseAlignment();
-    }
+    parsePointerAttributes(parameter, owner == ParametersOf::Kernel);
     parameter.line = in_.line();
     parameter.name = in_.name();
     parseDimensions(parameter);
+    if (extents_.size() > (parameter.vectorSize > 1 ? 2U : 1U))
+      in_.error(parameter.line, "Parsing error near '[': syntax error");
     if (parameter.unsized) parameter.size = 0;
-    if (parameter.unsized && (ofKernel || in_.peek() == ',')) {
-      in_.error(parameter.line, fmt::format("Non-external variable '{}' has incomplete type", parameter.name));
-    }
-    if (ofKernel && parameter.space != Space::Param) {
-      in_.error(parameter.line, fmt::format("Entry parameter '{}' must have .param state space", parameter.name));
-    } else if (parameter.space != Space::Param && parameter.space != Space::Reg) {
-      in_.error(parameter.line,
-                fmt::format("Function parameter '{}' must have .reg or .param state space", parameter.name));
-    }
-    if (!ofKernel && parameter.space == Space::Param && parameter.vectorSize > 1 && !parameter.isArray) {
-      in_.error(parameter.line, fmt::format("Variable '{}' cannot be allocated in .param state space", parameter.name));
-    }
-    checkStorage(parameter);
+    checkParameter(parameter, owner, areResults);
     parameters.push_back(std::move(parameter));
   } while (in_.accept(','));
   in_.expect(')');
@@ -258,8 +325,11 @@ void DeclarationParser::parseOpaqueInitializer(Variable& variable) {
     return static_cast<uint32_t>(found - names.begin());
   };
   in_.expect('{');
+  if (in_.accept('}')) return;
   do {
     const std::string_view member = in_.name();
+    if (!hasMember(variable.type, member))
+      in_.error(fmt::format("Unrecognized field name '{}' in opaque struct initializer", member));
     in_.expect('=');
     const std::string_view word = atConstant(in_) ? std::string_view() : in_.name();
     uint64_t value = word.empty() ? parseConstant(in_).bits : 0;
@@ -287,13 +357,14 @@ uint64_t DeclarationParser::parseAggregate(Variable& variable, size_t level, Res
     return 1;
   }
   in_.expect('{');
-  if (in_.accept('}')) return 0;
+  const bool isVector = variable.vectorSize > 1 && level + 1 == extents_.size();
+  if (!isVector && in_.accept('}')) return 0;
   uint64_t count = 0;
   do {
     if (++count > extents_[level] && extents_[level] != 0) in_.fatal("Greater number of elements in array initializer");
     parseAggregate(variable, level + 1, resolve);
   } while (in_.accept(','));
-  if (variable.vectorSize > 1 && level + 1 == extents_.size() && count != variable.vectorSize) {
+  if (isVector && count != variable.vectorSize) {
     in_.fatal("Incorrect number of elements in vector initializer");
   }
   in_.expect('}');
@@ -314,6 +385,7 @@ void DeclarationParser::parseElement(Variable& variable, Resolve resolve) {
   }
   int8_t maskedByte = -1;
   if (atMask()) {
+    require("mask operator in initializer", {71});
     const uint64_t mask = parseLiteral(in_).bits;
     maskedByte = static_cast<int8_t>(std::countr_zero(mask) / 8 % 8);
     if (mask != uint64_t{0xff} << maskedByte * 8)
@@ -330,7 +402,7 @@ void DeclarationParser::parseElement(Variable& variable, Resolve resolve) {
     bits = maskedByte >= 0 ? constant.bits >> maskedByte * 8 & 0xff : convertConstant(constant, type);
   } else {
     AddressInitializer address = parseAddress(resolve);
-    if (classOf(variable.type) != TypeClass::Unsigned || (maskedByte < 0 && size != 4 && size != 8))
+    if (classOf(variable.type) != TypeClass::Unsigned || size == 2 || (maskedByte < 0 && size == 1))
       in_.fatal("Initial value type mismatch");
     address.offset = variable.initializer.size();
     address.size = static_cast<uint8_t>(size);
@@ -343,8 +415,10 @@ void DeclarationParser::parseElement(Variable& variable, Resolve resolve) {
 
 AddressInitializer DeclarationParser::parseAddress(Resolve resolve) {
   AddressInitializer address;
+  require("addresses as initial values", {21});
   std::string_view name = in_.name();
   if (name == "generic" && in_.accept('(')) {
+    require("generic() operator", {31});
     address.generic = true;
     name = in_.name();
     in_.expect(')');
@@ -355,8 +429,11 @@ AddressInitializer DeclarationParser::parseAddress(Resolve resolve) {
     in_.fatal("Variable used as initial value not in .global or .const state space");
   }
   if (address.generic && symbol.base == Base::Function) in_.fatal("Invalid initial value expression");
+  if (symbol.base == Base::Function && module_.functions[FunctionId(symbol.index)].isKernel)
+    require("entry functions as initial values", {31, 35});
   address.base = symbol.base;
   address.index = symbol.index;
+  if (symbol.base == Base::Function && in_.peek() == '+') in_.fatal("Initial value type mismatch");
   if (in_.accept('+')) address.addend = parseIntegerConstant(in_);
   return address;
 }

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "ptx/scanner.h"
+#include "ptx/forms.h"
 
 namespace ptxng::ptx {
 
@@ -16,6 +16,8 @@ struct InitializerSymbol {
   uint32_t index = 0;
   Space space = Space::Generic;
 };
+
+enum class ParametersOf : uint8_t { Kernel, Function, Prototype };
 
 class DeclarationParser {
  public:
@@ -28,14 +30,18 @@ class DeclarationParser {
   /// Reads `.space .type a, b[2] = {...};`.
   void parseVariables(Linkage linkage, Resolve resolve, Declare declare);
   /// Reads `(.param .u32 a, ...)`, or nothing if no parenthesis follows.
-  std::vector<Variable> parseParameters(bool ofKernel);
-  /// Reads the `(...)` after `.attribute`.
-  void parseAttributes(bool& managed, bool& unified);
-  /// Reads the strings and the semicolon after `.pragma`.
-  void parsePragmas(std::vector<std::string_view>& pragmas);
+  std::vector<Variable> parseParameters(ParametersOf owner, bool areResults = false);
+  /// Reads `.noreturn` and the `.abi_preserve` directives of a device function or a prototype.
+  void parseCallingDirectives(Function& function);
+  /// Reads the `(...)` after `.attribute`. A function has no `managed`.
+  void parseAttributes(bool* managed, bool& unified);
 
  private:
+  void require(std::string_view feature, Gate gate) { ptx::require(in_, module_, feature, gate); }
   Variable parseHead();
+  void parseConstantBank();
+  void checkType(const Variable& variable);
+  void checkParameter(const Variable& parameter, ParametersOf owner, bool isResult);
   uint32_t parseAlignment();
   void parsePointerAttributes(Variable& parameter, bool ofKernel);
   void parseDimensions(Variable& variable);
@@ -51,6 +57,7 @@ class DeclarationParser {
   const Module& module_;
   /// Of the variable being read: array extents, then the vector size if it is one. An open extent is 0.
   std::vector<uint64_t> extents_;
+  uint32_t bank_ = 0;
 };
 
 }  // namespace ptxng::ptx

@@ -38,6 +38,30 @@ constexpr FormRow kFormRows[] = {
 #include "ptx/forms.def"
 };
 
+struct QuirkRow {
+  uint64_t fingerprint;
+  std::string_view opcodes;
+  Quirk quirk;
+};
+
+constexpr QuirkRow kQuirkRows[] = {
+#define PTX_QUIRK(opcodes, words, operands, flags) {fingerprintOf(opcodes), opcodes, {words, operands, flags}},
+#define PTX_IGNORED(opcodes, words, ignored) {fingerprintOf(opcodes), opcodes, {words, "", ignored}},
+#include "ptx/quirks.def"
+};
+
+template <typename Rows, typename Visit>
+void forRowsOf(Opcode opcode, const Rows& rows, Visit visit) {
+  const std::string_view name = nameOf(opcode);
+  const uint64_t fingerprint = fingerprintOf(name);
+  for (const auto& row : rows) {
+    if ((row.fingerprint & fingerprint) == 0) continue;
+    for (std::string_view opcodes = row.opcodes; !opcodes.empty();) {
+      if (takeUntil(opcodes, ' ') == name) visit(row);
+    }
+  }
+}
+
 constexpr NamedSet kNamedSets[] = {
 #define PTX_SET(name, text) {"$" #name, text},
 #define PTX_FORM(opcodes, pattern, operands, gate)
@@ -71,6 +95,8 @@ Form readForm(const FormRow& row) {
     Slot slot;
     slot.optional = text.ends_with('?');
     text.remove_suffix(slot.optional ? 1 : 0);
+    slot.leading = text.starts_with('^');
+    text.remove_prefix(slot.leading ? 1 : 0);
     slot.firstChoice = static_cast<uint16_t>(form.choices.size());
     addChoices(form, text, {});
     slot.choiceCount = static_cast<uint16_t>(form.choices.size() - slot.firstChoice);
@@ -136,17 +162,21 @@ std::vector<std::string> gateErrors(const Gate& gate, std::string_view kind, std
   return errors;
 }
 
+void require(Scanner& in, const Module& module, std::string_view feature, Gate gate, uint32_t line) {
+  for (std::string& text : gateErrors(gate, "Feature", feature, module))
+    in.error(line != 0 ? line : in.line(), std::move(text));
+}
+
 std::vector<Form> formsOf(Opcode opcode) {
   std::vector<Form> forms;
-  const std::string_view name = nameOf(opcode);
-  const uint64_t fingerprint = fingerprintOf(name);
-  for (const FormRow& row : kFormRows) {
-    if ((row.fingerprint & fingerprint) == 0) continue;
-    for (std::string_view opcodes = row.opcodes; !opcodes.empty();) {
-      if (takeUntil(opcodes, ' ') == name) forms.push_back(readForm(row));
-    }
-  }
+  forRowsOf(opcode, kFormRows, [&](const FormRow& row) { forms.push_back(readForm(row)); });
   return forms;
+}
+
+std::vector<Quirk> quirksOf(Opcode opcode) {
+  std::vector<Quirk> quirks;
+  forRowsOf(opcode, kQuirkRows, [&](const QuirkRow& row) { quirks.push_back(row.quirk); });
+  return quirks;
 }
 
 }  // namespace ptxng::ptx

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ptx/module.h"
+#include "ptx/scanner.h"
 #include "ptx/words.h"
 
 namespace ptxng::ptx {
@@ -25,6 +25,9 @@ bool isOpen(const Gate& gate, const Module& module);
 std::vector<std::string> gateErrors(const Gate& gate, std::string_view kind, std::string_view name,
                                     const Module& module);
 
+/// Reports a closed gate at `line`, or else where the scanner is.
+void require(Scanner& in, const Module& module, std::string_view feature, Gate gate, uint32_t line = 0);
+
 struct Choice {
   Word word;
   std::string_view text;
@@ -37,6 +40,7 @@ struct Slot {
   uint16_t choiceCount = 0;
   WordKind kind = WordKind::Unknown;
   bool optional = false;
+  bool leading = false;  ///< Part of the name: it follows the opcode, or the leading word before it.
 };
 
 struct Form {
@@ -45,6 +49,15 @@ struct Form {
   std::string_view operands;
   std::string_view gate;
 };
+
+/// A row of quirks.def.
+struct Quirk {
+  std::string_view words;
+  std::string_view operands;  ///< Their numbers; empty if `text` lists words to ignore.
+  std::string_view text;
+};
+
+std::vector<Quirk> quirksOf(Opcode opcode);
 
 /// What `$name` stands for in the table.
 std::string_view expandSet(std::string_view name);

@@ -6,5 +6,9 @@
 namespace ptxng::ptx {
 
 void parseHeader(Scanner& in, Module& module);
+/// Reads what follows `.target`.
+void parseTargets(Scanner& in, Module& module);
+/// ptxas asks whether the version has the target only if something follows the header.
+void checkTargetVersion(Scanner& in, const Module& module);
 
 }  // namespace ptxng::ptx

@@ -51,7 +51,8 @@ struct Variable {
   Linkage linkage = Linkage::Internal;
   uint8_t vectorSize = 1;
   bool isArray = false;
-  bool unsized = false;  ///< Declared with `[]` and no initialiser; its size is 0.
+  bool unsized = false;    ///< Declared with `[]` and no initialiser; its size is 0.
+  bool wasExtern = false;  ///< An `.extern` declaration came before this definition.
   bool managed = false;
   bool unified = false;
   bool isPointer = false;               ///< A kernel parameter with `.ptr`.
@@ -94,6 +95,8 @@ struct Function {
   std::vector<std::string_view> pragmas;  ///< Those between the parameters and the body, without quotes.
   std::string_view bodyText;              ///< From `{` to `}`.
   uint32_t bodyLine = 0;
+  uint32_t endLine = 0;                              ///< Of the closing brace, or of the `.alias`.
+  std::array<std::optional<uint32_t>, 2> preserved;  ///< `.abi_preserve` and `.abi_preserve_control`.
 };
 
 /// `.file`
@@ -151,13 +154,16 @@ struct Module {
   uint32_t targetLine = 0;
   bool debug = false;  ///< `.target ..., debug`
   bool independentTextures = false;
-  uint32_t addressSize = 64;  ///< 64 also if the directive is absent.
+  bool withoutAbi = false;      ///< It has what the ABI rules out: several results, or thread state.
+  bool hasThreadState = false;  ///< It declares `.reg` or `.local` variables outside functions.
+  uint32_t addressSize = 64;    ///< 64 also if the directive is absent.
   IdMap<VariableId, Variable> variables;
   IdMap<FunctionId, Function> functions;
   std::vector<SourceFile> files;
   std::vector<Section> sections;
   std::vector<std::string_view> pragmas;
   std::vector<LineMarker> lineMarkers;
+  Diagnostics whenCompiled;  ///< What a run that only checks does not report.
   std::shared_ptr<const ModuleNames> names;
 
   /// Where a message about a physical line should point, after `#line` markers.

@@ -1,8 +1,12 @@
 // What the parsers of a module's bodies share.
 #pragma once
 
+#include <llvm/ADT/DenseMap.h>
+
 #include <deque>
+#include <mutex>
 #include <string>
+#include <tuple>
 
 #include "ptx/module.h"
 #include "ptx/name_table.h"
@@ -17,12 +21,28 @@ struct ModuleSymbol {
   const ModuleSymbol* hidden = nullptr;  ///< What the name means in an earlier input, which keeps it to itself.
 };
 
+/// A `.target` inside a body holds from there on, in later functions too.
+struct Retargeting {
+  const char* from = nullptr;
+  Module header;
+  mutable SpellingCache spellings;
+};
+
+/// File, line and column.
+using SourcePlace = std::tuple<uint32_t, uint32_t, uint32_t>;
+
 class ModuleNames {
  public:
   NameTable<ModuleSymbol> symbols;
   std::deque<std::string> madeUp;  ///< Text that no input holds, such as the names that `x<3>` declares.
   std::deque<ModuleSymbol> hidden;
   mutable SpellingCache spellings;
+  NameTable<uint32_t> sectionLabels;  ///< Their lines.
+  /// Where each directive starts and ends that stands in a body but belongs to the module.
+  llvm::DenseMap<const char*, const char*> hoisted;
+  std::deque<Retargeting> retargetings;  ///< Empty, or starting with the header's target.
+  mutable std::once_flag placesListed;
+  mutable llvm::DenseMap<SourcePlace, const char*> places;  ///< The first `.loc` of each, listed on demand.
 };
 
 /// Without a byte order mark and final NULs.

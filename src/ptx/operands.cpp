@@ -33,7 +33,19 @@ bool BodyParser::find(std::string_view name, Meaning& meaning) {
   while (symbol != nullptr && symbol->declaredAt > in_.position()) symbol = symbol->hidden;
   if (symbol == nullptr) return false;
   meaning.operand = {.kind = OperandKind::Symbol, .base = symbol->base, .index = symbol->index};
+  if (symbol->base == Base::ModuleVariable && module_.variables[meaning.operand.variable()].space == Space::Reg)
+    meaning = moduleRegister(meaning.operand.variable());
   return true;
+}
+
+Meaning BodyParser::moduleRegister(VariableId id) {
+  const Variable& declared = module_.variables[id];
+  const auto [entry, isNew] = moduleRegisters_.try_emplace(id.index(), RegId(body_.registers.size()));
+  for (uint8_t component = 0; isNew && component < declared.vectorSize; ++component)
+    body_.registers.add({.name = declared.name, .type = declared.type, .component = component, .ofModule = id});
+  return {
+      {.kind = OperandKind::Register, .base = Base::Register, .type = declared.type, .index = entry->second.index()},
+      declared.vectorSize};
 }
 
 Operand BodyParser::makeList(OperandKind kind, std::span<const Operand> elements) {
@@ -46,7 +58,7 @@ Operand BodyParser::parseOperand() {
   if (in_.peek() == '[') return parseBrackets();
   if (in_.peek() == '(' && opcode_ == Opcode::Call) return parseList(OperandKind::Arguments, ')');
   const Operand first = parseTerm();
-  if (first.is(OperandKind::Special) && opcode_ == Opcode::Mov && !operands_.empty() &&
+  if (first.is(OperandKind::Special) && opcode_ == Opcode::Mov && spelling_->vectorSize == 1 && !operands_.empty() &&
       operands_[0].is(OperandKind::Vector))
     return inRegister(first);
   if (!in_.accept('|')) return first;
@@ -59,11 +71,13 @@ Operand BodyParser::parseTerm() { return in_.peek() == '{' ? parseList(OperandKi
 Operand BodyParser::parseList(OperandKind kind, char close) {
   llvm::SmallVector<Operand, 16> elements;
   in_.advance(1);
+  inVector_ = kind == OperandKind::Vector;
   if (kind != OperandKind::Arguments || in_.peek() != close) {
     do {
       elements.push_back(kind == OperandKind::Vector ? inRegister(parseScalar()) : parseScalar());
     } while (in_.accept(','));
   }
+  inVector_ = false;
   in_.expect(close);
   return makeList(kind, elements);
 }
@@ -77,7 +91,7 @@ Operand BodyParser::parseScalar() {
     if (ahead.atName() && !atConstant(ahead)) {
       in_.advance(1);
       const uint32_t line = in_.line();
-      Operand operand = parseNamed();
+      Operand operand = inRegister(parseNamed());
       if (!operand.is(OperandKind::Register) || (operand.type == Type::Pred) != (first == '!')) {
         in_.error(line, first == '!' ? "Predicate expression expected" : "Illegal operand negation");
       }
@@ -96,7 +110,11 @@ Operand BodyParser::parseNamed() {
   if (!find(name, meaning)) {
     if (name == "_") return {};
     const std::optional<SpecialName> special = name[0] == '%' ? findSpecial(name) : std::nullopt;
-    if (special) return parseSpecial(*special, line);
+    if (special) {
+      const bool isWhole = infoOf(special->special).components == 1;
+      const Operand value = parseSpecial(*special, line);
+      return isWhole && (inBrackets_ || in_.peek() == '+') ? parseOffset(compute("mov", value.type, {value})) : value;
+    }
     if (in_.accept('+')) parseConstant(in_);
     if (in_.peek() == '.') in_.advance(in_.peekDirective().size());
     return parseUnknown(name, line);
@@ -109,7 +127,9 @@ Operand BodyParser::parseNamed() {
   if (operand.is(OperandKind::Label)) return parseUnknown(name, line);
   if (!operand.is(OperandKind::Symbol)) return operand;
   if (in_.peek() == '[') return parseArrayElement(operand);
-  if (in_.accept('+')) operand.value = parseIntegerConstant(in_);
+  if (!in_.accept('+')) return operand;
+  operand.value = parseIntegerConstant(in_);
+  if (!inBrackets_) operand.type = Type::U64;
   return operand;
 }
 
@@ -130,8 +150,8 @@ std::optional<uint32_t> BodyParser::acceptComponent(uint32_t count) {
 
 Operand BodyParser::parseSpecial(SpecialName name, uint32_t line) {
   const SpecialInfo& info = infoOf(name.special);
-  for (std::string& text : gateErrors({info.version, info.sm}, "Feature", info.name, module_))
-    in_.error(line, std::move(text));
+  const bool isLateCounter = name.special == Special::Pm && name.number >= 4;
+  require(in_, *gates_, info.name, isLateCounter ? Gate{30, 20} : Gate{info.version, info.sm}, line);
   Operand operand{.kind = OperandKind::Special,
                   .type = info.type,
                   .index = static_cast<uint32_t>(name.special),
@@ -145,15 +165,19 @@ Operand BodyParser::parseSpecial(SpecialName name, uint32_t line) {
   }
   components[3] = immediateOperand({});  // `.w` is always zero.
   if (component) return components[*component];
-  for (Operand& element : components) element = inRegister(element);
+  const Type type = spelling_ != nullptr && bitsOf(spelling_->types[0]) == 16 ? Type::U16 : info.type;
+  for (Operand& element : std::span(components).first(3)) element = compute("mov", type, {element});
   return makeList(OperandKind::Vector, components);
 }
 
 /// Adds an instruction that computes an operand's expression into a new register, so that no lowering sees one.
 Operand BodyParser::compute(std::string_view opcode, Type type, std::initializer_list<Operand> sources) {
   const ResolvedSpelling& spelling = resolve(fmt::format("{}.{}", opcode, nameOf(type)));
-  const Type resultType = spelling.has(Mod::Wide) ? Type::B64 : type;
-  const RegId id = body_.registers.add({.name = "%expression", .type = resultType});
+  const Type resultType = spelling.has(Mod::Wide) ? bitsTypeOf(2 * bitsOf(type))
+                          : type == Type::Pred    ? type
+                                                  : bitsTypeOf(bitsOf(type));
+  const bool readsSpecial = sources.begin()->is(OperandKind::Special);
+  const RegId id = body_.registers.add({.name = readsSpecial ? kSpecialCopy : "%expression", .type = resultType});
   const Operand result{.kind = OperandKind::Register, .base = Base::Register, .type = resultType, .index = id.index()};
   Instr instr;
   instr.opcode = spelling.opcode;
@@ -176,45 +200,60 @@ Operand BodyParser::inRegister(const Operand& element) {
 
 Operand BodyParser::parseRegisterSuffix(const Meaning& meaning) {
   Operand operand = meaning.operand;
+  const bool isArgument = opcode_ == Opcode::Call;
+  if (isArgument && (in_.peek() == '.' || in_.peek() == '+')) in_.syntaxError();
+  if (inBrackets_ && in_.peek() == '.' && !inVector_) in_.syntaxError();
   if (const std::optional<uint32_t> component = acceptComponent(meaning.vectorSize)) {
     operand.index += *component;
-  } else if (meaning.vectorSize > 1) {
+    return operand;
+  }
+  if (meaning.vectorSize > 1) {
     llvm::SmallVector<Operand, 8> components;
     for (; components.size() < meaning.vectorSize; ++operand.index) components.push_back(operand);
     return makeList(OperandKind::Vector, components);
   }
-  if (in_.peek() == '.') {
-    operand.value = packSelector(in_.peekDirective());
-    if (operand.value == 0) in_.syntaxError();
-    in_.advance(in_.peekDirective().size());
-  } else if (!inBrackets_ && in_.accept('+')) {
-    if (operands_.empty())
-      in_.error(fmt::format("Result register required for instruction '{}'",
-                            opcode_ == Opcode::Count ? "" : nameOf(opcode_)));
-    const uint32_t bits = bitsOf(operand.type);
-    const Type type = bits == 64 ? Type::U64 : bits == 16 ? Type::U16 : Type::U32;
-    return compute("add", type, {operand, immediateOperand(parseConstant(in_))});
-  }
+  if (in_.peek() != '.') return parseOffset(operand);
+  operand.value = packSelector(in_.peekDirective());
+  if (operand.value == 0) in_.syntaxError();
+  in_.advance(in_.peekDirective().size());
   return operand;
+}
+
+/// `r+1`, other than in an address.
+Operand BodyParser::parseOffset(const Operand& base) {
+  if ((inBrackets_ && !inVector_) || !in_.accept('+')) return base;
+  if (operands_.empty() && !inBrackets_)
+    in_.error(
+        fmt::format("Result register required for instruction '{}'", opcode_ == Opcode::Count ? "" : nameOf(opcode_)));
+  const uint32_t bits = bitsOf(base.type);
+  const Type type = bits == 64 ? Type::U64 : bits == 16 ? Type::U16 : Type::U32;
+  return compute("add", type, {base, immediateOperand(parseConstant(in_))});
+}
+
+/// A register of 32 or 64 bits with the value of what stands in `a[i]`.
+Operand BodyParser::parseIndex() {
+  if (!in_.atName()) in_.syntaxError();
+  inBrackets_ = true;
+  const Operand index = parseNamed();
+  inBrackets_ = false;
+  if (index.is(OperandKind::Symbol)) return compute("mov", Type::U64, {index});
+  if (bitsOf(index.type) != 16 || !isIntegerOrBits(index.type)) return index;
+  const Type type = isSigned(index.type) ? Type::S16 : Type::U16;
+  return compute("mul.wide", type, {index, immediateOperand({1})});
 }
 
 /// `a[i]` is the element's address: an Address for an access, and a Symbol for `mov` and `cvta`.
 Operand BodyParser::parseArrayElement(Operand array) {
   const Variable* variable = variableOf(array, module_, function_, body_);
-  if (variable == nullptr || inIndex_) in_.syntaxError();
+  if (variable == nullptr || inBrackets_) in_.syntaxError();
   if (!variable->isArray) in_.error("Array indexing on non-array");
-  const bool wasInBrackets = inBrackets_;
   const uint64_t stride = uint64_t{bytesOf(variable->type)} * variable->vectorSize;
-  const bool isAccess = opcode_ != Opcode::Mov && opcode_ != Opcode::Cvta && !inBrackets_;
+  const bool isAccess = opcode_ == Opcode::Ld || opcode_ == Opcode::Ldu || opcode_ == Opcode::St;
   in_.advance(1);
   if (atConstant(in_)) {
     array.value = static_cast<int64_t>(parseIntegerConstant(in_) * stride);
   } else {
-    if (!in_.atName()) in_.syntaxError();
-    inBrackets_ = inIndex_ = true;
-    const Operand index = parseNamed();
-    inBrackets_ = wasInBrackets;
-    inIndex_ = false;
+    const Operand index = parseIndex();
     if (in_.accept('+')) array.value = static_cast<int64_t>(parseIntegerConstant(in_) * stride);
     const std::initializer_list<Operand> terms = {index, immediateOperand({stride}),
                                                   compute("mov", Type::U64, {array})};
@@ -247,8 +286,16 @@ Operand BodyParser::parseBrackets() {
   }
   inBrackets_ = false;
   in_.expect(']');
-  if (in_.peek() == '.') in_.acceptDirective(".unified");
+  if (in_.peek() == '.' && in_.acceptDirective(".unified")) checkUnified(first);
   return first;
+}
+
+void BodyParser::checkUnified(const Operand& address) {
+  const Variable* variable =
+      address.is(OperandKind::Address) ? variableOf(address, module_, function_, body_) : nullptr;
+  const bool mayBeGlobal = spelling_->spaces[0] == Space::Generic || spelling_->spaces[0] == Space::Global;
+  if (opcode_ == Opcode::St || (opcode_ == Opcode::Ld && (!mayBeGlobal || (variable != nullptr && !variable->unified))))
+    in_.error(fmt::format("Illegal use of attribute '.unified' for instruction '{}'", nameOf(opcode_)));
 }
 
 }  // namespace ptxng::ptx

@@ -32,11 +32,15 @@ uint32_t countTrue(uint64_t bytes) {
 
 /// Moves towards the next character that matters to a skim, counting newlines. May stop early. `at[-1]` is readable.
 const char* skipPlainText(const char* at, const char* end, uint32_t& line) {
-  for (; end - at > 16; at += 16) {
+  for (; end - at > 18; at += 16) {
     const ByteLanes before = loadLanes(at - 1);
     const ByteLanes here = loadLanes(at);
     const ByteLanes after = loadLanes(at + 1);
-    const auto declaration = (here == '.') & ((after == 'g') | (after == 'c')) & ((before < 'a') | (before > 'z'));
+    const ByteLanes second = loadLanes(at + 2);
+    const auto isRare =
+        ((after == 'f') & (second == 'u')) | ((after == 't') & (second == 'a')) | ((after == 'a') & (second == 'l'));
+    const auto declaration =
+        (here == '.') & ((after == 'g') | (after == 'c') | isRare) & ((before < 'a') | (before > 'z'));
     const auto stops =
         halvesOf((here == '{') | (here == '}') | (here == '/') | (here == '"') | (here == '#') | declaration);
     const auto newlines = halvesOf(here == '\n');
@@ -75,10 +79,9 @@ void Scanner::skipComments() {
 
 void Scanner::skipBlockComment() {
   const size_t close = rest().find("*/", 2);
-  const char* stop = close == std::string_view::npos ? end_ : at_ + close + 2;
-  line_ += static_cast<uint32_t>(std::count(at_, stop, '\n'));
-  at_ = stop;
   if (close == std::string_view::npos) fatal("Parsing error near '': unexpected EOF while scanning");
+  line_ += static_cast<uint32_t>(std::count(at_, at_ + close, '\n'));
+  at_ += close + 2;
 }
 
 void Scanner::readLineMarker() {
@@ -90,7 +93,8 @@ void Scanner::readLineMarker() {
   text = withoutLeadingBlanks(text.substr(static_cast<size_t>(after - text.data())));
   const size_t close = text.find('"', 1);
   if (status != std::errc() || !text.starts_with('"') || close == std::string_view::npos) syntaxError();
-  if (markers_ != nullptr) markers_->push_back({line_ + 1, number, text.substr(1, close - 1)});
+  if (markers_ != nullptr && (markers_->empty() || markers_->back().from <= line_))
+    markers_->push_back({line_ + 1, number, text.substr(1, close - 1)});
   at_ += whole.size();
 }
 
@@ -141,7 +145,9 @@ Scanner::Block Scanner::skimBlock() {
       at_ += quotedLength();
     } else {
       if (c == '.' && !inClass(at_[-1], kNamePart)) {
-        block.declaresStatics = block.declaresStatics || peekDirective() == ".global" || peekDirective() == ".const";
+        const std::string_view word = peekDirective();
+        block.declaresStatics = block.declaresStatics || word == ".global" || word == ".const";
+        block.mayNeedHoisting = block.mayNeedHoisting || word == ".func" || word == ".alias" || word == ".target";
       }
       line_ += c == '\n' ? 1 : 0;
       depth += c == '{' ? 1 : 0;
@@ -150,6 +156,7 @@ Scanner::Block Scanner::skimBlock() {
     }
   }
   block.text = {start, static_cast<size_t>(at_ - start)};
+  block.endLine = line_;
   advance(0);
   return block;
 }

@@ -75,9 +75,21 @@ class Scanner {
   /// The text between quotes, with its escapes as they are.
   std::string_view quoted();
 
+  /// Consumes a name with its dotted words, a string or one character.
+  void skipToken() {
+    advance(peek() == '"' ? quotedLength() : inClass(peek(), kNameStart | kNamePart | kDot) ? peekDotted().size() : 1);
+  }
+  /// Goes back or on to where the scanner has been.
+  void seek(const char* position, uint32_t line) {
+    at_ = position;
+    line_ = line;
+  }
+
   struct Block {
     std::string_view text;
+    uint32_t endLine = 0;
     bool declaresStatics = false;
+    bool mayNeedHoisting = false;  ///< It has `.func`, `.alias` or `.target`.
   };
   /// Consumes a `{ ... }` block without parsing it.
   Block skimBlock();

@@ -31,6 +31,7 @@ void Scopes::close() {
     const Binding& binding = bindings_.back();
     Name& name = names_[binding.name];
     (binding.isFamily ? name.family : name.binding) = binding.shadowed;
+    if (binding.stem != kNone) names_[binding.stem].numbered = kNone;
     if (!binding.meaning.operand.is(OperandKind::Label)) continue;
     // Only now is it known that no nearer label of this name follows a use.
     for (uint32_t& open = name.openUse; open != kNone && open >= scopeStarts_.back().use; open = uses_[open].previous) {
@@ -48,12 +49,15 @@ uint32_t Scopes::familyWith(const Name& stem, uint64_t number) const {
 
 bool Scopes::bind(std::string_view name, const Operand& operand) {
   bool isNew = true;
+  Binding binding;
   if (const NumberedName split = splitNumber(name); split.stem.size() < name.size()) {
-    Name& stem = names_[names_.intern(HashedName(split.stem))];
+    binding.stem = names_.intern(HashedName(split.stem));
+    Name& stem = names_[binding.stem];
+    stem.leastNumber = isInnermost(stem.numbered) ? std::min(stem.leastNumber, split.number) : split.number;
+    stem.numbered = static_cast<uint32_t>(bindings_.size());
     stem.hasNumbered = true;
     isNew = !isInnermost(familyWith(stem, split.number));
   }
-  Binding binding;
   binding.name = names_.intern(HashedName(name));
   binding.shadowed = names_[binding.name].binding;
   binding.meaning.operand = operand;
@@ -93,15 +97,16 @@ bool Scopes::declareFamily(const Variable& pattern, uint32_t count) {
     binding.firstDense = static_cast<uint32_t>(denseMembers_.size());
     denseMembers_.resize(denseMembers_.size() + count, kNone);
   }
-  names_[binding.name].family = static_cast<uint32_t>(bindings_.size());
+  Name& stem = names_[binding.name];
+  stem.family = static_cast<uint32_t>(bindings_.size());
   bindings_.push_back(binding);
-  return !isInnermost(binding.shadowed);
+  return !isInnermost(binding.shadowed) && !(isInnermost(stem.numbered) && stem.leastNumber < count);
 }
 
 uint32_t Scopes::addRegister(std::string_view name, uint32_t number, const Meaning& meaning) {
   const auto first = static_cast<uint32_t>(body_.registers.size());
   for (uint8_t component = 0; component < meaning.vectorSize; ++component) {
-    body_.registers.add({name, number, meaning.operand.type, component});
+    body_.registers.add({.name = name, .number = number, .type = meaning.operand.type, .component = component});
   }
   return first;
 }

@@ -55,11 +55,14 @@ class Scopes {
     uint32_t binding = kNone;
     uint32_t family = kNone;  ///< The binding of `name<N>`.
     uint32_t openUse = kNone;
-    bool hasNumbered = false;  ///< Some name that is this one plus digits was bound on its own.
+    bool hasNumbered = false;   ///< Some name that is this one plus digits was bound on its own.
+    uint32_t numbered = kNone;  ///< The latest such binding, while its scope is open.
+    uint64_t leastNumber = 0;   ///< Among those of its scope.
   };
 
   struct Binding {
     uint32_t name = 0;
+    uint32_t stem = kNone;  ///< The name without its final digits, if it has any.
     uint32_t shadowed = kNone;
     Meaning meaning;
     bool isFamily = false;

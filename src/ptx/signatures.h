@@ -27,30 +27,75 @@ enum class Role : char {
   Sink = '_',
 };
 
-enum class SelectorRule : uint8_t { None, Part, RequiredPart, Halves, Bytes, HalfMask, ByteMask };
+constexpr bool isIntegerOrBits(Type type) { return isInteger(type) || classOf(type) == TypeClass::Bits; }
+constexpr Type bitsTypeOf(uint32_t width) {
+  using enum Type;
+  return width <= 8 ? B8 : width == 16 ? B16 : width == 32 ? B32 : width == 64 ? B64 : B128;
+}
 
+constexpr bool holdsValue(Role role) {
+  return role == Role::Result || role == Role::Source || role == Role::RegisterSource || role == Role::Immediate;
+}
+
+enum class SelectorRule : uint8_t { None, Part, Halves, Bytes, HalfMask, ByteMask };
+
+/// What an operand can be, other than a plain register. The bits are in the order of the letters `ifdsvpx_`.
+enum Oddity : uint8_t {
+  kIntegerLiteral = 1,
+  kSingleLiteral = 2,
+  kDoubleLiteral = 4,
+  kSpecialRegister = 8,
+  kVariable = 16,
+  kPredicate = 32,
+  kSelectedPart = 64,
+  kSink = 128,
+};
+
+/// docs/front-end.md explains the flags.
 struct OperandRule {
   uint64_t registerTypes = 0;  ///< A bit for each Type that a register may have.
+  uint64_t vectorTypes = 0;    ///< The same for the type that the elements of a vector have in common.
+  uint64_t plainTypes = 0;     ///< A lone register of one of these needs no further check.
+  uint64_t baseTypes = 0;      ///< Of the register in an address.
   Role role = Role::Source;
   Type type = Type::None;
   uint8_t count = 0;  ///< The length of a vector; 0 for a scalar.
   Space space = Space::Generic;
   SelectorRule selector = SelectorRule::None;
-  bool plain = false;  ///< A lone register of one of those types needs no further check.
+  uint8_t literals = 0;        ///< The Oddity of literals that may stand alone.
+  uint8_t vectorLiterals = 0;  ///< Of those that may fill a vector.
+  uint8_t oddities = 0;        ///< What may stand among the registers of a vector.
   bool sink = false;
   bool pair = false;
   bool needsPair = false;
   bool symbol = false;
   bool special = false;
   bool minus = false;
-  bool shared = false;        ///< A variable named here must be in shared memory, even if the address is generic.
-  bool braces = false;        ///< A scalar may be written `{a}`.
+  bool braces = false;
+  bool list = false;
+  bool scalar = false;
+  bool padded = false;
+  bool mixed = false;
+  bool each = false;
+  bool offset = false;
+  bool ignored = false;
+  bool power = false;
+  bool fraction = false;
+  bool shared = false;
+  bool global = false;
+  bool opaque = false;
+  bool absolute = false;
+  bool narrow = false;
+  bool tensorMemory = false;
   std::string_view values{};  ///< What an immediate may be, as in `4|8|16` or `24..256%8`; empty for anything.
 };
+
+enum class Effect : uint8_t { AsWritten, RoundsToNearest, None };
 
 struct Signature {
   std::vector<OperandRule> operands;
   std::vector<std::string> errors;  ///< From gates that the module's version or target does not pass.
+  Effect effect = Effect::AsWritten;
 };
 
 struct ResolvedSpelling : Spelling {
@@ -59,6 +104,8 @@ struct ResolvedSpelling : Spelling {
   uint8_t vectorSize = 1;
   std::vector<Signature> signatures;
   std::vector<std::string> errors;  ///< If there are any, there is no signature.
+  std::vector<std::string> warnings;
+  std::vector<Quirk> quirks;  ///< Those that apply to its operands.
 
   bool has(Mod mod) const { return mods.has(mod); }
 };
@@ -71,6 +118,9 @@ inline bool hasLayer(const ResolvedSpelling& spelling) {
 
 /// A bit for each Type of register that can hold an operand of `type`.
 uint64_t registerTypesFor(Type type, bool widerAllowed);
+
+/// The Oddity of the literals that can stand for a value of `type`.
+uint8_t literalsFor(Type type);
 
 /// Adds the operand lists that a row's operand column describes.
 void addSignatures(ResolvedSpelling& spelling, std::string_view operands, const std::vector<std::string>& errors,
@@ -91,6 +141,7 @@ class SpellingCache {
   NameTable<const ResolvedSpelling*> known_;
   std::deque<ResolvedSpelling> spellings_;
   std::array<std::vector<Form>, static_cast<size_t>(Opcode::Count)> forms_;
+  std::array<std::vector<Quirk>, static_cast<size_t>(Opcode::Count)> quirks_;
 };
 
 }  // namespace ptxng::ptx

@@ -21,6 +21,7 @@ constexpr Mod kRepeatable[] = {Mod::Sat, Mod::Satfinite, Mod::Relu, Mod::Approx,
 struct WrittenWord {
   Word word;
   std::string_view text;
+  bool implied = false;
 };
 
 using WrittenWords = llvm::SmallVector<WrittenWord, kMaxWords>;
@@ -29,6 +30,7 @@ using WrittenWords = llvm::SmallVector<WrittenWord, kMaxWords>;
 struct Fit {
   uint32_t used = 0;  ///< A bit for each written word.
   uint32_t faults = 0;
+  uint32_t leading = 0;  ///< How many words belong to the name.
   bool typesFit = true;
   const Slot* missing = nullptr;
   llvm::SmallVector<const Choice*, 8> gated;
@@ -40,17 +42,25 @@ bool choiceTakes(Word choice, Word word) {
          choice.k() == word.k();
 }
 
-/// Types and spaces fill their slots in written order; other words may stand anywhere.
+bool isLayout(Word word) {
+  return word.kind == WordKind::Modifier && (word.mod() == Mod::Row || word.mod() == Mod::Col);
+}
+
+/// Types, spaces and layouts fill their slots in written order; other words may stand anywhere.
 bool fillSlot(const Form& form, const Slot& slot, const WrittenWords& words, Fit& fit) {
-  for (size_t at = 0; at < words.size(); ++at) {
+  const std::span<const Choice> choices = std::span(form.choices).subspan(slot.firstChoice, slot.choiceCount);
+  const size_t end = slot.leading ? std::min<size_t>(fit.leading + 1, words.size()) : words.size();
+  for (size_t at = 0; at < end; ++at) {
     if ((fit.used >> at & 1) != 0 || words[at].word.kind != slot.kind) continue;
-    for (const Choice& choice : std::span(form.choices).subspan(slot.firstChoice, slot.choiceCount)) {
+    for (const Choice& choice : choices) {
       if (!choiceTakes(choice.word, words[at].word)) continue;
       fit.used |= 1U << at;
-      if (!choice.gate.empty()) fit.gated.push_back(&choice);
+      fit.leading += slot.leading ? 1 : 0;
+      if (!choice.gate.empty() && !words[at].implied) fit.gated.push_back(&choice);
       return true;
     }
     if (slot.kind == WordKind::Type || slot.kind == WordKind::Space) break;
+    if (isLayout(words[at].word) && isLayout(choices[0].word)) break;
   }
   return false;
 }
@@ -186,31 +196,114 @@ WrittenWords readWords(ResolvedSpelling& spelling) {
   while (!rest.empty() && words.size() < kMaxWords) {
     const std::string_view text = takeUntil(rest, '.');
     const Word word = findWord(text);
-    if (word.kind == WordKind::Unknown) {
-      spelling.errors.push_back(fmt::format("Unknown modifier '.{}'", text));
-    } else if (word.kind == WordKind::Modifier && spelling.has(word.mod()) &&
-               std::ranges::count(kRepeatable, word.mod()) > 0) {
-      continue;
-    } else {
-      recordWord(spelling, word);
-    }
-    words.push_back({word, text});
+    if (word.kind == WordKind::Unknown) spelling.errors.push_back(fmt::format("Unknown modifier '.{}'", text));
+    const bool isRepeated = word.kind == WordKind::Modifier && std::ranges::count(kRepeatable, word.mod()) > 0 &&
+                            std::ranges::count(words, word, &WrittenWord::word) > 0;
+    if (!isRepeated) words.push_back({word, text});
   }
   return words;
 }
 
-/// Old PTX could leave the rounding of a floating-point `mad` out.
-void addImpliedRounding(ResolvedSpelling& spelling, WrittenWords& words, const Module& module) {
-  const bool isOld = spelling.types[0] == Type::F32 ? module.version < 32 || module.targetSm < 20
-                                                    : spelling.types[0] == Type::F64 && module.version < 14;
-  if (spelling.opcode != Opcode::Mad || !isOld || std::ranges::any_of(words, isRounding, &WrittenWord::word)) return;
-  words.push_back({findWord("rn"), "rn"});
-  recordWord(spelling, words.back().word);
+/// The opcode's name must end within the first `nameWords`.
+bool fitsAny(const std::vector<Form>& forms, const WrittenWords& words, size_t nameWords = kMaxWords) {
+  return std::ranges::any_of(forms, [&](const Form& form) {
+    const Fit fit = fitForm(form, words);
+    return fit.faults == 0 && fit.leading <= nameWords;
+  });
 }
 
-std::vector<std::string> closedGates(const Form& form, const Fit& fit, const ResolvedSpelling& spelling,
+/// `term` is a word, or `1=f16` for the second of the types.
+bool hasWord(const WrittenWords& words, std::string_view term) {
+  if (term.size() < 2 || term[1] != '=') return std::ranges::count(words, term, &WrittenWord::text) > 0;
+  char position = '0';
+  for (const WrittenWord& each : words) {
+    if (each.word.kind == WordKind::Type && position++ == term[0]) return each.text == term.substr(2);
+  }
+  return false;
+}
+
+/// Each blank-separated condition is `a|b` for any of them, or `!a`.
+bool meets(const WrittenWords& words, std::string_view conditions) {
+  while (!conditions.empty()) {
+    std::string_view terms = takeUntil(conditions, ' ');
+    const bool negated = terms.starts_with('!');
+    terms.remove_prefix(negated ? 1 : 0);
+    bool found = false;
+    while (!found && !terms.empty()) found = hasWord(words, takeUntil(terms, '|'));
+    if (found == negated) return false;
+  }
+  return true;
+}
+
+/// Drops one word that ptxas would ignore, if that makes the rest fit.
+void dropIgnoredWord(const std::vector<Form>& forms, const std::vector<Quirk>& quirks, WrittenWords& words) {
+  for (const Quirk& quirk : quirks) {
+    if (!quirk.operands.empty() || !meets(words, quirk.words) || fitsAny(forms, words)) continue;
+    for (size_t at = words.size(); at-- > 0;) {
+      WrittenWords rest = words;
+      rest.erase(rest.begin() + at);
+      if (!meets({words[at]}, quirk.text) || !fitsAny(forms, rest, at)) continue;
+      words = rest;
+      return;
+    }
+  }
+}
+
+/// Matrix instructions may state the length of their vectors. Returns it, or 0.
+uint32_t takeFragmentLength(Opcode opcode, WrittenWords& words) {
+  const bool isProduct = opcode == Opcode::Mma || opcode == Opcode::WgmmaMmaAsync;
+  if (opcode != Opcode::WmmaLoad && opcode != Opcode::WmmaStore &&
+      !(isProduct && meets(words, "sp|sp::ordered_metadata")))
+    return 0;
+  auto* vector =
+      std::ranges::find_if(words, [](const WrittenWord& each) { return each.word.kind == WordKind::Vector; });
+  if (vector == words.end() || (vector == words.begin() && !isProduct)) return 0;
+  const uint32_t length = vector->word.value;
+  words.erase(vector);
+  return length;
+}
+
+/// ptxas expects a type right after `.v2` and `.v4`.
+bool hasLooseVector(const WrittenWords& words) {
+  for (size_t at = 0; at < words.size(); ++at) {
+    if (words[at].word.kind == WordKind::Vector && words[at].word.value <= 4)
+      return at + 1 == words.size() || words[at + 1].word.kind != WordKind::Type;
+  }
+  return false;
+}
+
+/// What old PTX leaves unsaid.
+void addImpliedWords(ResolvedSpelling& spelling, const std::vector<Form>& forms, WrittenWords& words,
+                     const Module& module) {
+  const auto imply = [&](std::string_view text) {
+    words.push_back({findWord(text), text, true});
+    if (!fitsAny(forms, words)) words.pop_back();
+  };
+  const bool isSingle = hasWord(words, "f32");
+  if (spelling.opcode == Opcode::Mad && meets(words, "f32|f64 !rn|rz|rm|rp") &&
+      (isSingle ? module.version < 32 || module.targetSm < 20 : module.version < 14)) {
+    if (isSingle && module.version == 31 && module.targetSm >= 20)
+      spelling.warnings.emplace_back("Rounding modifier required for mad.f32 if .target is sm_20 or later.");
+    imply("rn");
+  }
+  if (module.version < 14 && !fitsAny(forms, words)) {
+    const bool rounds = !isSingle && (spelling.opcode == Opcode::Div || spelling.opcode == Opcode::Sqrt);
+    imply(rounds ? "rn" : "approx");
+  }
+  // sm_1x had no subnormal singles. Before PTX 1.5 a conversion to 64 bits kept them all the same.
+  const bool widens = spelling.opcode == Opcode::Cvt && module.version < 15 && meets(words, "0=f64|0=u64|0=s64");
+  if (module.targetSm < 20 && isSingle && !widens && !hasWord(words, "ftz")) imply("ftz");
+}
+
+/// The gate of a row is about the word that old PTX implies.
+bool impliesRow(const WrittenWords& words) {
+  return std::ranges::any_of(words, [](const WrittenWord& each) { return each.implied && each.text != "ftz"; });
+}
+
+std::vector<std::string> closedGates(const Form& form, const Fit& fit, const ResolvedSpelling& spelling, bool isImplied,
                                      const Module& module) {
-  std::vector<std::string> errors = gateErrors(parseGate(form.gate), "Instruction", nameOf(spelling.opcode), module);
+  std::vector<std::string> errors =
+      gateErrors(isImplied ? Gate() : parseGate(form.gate), "Instruction", nameOf(spelling.opcode), module);
   for (const Choice* choice : fit.gated) {
     const Gate gate = parseGate(choice->gate);
     if (isOpen(gate, module)) continue;
@@ -239,17 +332,36 @@ const ResolvedSpelling& SpellingCache::resolve(const HashedName& text, const Mod
 void SpellingCache::fill(ResolvedSpelling& spelling, const Module& module) {
   WrittenWords words = readWords(spelling);
   if (!spelling.errors.empty()) return;
-  addImpliedRounding(spelling, words, module);
   std::vector<Form>& forms = forms_[static_cast<size_t>(spelling.opcode)];
-  if (forms.empty()) forms = formsOf(spelling.opcode);
+  std::vector<Quirk>& quirks = quirks_[static_cast<size_t>(spelling.opcode)];
+  if (forms.empty()) {
+    forms = formsOf(spelling.opcode);
+    quirks = quirksOf(spelling.opcode);
+  }
+  if (spelling.opcode == Opcode::TensormapReplace)
+    std::ranges::stable_partition(words, [](const WrittenWord& each) { return each.text == "b1024"; });
+  const uint32_t fragmentLength = takeFragmentLength(spelling.opcode, words);
+  if (fragmentLength != 0 || hasLooseVector(words))
+    spelling.warnings.emplace_back("Vector Type not specified properly");
+  dropIgnoredWord(forms, quirks, words);
+  if (module.version < 32 || module.targetSm < 20) addImpliedWords(spelling, forms, words, module);
+  for (const WrittenWord& each : words) recordWord(spelling, each.word);
+  for (const Quirk& quirk : quirks) {
+    if (!quirk.operands.empty() && meets(words, quirk.words)) spelling.quirks.push_back(quirk);
+  }
   for (const Form& form : forms) {
     const Fit fit = fitForm(form, words);
-    if (fit.faults == 0) addSignatures(spelling, form.operands, closedGates(form, fit, spelling, module), module);
+    if (fit.faults == 0)
+      addSignatures(spelling, form.operands, closedGates(form, fit, spelling, impliesRow(words), module), module);
   }
   if (spelling.signatures.empty()) {
     spelling.errors.push_back(explainMismatch(forms, words, spelling.opcode));
     return;
   }
+  const auto isOtherLength = [&](const OperandRule& rule) { return rule.count != 0 && rule.count != fragmentLength; };
+  if (fragmentLength != 0 && std::ranges::any_of(spelling.signatures[0].operands, isOtherLength))
+    spelling.errors.push_back(
+        fmt::format("Argument vector size mismatch for instruction '{}'", nameOf(spelling.opcode)));
   checkCombinations(spelling, module);
 }
 

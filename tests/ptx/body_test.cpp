@@ -10,11 +10,11 @@ namespace {
 
 /// The text stands on line 5.
 Parsed parseKernel(const std::string& text) {
-  return Parsed(
-      std::string(kTestHeader) +
-      ".global .u32 g[8]; .func (.param .b32 out) fn(.param .b32 in); .func none(); .entry k(.param .u64 kp) { "
-      ".reg .pred p, q; .reg .b16 h; .reg .b32 r, %r<9>; .reg .f32 f; .reg .b64 d; .reg .v4 .b32 v;\n" +
-      text + "\n}");
+  return Parsed(std::string(kTestHeader) +
+                ".file 1 \"a.cu\" .global .u32 g[8]; .func (.param .b32 out) fn(.param .b32 in); .func none(); .entry "
+                "k(.param .u64 kp) { "
+                ".reg .pred p, q; .reg .b16 h; .reg .b32 r, %r<9>; .reg .f32 f; .reg .b64 d; .reg .v4 .b32 v;\n" +
+                text + "\n}");
 }
 
 /// The recursion is as deep as lists nest: twice at most.
@@ -93,7 +93,7 @@ TEST_CASE("operands are resolved") {
       {"ld.global.v2.u32 {_, r}, [g + 2*4];", "ld (_ R0) [module0+8]"},
       {"ld.param.u64 d, [kp]; ld.local.u32 r, [12];", "ld R0 [parameter0+0]; ld R1 [0+12]"},
       {"mov.u64 d, g[3]; mov.u64 d, fn;", "mov R0 module0+12; mov R0 function0+0"},
-      {"ld.global.u32 r, [g[1] + 4];", "ld R0 [module0+8]"},
+      {"ld.global.u32 r, g[2];", "ld R0 [module0+8]"},
       {"ld.global.u32 r, g[%r1 + 2];", "mov R2 module0+8; mad R3 R1 0x4 R2; ld R0 [R3+0]"},
       {"add.u32 r, r + 5, r;", "add R1 R0 0x5; add R0 R1 R0"},
       {"mov.u32 r, %ctaid.y; mov.u32 r, %tid.w; mov.b32 r, %envreg31;",
@@ -211,7 +211,7 @@ TEST_CASE("wrong instructions get the message of ptxas") {
       {"call (r), fn, (d);", "Type of argument does not match formal parameter 'in'"},
       {"call k, (d);", "Illegal call target, device function expected"},
       {"mov.b32 r, 1 / 0;", "Constant expression has division by zero"},
-      {"mov.b64 d, 18446744073709551616;", "Constant overflow"},
+      {"mov.b64 d, 99999999999999999999999;", "Constant overflow"},
   }));
   CHECK(parseKernel(text).messages() == "5: " + message + "\n");
 }

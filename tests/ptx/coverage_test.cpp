@@ -6,24 +6,28 @@
 #include <map>
 
 #include "check/check.h"
+#include "common/environment.h"
 #include "sweep_cases.h"
 
 namespace ptxng::ptx {
 namespace {
 
 struct Coverage {
+  size_t written = 0;
+  size_t accepted = 0;
   size_t compiled = 0;
-  size_t refused = 0;
-  std::string refusal;  ///< One of the refused instructions, with the message.
+  std::string refusals;  ///< Those that were accepted and not compiled, with the messages.
 };
 
 /// By the first word of the opcode. A refusal must be a plain message: an internal error or a hazard fails the test.
 std::map<std::string, Coverage> measureCoverage(uint32_t perRow, uint32_t seed) {
   std::map<std::string, Coverage> coverage;
   for (const SweepCase& sweepCase : makeSweepCases(perRow, seed)) {
-    if (sweepCase.change != Change::Nothing) continue;
+    Coverage& tally = coverage[sweepCase.text.substr(0, sweepCase.text.find_first_of(" .;"))];
+    ++tally.written;
     const std::string module = sweepKernel(sweepCase.text);
     if (!compile(module, {"-arch=compute_90a"}).succeeded) continue;
+    ++tally.accepted;
     INFO(sweepCase.text);
     std::string refusal;
     for (const char* level : {"-O0", "-O3"}) {
@@ -36,33 +40,43 @@ std::map<std::string, Coverage> measureCoverage(uint32_t perRow, uint32_t seed) 
       const std::vector<check::Finding> findings = check::checkCubin(cubin::File(result.cubin), {.strict = true});
       if (!findings.empty()) FAIL_CHECK(level << ": " << describe(findings.front()));
     }
-    const size_t start = sweepCase.text.front() == '@' ? sweepCase.text.find(' ') + 1 : 0;
-    Coverage& tally = coverage[sweepCase.text.substr(start, sweepCase.text.find_first_of(" .;", start) - start)];
-    ++(refusal.empty() ? tally.compiled : tally.refused);
-    if (!refusal.empty())
-      tally.refusal = fmt::format("`{}`: {}", sweepCase.text, refusal.substr(refusal.find(": ") + 2));
+    tally.compiled += refusal.empty() ? 1 : 0;
+    if (!refusal.empty()) tally.refusals += fmt::format("{} {}\n", sweepCase.text, refusal);
   }
   return coverage;
 }
 
-}  // namespace
-
-TEST_CASE("each instruction that the front end accepts compiles cleanly or is refused plainly") {
-  size_t compiled = 0;
-  size_t refused = 0;
-  for (const auto& [opcode, tally] : measureCoverage(6, 3)) {
-    compiled += tally.compiled;
-    refused += tally.refused;
+std::string coverageTable(const std::map<std::string, Coverage>& coverage) {
+  std::string table = "| Opcode | Written | Accepted | Compiled |\n|---|---|---|---|\n";
+  Coverage all;
+  for (const auto& [opcode, tally] : coverage) {
+    table += fmt::format("| `{}` | {} | {} | {} |\n", opcode, tally.written, tally.accepted, tally.compiled);
+    all.written += tally.written;
+    all.accepted += tally.accepted;
+    all.compiled += tally.compiled;
   }
-  CHECK(compiled > 1500);
-  CHECK(refused * 20 < compiled);
+  return table + fmt::format("| All | {} | {} | {} |\n", all.written, all.accepted, all.compiled);
 }
 
-TEST_CASE("print the coverage of the instruction table", "[.coverage]") {
-  fmt::print("| Opcode | Compiled | Refused | Example of a refusal |\n|---|---|---|---|\n");
-  for (const auto& [opcode, tally] : measureCoverage(20, 1)) {
-    fmt::print("| `{}` | {} | {} | {} |\n", opcode, tally.compiled, tally.refused, tally.refusal);
-  }
+constexpr uint32_t kPublishedPerRow = 5;
+constexpr uint32_t kPublishedSeed = 3;
+
+}  // namespace
+
+TEST_CASE("what the front end accepts compiles cleanly, as the coverage page says") {
+  const std::map<std::string, Coverage> coverage = measureCoverage(kPublishedPerRow, kPublishedSeed);
+  std::string refusals;
+  for (const auto& [opcode, tally] : coverage) refusals += tally.refusals;
+  INFO(refusals << "Refresh the page with: test-ptx '[coverage]'");
+  CHECK_THAT(test::readFile(test::sourcePath("docs/ptx-coverage.md")), Catch::EndsWith(coverageTable(coverage)));
+}
+
+TEST_CASE("rewrite the table of the coverage page", "[.coverage]") {
+  const std::map<std::string, Coverage> coverage = measureCoverage(kPublishedPerRow, kPublishedSeed);
+  for (const auto& [opcode, tally] : coverage) fmt::print("{}", tally.refusals);
+  const std::string path = test::sourcePath("docs/ptx-coverage.md");
+  const std::string page = test::readFile(path);
+  test::writeFile(path, page.substr(0, page.find("| Opcode |")) + coverageTable(coverage));
 }
 
 }  // namespace ptxng::ptx

@@ -21,7 +21,7 @@ constexpr std::string_view kVariedModule = R"(.version 9.0
 #line 5 "b"
 .visible .entry k(.param .u64 .ptr .global p) .maxntid 32, 2 {
   .reg .b32 %r<9>; .reg .b64 %d<4>; .reg .pred %p<3>; .reg .v4 .f32 v; .shared .u32 s<2>;
-  .loc 1 2 3, function_name n + 1, inlined_at 1 2 3
+  .loc 1 2 3 .loc 1 2 3, function_name n + 1, inlined_at 1 2 3
   T: .branchtargets A, L<1>; C: .calltargets f; P: .callprototype (.param .b32 _) _ (.reg .b32 _);
   A: ld.param.u64 %d1, [p + 0]; /* comment */ ld.global.u32 %r1, g[%r2 + 1];
   { .param .align 4 .b8 x[8]; .param .b32 y; st.param.v2.b32 [x], {%r1, 5}; call (y), e, (x, 7); call (y), %d1, (%r1), P; }

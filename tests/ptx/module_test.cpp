@@ -23,7 +23,7 @@ TEST_CASE("a comment does not swallow a file whose lines end in carriage returns
 }
 
 TEST_CASE("the header gives version, target and options") {
-  const Parsed parsed(".version 8.8 .target sm_100f, debug, texmode_independent");
+  const Parsed parsed(".version 8.8 .target sm_100f, debug, texmode_independent .section .debug_info {}");
   CHECK_THAT(parsed.messages(), Catch::Equals(""));
   CHECK(parsed.module.version == 88);
   CHECK(parsed.module.targetSm == 100);
@@ -40,7 +40,7 @@ TEST_CASE("a wrong header gets the message of ptxas") {
       {".version 9.0\n.entry k {}", "2: Missing .target directive at start of file 'test.ptx'\n"},
       {".version 9.0\n.target sm_99", "2: Unsupported .target 'sm_99'\n"},
       {".version 9.0\n.target sm_80a", "2: Unsupported .target 'sm_80a'\n"},
-      {".version 7.0\n.target sm_90\n", "2: PTX .version 7.0 does not support .target sm_90\n"},
+      {".version 7.0\n.target sm_90\n.entry k {}", "2: PTX .version 7.0 does not support .target sm_90\n"},
   }));
   CHECK(Parsed(text).messages() == message);
 }

@@ -123,7 +123,7 @@ std::array<Agreement, 3> sweep(const SweepTarget& target, const std::vector<Swee
   return tallies;
 }
 
-void printSweep(const SweepTarget& target, const std::vector<SweepCase>& cases) {
+void reportSweep(const SweepTarget& target, const std::vector<SweepCase>& cases) {
   constexpr std::string_view kChanges[] = {"as in the table", "a word changed", "an operand changed"};
   const std::array<Agreement, 3> tallies = sweep(target, cases);
   for (size_t change = 0; change < tallies.size(); ++change) {
@@ -134,6 +134,7 @@ void printSweep(const SweepTarget& target, const std::vector<SweepCase>& cases) 
         "{}\n",
         tally.differences, target.version, target.sm, kChanges[change], tally.cases, tally.bothAccept, tally.bothRefuse,
         tally.sameText, tally.onlyWeAccept, tally.onlyPtxasAccepts);
+    CHECK(tally.onlyWeAccept + tally.onlyPtxasAccepts == 0);
   }
 }
 
@@ -155,31 +156,34 @@ TEST_CASE("ptxas and we accept the same rows of the instruction table") {
   CHECK(tally.bothRefuse > 100);
 }
 
-TEST_CASE("ptxas and we nearly always agree on an instruction with one thing changed") {
+TEST_CASE("ptxas and we agree on each instruction with one thing changed") {
   if (!test::haveNvidiaTool("ptxas")) return;
-  for (const Agreement& tally : sweep({"9.0", "90a"}, makeSweepCases(2, 2))) {
-    INFO(tally.differences);
+  const SweepTarget target = GENERATE(SweepTarget{"9.0", "90a"}, SweepTarget{"9.0", "100a"});
+  for (const Agreement& tally : sweep(target, makeSweepCases(2, 2))) {
+    CAPTURE(target.sm);
     CHECK(tally.cases > 1000);
-    CHECK(tally.onlyWeAccept * 200 < tally.cases);
-    CHECK(tally.onlyPtxasAccepts * 50 < tally.cases);
+    CHECK_THAT(tally.differences, Catch::Equals(""));
   }
 }
 
-TEST_CASE("list how the instruction checks differ from ptxas", "[.report]") {
-  printSweep({"9.0", "90a"}, makeSweepCases(20, Catch::rngSeed()));
+TEST_CASE("the whole sweep agrees with ptxas", "[.report]") {
+  reportSweep({"9.0", "90a"}, makeSweepCases(20, Catch::rngSeed()));
 }
 
-TEST_CASE("list how the checks differ from ptxas on Blackwell", "[.blackwell]") {
+TEST_CASE("the sweep agrees with ptxas on Blackwell", "[.blackwell]") {
   const std::vector<SweepCase> cases = makeSweepCases(8, Catch::rngSeed());
-  for (const char* sm : {"100a", "120a"}) printSweep({"9.0", sm}, cases);
+  for (const char* sm : {"100a", "120a"}) reportSweep({"9.0", sm}, cases);
 }
 
-TEST_CASE("list how the version and target gates differ from ptxas", "[.gates]") {
+TEST_CASE("the gates agree with ptxas for each target", "[.gates]") {
   const std::vector<SweepCase> cases = unchangedCases(4, Catch::rngSeed());
-  const SweepTarget targets[] = {{"6.3", "75"},   {"7.0", "80"},   {"7.4", "86"},   {"7.8", "89"},  {"7.8", "90"},
-                                 {"8.0", "90a"},  {"8.3", "90a"},  {"9.0", "75"},   {"9.0", "80"},  {"8.6", "100"},
-                                 {"8.8", "100f"}, {"9.0", "103a"}, {"9.0", "110a"}, {"9.0", "120f"}};
-  for (const SweepTarget& target : targets) printSweep(target, cases);
+  const SweepTarget older[] = {{"6.3", "75"},  {"7.0", "80"},  {"7.4", "86"},   {"7.8", "89"},   {"7.8", "90"},
+                               {"8.0", "90a"}, {"8.3", "90a"}, {"8.6", "100a"}, {"8.7", "120a"}, {"8.8", "100f"}};
+  for (const SweepTarget& target : older) reportSweep(target, cases);
+  for (const std::string sm : {"75", "80", "86", "87", "88", "89", "90", "90a"}) reportSweep({"9.0", sm}, cases);
+  for (const std::string sm : {"100", "103", "110", "120", "121"}) {
+    for (const char* suffix : {"", "a", "f"}) reportSweep({"9.0", sm + suffix}, cases);
+  }
 }
 
 }  // namespace ptxng::ptx
