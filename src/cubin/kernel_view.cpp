@@ -132,7 +132,8 @@ Kernel kernelOfCode(const File& file, const Section& text, const std::vector<Sym
           .registerCount = own.registerCountFileOffset != 0 ? own.registerCount : text.info >> 24,
           .registerCountFileOffset = own.registerCountFileOffset,
           .frameSize = own.frameSize,
-          .stackSize = own.stackSize};
+          .stackSize = own.stackSize,
+          .barrierCount = static_cast<uint32_t>(text.flags >> 20 & 0x1f)};  // Where older toolkits keep it.
 }
 
 std::optional<uint32_t> bankOf(const Section& section) {

@@ -53,7 +53,7 @@ constexpr auto kListRules = std::to_array<ListRule>({
     {"warp operations",
      [](const Instruction& i) { return isOneOf(i, {SHFL, VOTE, VOTEU, MATCH, REDUX, NOP, BAR, WARPSYNC}); }},
     {"warp-wide instructions", [](const Instruction& i) { return isOneOf(i, {SHFL, VOTE, VOTEU, MATCH, REDUX}); }},
-    {"mbarrier instructions", [](const Instruction& i) { return isOneOf(i, {SYNCS, ARRIVES}); }},
+    {"mbarrier instructions", [](const Instruction& i) { return isOneOf(i, {SYNCS, ARRIVES, NOP}); }},
     {"calls of the driver", [](const Instruction& i) { return i.mnemonic == CALL && i.mods.has(Mod::ABS); }},
     {"traps of the stack protector", [](const Instruction& i) { return i.mnemonic == BPT; }},
     {"spills", [](const Instruction& i) { return isOneOf(i, {LDL, STL}); }},
@@ -166,7 +166,10 @@ class KernelChecker {
     if (listed != kNoList && !kListRules[listed].mayName(instruction)) {
       report("the list of {} names {}", kListRules[listed].name, quoted(instruction, offset));
     }
-    const OffsetList needed = neededList(instruction);
+    OffsetList needed = neededList(instruction);
+    // Where ptxas wraps an access in a loop over lanes, it lists a NOP before the loop instead.
+    if (isOneOf(instruction, {SYNCS, ARRIVES}) && std::exchange(announced_, false)) needed = kNoList;
+    announced_ |= instruction.mnemonic == NOP && listed == kMbarriers;
     if (needed != kNoList && needed != listed && !(needed == kWarpSyncs && listed == kWarpWide)) {
       report("the list of {} lacks {}", kListRules[needed].name, quoted(instruction, offset));
     }
@@ -253,6 +256,7 @@ class KernelChecker {
   std::vector<OffsetList> lists_;  ///< For each instruction.
   uint32_t registers_ = 0;
   uint32_t barriers_ = 0;
+  bool announced_ = false;
   bool splits_ = false;
   bool changesRegisters_ = false;
   std::vector<std::string> findings_;

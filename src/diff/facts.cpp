@@ -19,6 +19,8 @@ using cubin::Symbol;
 constexpr std::string_view kToolNote = ".note.nv.tkinfo";
 /// Its sizes, type and owner, and the version of its contents.
 constexpr size_t kToolNoteHeadBytes = 28;
+/// In the flags of a code section. They are compared as a figure.
+constexpr uint64_t kOldBarrierCountBits = 0x1f00000;
 constexpr std::string_view kAddressBank = ".nv.constant4";
 
 bool holdsRelocations(const Section& section) {
@@ -62,6 +64,8 @@ class FactWriter {
       if (withDebugSections_ || !isOfDebugging(section)) addSection(section);
     }
     addSymbols(file_.symbols(), "");
+    for (const cubin::Kernel& kernel : file_.kernels())
+      facts_[kernel.name].push_back({std::string(kBarrierFact), std::to_string(kernel.barrierCount), Tie::Echo});
     addSegments();
     addCallFacts(file_, facts_);
     return std::move(facts_);
@@ -152,7 +156,8 @@ class FactWriter {
     const std::string_view kind = kindOf(section);
     // The linker places an object's shared variables, and ignores the size and alignment of their sections.
     const bool placedByLinker = section.type == cubin::kSharedSection;
-    std::string shape = fmt::format("type {:#x}, flags {:#x}", section.type, section.flags);
+    std::string shape = fmt::format("type {:#x}, flags {:#x}", section.type,
+                                    section.flags & ~(isCode(section) ? kOldBarrierCountBits : 0));
     if (!placedByLinker) shape += fmt::format(", aligned to {}", section.alignment);
     if (section.entrySize != 0) shape += fmt::format(", entries of {}", section.entrySize);
     if (section.link != 0) shape += fmt::format(", linked to {}", sectionAt(section.link).name);

@@ -19,6 +19,10 @@ struct RecordKind {
   bool namesSymbol = false;  ///< In its first word.
 };
 
+// Only ptxas writes these two.
+constexpr AttributeCode kEmulatedAtomics{0x2e};
+constexpr AttributeCode kInstructionRegisters{0x40};
+
 using enum AttributeCode;
 constexpr auto kRecordKinds = std::to_array<RecordKind>({
     {MaxThreads, "most threads per block"},
@@ -42,7 +46,7 @@ constexpr auto kRecordKinds = std::to_array<RecordKind>({
     {ErrorBarrierAtExit, "reports errors at its exits"},
     {SamplerModes, "sampler modes", Tie::None, true},
     {SamplerForcesUnnormalized, "unnormalized coordinates", Tie::None, true},
-    {BarrierCount, kBarrierFact, Tie::Echo},
+    {BarrierCount, "record of the barriers", Tie::Positions},
     {RegisterCount, "register count", Tie::Positions, true},
     {FrameSize, "frame size", Tie::Positions, true},
     {MinStackSize, "stack size", Tie::Positions, true},
@@ -58,6 +62,8 @@ constexpr auto kRecordKinds = std::to_array<RecordKind>({
     {UnusedLoadBytes, "loads with unused bytes", Tie::Positions},
     {MbarrierCount, "mbarriers", Tie::Positions},
     {MbarrierOffsets, "mbarrier instructions", Tie::Bits},
+    {kEmulatedAtomics, "accesses of emulated 16-bit atomics", Tie::Bits},
+    {kInstructionRegisters, "registers of expanded instructions", Tie::Bits},
     {WarpSyncMasks, "masks of warp operations", Tie::Bits},
 });
 

@@ -166,12 +166,32 @@ uint32_t sparseProductBit(const Instr& product) {
   return mnemonic == mercury::Mnemonic::QGMMA ? 1 : mnemonic == mercury::Mnemonic::HGMMA ? 2 : 4;
 }
 
-bool usesTexturesOrFp8(const Instr& instr) {
+/// Some instructions raise the ISA class in `.nv.compat`.
+cubin::Compatibility compatibilityOf(const Instr& instr) {
   using enum Opcode;
-  const Opcode opcode = instr.opcode;
-  if (opcode == F2FP) return instr.mods.has(Mod::E4M3) || instr.mods.has(Mod::E5M2);
-  return opcode == TEX || opcode == TLD || opcode == TLD4 || opcode == TXD || opcode == TXQ || opcode == SULD ||
-         opcode == SUST || opcode == SURED;
+  constexpr cubin::Compatibility kRareProduct = {.isaClass = 4};
+  switch (instr.opcode) {
+    case TEX:
+    case TLD:
+    case TLD4:
+    case TXD:
+    case TXQ:
+    case SULD:
+    case SUST:
+    case SURED:
+      return cubin::kUsesTexturesOrFp8;
+    case F2FP:
+      return instr.mods.has(Mod::E4M3) || instr.mods.has(Mod::E5M2) ? cubin::kUsesTexturesOrFp8
+                                                                    : cubin::Compatibility();
+    case IMMA:
+      return instr.mods.has(Mod::N8816) ? kRareProduct : cubin::Compatibility();
+    case DMMA:
+      return instr.mods.has(Mod::N8x8x4) ? cubin::Compatibility() : kRareProduct;
+    case BMMA:
+      return kRareProduct;
+    default:
+      return {};
+  }
 }
 
 void appendWord(ori::Function& fn, const mercury::Instruction& machine, uint32_t line) {
@@ -280,7 +300,7 @@ void finishCode(ori::Function& fn) {
       code.relocations.push_back({address, ori::abi::kSectionStart});
     }
     if (instr.opcode == Opcode::GMMA && instr.mods.has(Mod::SP)) code.sparseProducts |= sparseProductBit(instr);
-    if (usesTexturesOrFp8(instr)) fn.resources.compatibility.include(cubin::kUsesTexturesOrFp8);
+    fn.resources.compatibility.include(compatibilityOf(instr));
     if (instr.flags.spill) code.spills.push_back(address);
     if (instr.opcode == Opcode::BRX) listIndirectBranch(fn, block, instr, address, addresses);
   });
