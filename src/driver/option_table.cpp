@@ -229,6 +229,8 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
     {"dump-after", "", kList, "phases", addItems<&Options::dumpAfter>, "Print the IR after these phases"},
     {"disable-phase", "", kList, "phases", addItems<&Options::disabledPhases>, "Skip these optional phases"},
     {"knob", "", kList, "name=value", setKnobs, "Tune the optimisations"},
+    {"schedule", "", kSingle, "strategy", [](Invocation& i, Value v) { setKnobs(i, "schedule=" + std::string(v)); },
+     "balanced, max-occupancy, max-ilp, max-memory-clause or min-registers"},
     {"list-knobs", "", kNone, "", setFlag<&Invocation::listKnobs>, "Print each knob with its default"},
     {"verify", "", kNone, "", setFlag<&Options::verify>, "Check the IR, registers and hazards; fail on any doubt"},
     {"verify-each", "", kNone, "", setFlag<&Options::verifyEach>, "Verify the IR after each phase"},

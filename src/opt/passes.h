@@ -35,6 +35,39 @@ void hoistInvariants(ori::Function& fn);
 /// Repeats the bodies of innermost loops that count.
 void unrollLoops(ori::Function& fn);
 
+/// Replaces the phis, and cycles of them, that have only one source.
+void removeRedundantPhis(ori::Function& fn);
+
+/// Keeps one of the phis of a block that are always equal, such as two counters in step.
+void mergeEqualPhis(ori::Function& fn);
+
+/// Makes local accesses of the generic ones that are known to go to local memory.
+void narrowLocalAccesses(ori::Function& fn);
+
+/// Gives up the frame if nothing refers to it any more.
+void dropUnusedFrame(ori::Function& fn);
+
+/// Keeps the whole frame in registers, if its address is used only with constant offsets.
+void promoteLocals(ori::Function& fn);
+
+/// Replaces a load by what an earlier access has just seen there.
+void shareLoads(ori::Function& fn);
+
+/// Joins adjacent loads, and adjacent stores, into wider ones.
+void vectorizeAccesses(ori::Function& fn);
+
+/// Takes the constants out of the sums and products that make shared and local addresses.
+void reassociateAddresses(ori::Function& fn);
+
+/// Makes one branch of two that lead to the same block.
+void joinConditions(ori::Function& fn);
+
+/// Marks the blocks that can only end in a trap as rarely run.
+void markColdBlocks(ori::Function& fn);
+
+/// Moves pure instructions into the only side of a branch that needs them.
+void sinkIntoBranches(ori::Function& fn);
+
 /// Replaces short branches by guards and selections.
 void predicateBranches(ori::Function& fn);
 

@@ -65,6 +65,11 @@ void foldCopySource(const ori::Function& fn, Instr& copy) {
   for (size_t slot = 0; slot < 2; ++slot) base[slot].retarget(sum->use(slot));
 }
 
+bool isComplement(const Instr& instr) {
+  return instr.is(Opcode::LOP3) && instr.defCount == 1 && instr.use(0).isValue() && !instr.use(0).hasModifiers() &&
+         instr.use(3).is(~ori::kLutA & 0xff);
+}
+
 /// A 64-bit number that is 32 bits, extended.
 struct Narrow {
   Operand value;
@@ -195,6 +200,12 @@ class Selector {
     for (const size_t slot : {0, 1}) {
       const Operand term = instr.use(slot);
       const Instr* inner = feeder(term);
+      if (inner != nullptr && isComplement(*inner) && !term.negate) {
+        const Operand other = instr.use(1 - slot);
+        return builder_.rewrite(
+            instr, Opcode::IADD3, {},
+            {-inner->use(0), imm(other.isImm() ? other.bits - 1 : ~0U), other.isImm() ? kZero : other});
+      }
       if (inner == nullptr || !isPlainAdd(*inner) || !inner->use(2).is(0)) continue;
       const Operand other = instr.use(1 - slot);
       const Operand a = term.negate ? -inner->use(0) : inner->use(0);
@@ -335,9 +346,11 @@ class Selector {
 }  // namespace
 
 void foldAddresses(ori::Function& fn) {
+  narrowLocalAccesses(fn);
   for (const ori::Block& block : fn.blocks) {
     for (Instr* instr : block.instrs) {
-      foldAddress(fn, *instr);
+      for (Operand before; instr->useCount > 0 && std::exchange(before, instr->use(0)) != instr->use(0);)
+        foldAddress(fn, *instr);
       if (instr->opcode == Opcode::LDGSTS) foldCopySource(fn, *instr);
     }
   }

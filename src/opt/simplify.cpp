@@ -212,7 +212,8 @@ class Simplifier {
 
   void simplifyShift(Instr& instr) {
     if (!instr.use(1).isImm()) return;
-    const uint32_t count = instr.use(1).bits;
+    uint32_t& count = instr.use(1).bits;
+    if (instr.mods == ori::Mods{Mod::R, Mod::S32, Mod::HI}) count = std::min(count, 31U);
     if (count == 0) return replace(instr, instr.use(instr.mods.has(Mod::HI) ? 2 : 0));
     if (possibleOnes(fn_, instr.def()) == 0) replace(instr, kZero);
   }

@@ -55,7 +55,7 @@ class Unroller {
     }
     if (plans_.empty()) return false;
     closeLoops();
-    latest_.assign(fn_.values.size(), {});
+    latest_.assign(fn_.values.size(), Operand());
     for (UnrollPlan& plan : plans_) {
       splitEdge(fn_, fn_.blocks[plan.loop.header()].preds[plan.loop.entryEdge(fn_)], plan.loop.header());
       if (plan.complete) {
@@ -76,10 +76,14 @@ class Unroller {
  private:
   void decide(UnrollPlan& plan) const {
     const CountedLoop& loop = plan.loop;
-    bool mayRepeatApart = loop.blocks.size() == 1;
+    bool mayRepeatApart = true;
     uint32_t loaded = ori::kNoMemory;
     for (const BlockId id : loop.blocks) {
       if (fn_.blocks[id].keepRolled || fn_.blocks[loop.header()].cold) return;
+      // Loads overlap only if guards will replace the branches between them.
+      const bool isArm = id != loop.header() && fn_.blocks[id].preds.size() == 1;
+      mayRepeatApart &=
+          !isArm || (!fn_.blocks[id].cold && fn_.blocks[id].instrs.size() <= fn_.knobs().predicateSize + 1);
       for (const Instr* instr : llvm::drop_end(fn_.blocks[id].instrs)) {
         const ori::Effects effects = effectsOf(*instr);
         if (effects.control || instr->opcode == Opcode::GMMA || std::ranges::any_of(instr->defs(), &Operand::isReg))
@@ -101,11 +105,8 @@ class Unroller {
   }
 
   Instr* newPhi(Operand first) {
-    Instr* phi = fn_.newInstr(Opcode::MOV, 1, 1);
-    phi->form = ori::Form::Phi;
-    phi->def() = fn_.newValue(first.file);
+    Instr* phi = fn_.newPhi(first.file, 1);
     phi->use(0) = first;
-    fn_.recordDefs(*phi);
     return phi;
   }
 
@@ -277,7 +278,6 @@ class Unroller {
     const Vec start = loop.start(fn_);
     auto [entry, initial] = openEntry(loop);
     const BlockId fast = appendBlock(loop);
-    const BlockId after = appendBlock(loop);
     const BlockId slow = appendBlock(loop);
 
     ori::Builder atEntry = builderAtEndOf(loop, entry);
@@ -287,14 +287,16 @@ class Unroller {
     std::vector<Operand> carried;
     for (const Operand value : initial) carried.push_back(fn_.blocks[fast].instrs.emplace_back(newPhi(value))->def());
     Instr& left = *fn_.blocks[fast].instrs.emplace_back(newPhi(distance));
-    for (uint32_t copy = 0; copy < copies; ++copy) copyBody(loop, fast, carried);
-    ori::Builder atLatch = builderAtEndOf(loop, fast);
+    BlockId last = fast;
+    for (uint32_t copy = 0; copy < copies; ++copy) last = copyBody(loop, last, carried);
+    const BlockId after = appendBlock(loop);
+    ori::Builder atLatch = builderAtEndOf(loop, last);
     // The second loop takes what is too little for the first, and so needs no second round.
     const bool repeats = copies == plan.copies;
     const Operand again = repeats ? lastsFor(atLatch, loop, left.def(), 2 * copies - 2) : ori::kFalse;
     addSource(left, atLatch.add(left.def(), imm(0 - copies * std::abs(loop.step))));
     for (const auto [phi, value] : llvm::zip(fn_.blocks[fast].instrs, carried)) addSource(*phi, value);
-    endWithBranch(loop, fast, again, {fast, after});
+    endWithBranch(loop, last, again, {fast, after});
     fn_.blocks[fast].keepRolled = true;
 
     const Block& latch = fn_.blocks[loop.latch()];

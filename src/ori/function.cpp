@@ -32,6 +32,14 @@ void Function::recordDefs(Instr& instr) {
   }
 }
 
+Instr* Function::newPhi(RegFile file, size_t sourceCount) {
+  Instr* phi = newInstr(Opcode::MOV, 1, sourceCount);
+  phi->form = Form::Phi;
+  phi->def() = newValue(file);
+  recordDefs(*phi);
+  return phi;
+}
+
 Instr* Function::clone(const Instr& instr) {
   Instr* copy = newInstr(instr.opcode, instr.defCount, instr.useCount, instr.tiedCount);
   Operand* const slots = copy->slots;

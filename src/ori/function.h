@@ -171,6 +171,8 @@ class Function {
 
   /// An unguarded instruction in no block yet, with undefined slots. Call `recordDefs` once its results are set.
   Instr* newInstr(Opcode opcode, size_t defCount, size_t useCount, size_t tiedCount = 0);
+  /// A phi in no block yet, with a new value as its result and undefined sources.
+  Instr* newPhi(RegFile file, size_t sourceCount);
   void recordDefs(Instr& instr);
   /// A copy in no block yet, with the same sources and new values as its results.
   Instr* clone(const Instr& instr);

@@ -1,6 +1,6 @@
 #include "ori/knobs.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <llvm/ADT/StringRef.h>
 
 #include <algorithm>
@@ -25,12 +25,17 @@ constexpr auto kKnobTable = std::to_array<KnobInfo>({
 #undef KNOB
 });
 
+constexpr std::string_view kScheduleKnob = "schedule";
+/// In the order of `Strategy`.
+constexpr auto kStrategyNames =
+    std::to_array<std::string_view>({"balanced", "max-occupancy", "max-ilp", "max-memory-clause", "min-registers"});
+
 }  // namespace
 
 constexpr Knobs kDefaultKnobs;
 
 std::string listKnobs() {
-  std::string text;
+  std::string text = fmt::format("{:22} one of {}\n", kScheduleKnob, fmt::join(kStrategyNames, ", "));
   for (const KnobInfo& knob : kKnobTable) {
     text += fmt::format("{:22} {:4} 0..{:<6} {}\n", knob.name, kDefaultKnobs.*knob.member, knob.highest, knob.meaning);
   }
@@ -39,6 +44,13 @@ std::string listKnobs() {
 
 void setKnob(Knobs& knobs, std::string_view assignment) {
   const auto [name, text] = llvm::StringRef(assignment).split('=');
+  if (std::string_view(name) == kScheduleKnob) {
+    const auto* found = std::ranges::find(kStrategyNames, std::string_view(text));
+    if (found == kStrategyNames.end())
+      throw CompileError(0, fmt::format("Knob '{}' takes one of {}", kScheduleKnob, fmt::join(kStrategyNames, ", ")));
+    knobs.schedule = static_cast<Strategy>(found - kStrategyNames.begin());
+    return;
+  }
   const auto* knob = std::ranges::find(kKnobTable, std::string_view(name), &KnobInfo::name);
   if (knob == kKnobTable.end()) {
     throw CompileError(0, fmt::format("Unknown knob '{}'; --list-knobs names them", std::string_view(name)));

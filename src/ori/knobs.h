@@ -7,7 +7,10 @@
 
 namespace ptxng::ori {
 
+enum class Strategy : uint8_t { Balanced, MaxOccupancy, MaxIlp, MaxMemoryClause, MinRegisters };
+
 struct Knobs {
+  Strategy schedule = Strategy::Balanced;
 #define KNOB(member, name, initial, highest, meaning) uint32_t member = initial;
 #include "ori/knobs.def"
 #undef KNOB

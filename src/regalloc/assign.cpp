@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "ori/abi.h"
+#include "ori/knobs.h"
 #include "ori/warpgroup.h"
 #include "regalloc/call_hints.h"
 #include "regalloc/split.h"
@@ -278,7 +279,11 @@ FileAssignment assignFile(const ori::Function& fn, const analysis::Loops& loops,
   for (uint32_t cap = optimise ? std::clamp(packer.registersWanted(), least, available) - 1 : available - 1;
        cap < available;) {
     cap = std::min(available, topOfOccupancyStep(fn, cap + 1));
-    std::optional<FileAssignment> best = packBelow(packer, optimise ? std::min(cap, least + kSpareRegisters) : 0, cap);
+    std::optional<FileAssignment> best = packBelow(
+        packer,
+        optimise ? std::min(cap, least + (fn.knobs().schedule == ori::Strategy::MinRegisters ? 0 : kSpareRegisters))
+                 : 0,
+        cap);
     if (best && (cap == available || 100 * best->moveCost <= kMostMovesPercent * webs.work())) return std::move(*best);
   }
   return {.count = available + 1};

@@ -22,12 +22,15 @@ namespace {
 using ori::BlockId;
 using ori::Operand;
 using ori::RegFile;
+using ori::Strategy;
 
 constexpr uint32_t kSsaWindow = 128;
 /// A region that takes this much longer than its dependences demand has waited for loads one after another.
 constexpr uint32_t kLostCycles = 150;
 constexpr uint32_t kBlockCycles = 16;
 constexpr uint32_t kMaxExtraSteps = 4;
+/// A strategy that wants the fewest registers pays this many times as much to recompute values.
+constexpr uint32_t kThriftFactor = 3;
 constexpr int32_t kMostRoom = 12;
 
 /// The steps of occupancy, each as the number of values that may be live at once.
@@ -118,19 +121,22 @@ class SsaScheduler {
  public:
   explicit SsaScheduler(ori::Function& fn)
       : fn_(fn),
+        strategy_(fn.knobs().schedule),
         steps_(fn),
         frequencies_(analysis::estimateFrequencies(fn)),
         walker_(std::make_unique<RegionWalker>(fn)) {}
 
   void run() {
-    int32_t budget = fitBudget();
+    int32_t budget = strategy_ == Strategy::MaxIlp
+                         ? fitBudget(steps_.above(static_cast<int32_t>(fn_.resources.registerLimit)))
+                         : fitBudget(strategy_ == Strategy::MinRegisters ? 0 : steps_.above(0));
     std::vector<Starved> starved;
     uint64_t total = 0;
     for (size_t index = 0; index < fn_.blocks.size(); ++index) {
       const BlockId block(index);
       const Estimate estimate = schedule(block, budget);
       total += frequencies_[block] * (estimate.cycles + kBlockCycles);
-      if (estimate.starved) starved.push_back({block, estimate.cycles, {}});
+      if (estimate.starved && !isThrifty()) starved.push_back({block, estimate.cycles, {}});
     }
     for (uint32_t round = 0; round < kMaxExtraSteps && !starved.empty(); ++round) {
       if (!tryNextStep(starved, budget, total)) break;
@@ -156,6 +162,8 @@ class SsaScheduler {
     int32_t least = 0;
   };
 
+  bool isThrifty() const { return strategy_ == Strategy::MaxOccupancy || strategy_ == Strategy::MinRegisters; }
+
   Estimate schedule(BlockId block, int32_t registers) {
     RegionWalker& walker = *walker_;
     const Pressure budget = steps_.budgetIn(block, registers);
@@ -170,7 +178,8 @@ class SsaScheduler {
       walker.limits.start(walker.live, budget);
       scheduler_.run(walker.graph, region, kSsaWindow, walker.limits);
       estimate.cycles += scheduler_.length();
-      estimate.starved |= scheduler_.length() > walker.graph.height() + 2 * walker.graph.size() + kLostCycles;
+      estimate.starved |= scheduler_.length() >
+                          std::max(walker.graph.height(), walker.graph.size()) + walker.graph.size() + kLostCycles;
     });
     return estimate;
   }
@@ -186,8 +195,10 @@ class SsaScheduler {
       shorter += frequencies_[entry.block] * (cycles - std::exchange(entry.cycles, cycles));
     }
     // The loss of warps is certain and the gain an estimate, so the gain must be larger.
-    const bool pays =
-        fn_.knobs().occupancyGain * shorter * steps_.warpsWith(registers) < 100 * total * steps_.warpsWith(budget);
+    const bool pays = strategy_ == Strategy::MaxMemoryClause
+                          ? shorter < total
+                          : fn_.knobs().occupancyGain * shorter * steps_.warpsWith(registers) <
+                                100 * total * steps_.warpsWith(budget);
     total = shorter;
     if (pays) return true;
     for (Starved& entry : starved) fn_.blocks[entry.block].instrs = std::move(entry.order);
@@ -205,10 +216,22 @@ class SsaScheduler {
     return frequencies_[block] == 0 ? 0 : std::min(room, kMostRoom);
   }
 
-  /// Finds how few registers the function can do with, and chooses the budget from that. Only the blocks that the
-  /// budget forces to keep their tightened order: the source's order usually has the loads earlier.
-  int32_t fitBudget() {
-    const int32_t first = steps_.above(0);
+  int32_t lowestBudget(Recomputation& recomputation, int32_t first, uint32_t percent) const {
+    if (strategy_ == Strategy::MinRegisters) {
+      recomputation.makeRoom(0, {});
+      return std::min(recomputation.peak(), steps_.above(recomputation.peak()));
+    }
+    int32_t budget = std::max(first, steps_.above(recomputation.peak()));
+    while (budget > first && recomputation.lowerTo(steps_.below(budget), percent)) budget = steps_.below(budget);
+    // The allocator may manage without all of its spare registers.
+    const int32_t squeezed = steps_.below(budget) + static_cast<int32_t>(fn_.knobs().squeezeRegisters);
+    return budget > first && recomputation.lowerTo(squeezed, percent) ? steps_.below(budget) : budget;
+  }
+
+  /// Finds how few registers the function can do with, and chooses the budget from that, but no lower than `first`.
+  /// Only the blocks that the budget forces to keep their tightened order: the source's order usually has the loads
+  /// earlier.
+  int32_t fitBudget(int32_t first) {
     IdMap<BlockId, int32_t> room(fn_.blocks.size());
     std::vector<Tightened> tightened;
     bool crowded = false;
@@ -224,23 +247,14 @@ class SsaScheduler {
     if (!crowded) return first;
 
     Recomputation recomputation(fn_, walker_->live, frequencies_);
-    const uint32_t percent = fn_.knobs().recomputePercent;
-    int32_t budget = steps_.above(recomputation.peak());
-    while (budget > first && recomputation.lowerTo(steps_.below(budget), percent)) budget = steps_.below(budget);
+    const uint32_t percent = fn_.knobs().recomputePercent * (isThrifty() ? kThriftFactor : 1);
+    const int32_t budget = lowestBudget(recomputation, first, percent);
     recomputation.makeRoom(budget, room);
-    // The tightest order overlaps nothing, so it gets some room.
-    int32_t wanted = budget;
+
     for (Tightened& entry : tightened) {
-      const int32_t least = recomputation.peakOf(entry.block);
-      entry.peakBefore[RegFile::Gpr] -= entry.least - least;
-      wanted = std::max(wanted, std::min(entry.peakBefore[RegFile::Gpr],
-                                         least + least * static_cast<int32_t>(fn_.knobs().slackPercent) / 100));
-    }
-    budget = steps_.above(wanted);
-    for (Tightened& entry : tightened) {
-      if (entry.peakBefore[RegFile::Gpr] + (entry.least - recomputation.peakOf(entry.block)) / 2 <=
-              steps_.budgetIn(entry.block, budget)[RegFile::Gpr] &&
-          fits(entry.peakBefore, steps_.budgetIn(entry.block, budget)))
+      // Not all that recomputing frees at the peak of this order is free at the peak of the old one.
+      entry.peakBefore[RegFile::Gpr] -= (entry.least - recomputation.peakOf(entry.block)) / 2;
+      if (fits(entry.peakBefore, steps_.budgetIn(entry.block, budget)))
         fn_.blocks[entry.block].instrs = std::move(entry.orderBefore);
     }
     if (recomputation.apply()) {
@@ -268,6 +282,7 @@ class SsaScheduler {
   }
 
   ori::Function& fn_;
+  Strategy strategy_;
   Steps steps_;
   IdMap<BlockId, uint64_t> frequencies_;
   std::unique_ptr<RegionWalker> walker_;

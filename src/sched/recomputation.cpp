@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "ori/builder.h"
+
 namespace ptxng::sched {
 namespace {
 
@@ -19,6 +21,7 @@ using ori::ValueId;
 constexpr uint32_t kSharedReach = 24;
 constexpr uint32_t kDeepestRecipe = 3;
 constexpr uint32_t kDearestRecipe = 9;
+constexpr int64_t kWaitPrice = 8;
 /// The allocator can neither move nor spill uniform registers, so it needs slack.
 constexpr int32_t kUsableUniforms = 46;
 constexpr uint32_t kRoomPercent = 2;
@@ -56,9 +59,9 @@ Recomputation::Recomputation(ori::Function& fn, LiveValues& live, const IdMap<Bl
   findCandidates();
   findGaps();
   for (Candidate& candidate : candidates_) {
-    const std::optional<int64_t> cost = candidate.gaps.empty() ? std::nullopt : costOf(candidate);
-    if (!cost) continue;
-    candidate.cost = *cost / candidate.def->def().width;
+    const std::optional<Offer> offer = candidate.gaps.empty() ? std::nullopt : bestOffer(candidate);
+    if (!offer) continue;
+    candidate.cost = offer->cost / candidate.def->def().width;
     cheapestFirst_.push_back(&candidate - candidates_.data());
   }
   std::ranges::stable_sort(cheapestFirst_, {}, [&](uint32_t index) { return candidates_[index].cost; });
@@ -88,6 +91,7 @@ void Recomputation::findCandidates() {
   uint32_t position = 0;
   for (size_t index = 0; index < fn_.blocks.size(); ++index) {
     const BlockId block(index);
+    const bool mayPark = fn_.blocks[block].converged && !fn_.takesPartInCalls();
     const auto read = [&](Operand slot) {
       if (!slot.isValue()) return;
       Value& value = values_[slot.value()];
@@ -102,13 +106,18 @@ void Recomputation::findCandidates() {
     for (const Instr* instr : fn_.blocks[block].instrs) {
       if (!instr->isPhi()) std::ranges::for_each(instr->inputs(), read);
       if (instr == fn_.blocks[block].instrs.back()) forEachPhiSource(fn_, block, read);
-      if (instr->defCount > 0 && instr->def().isValue() && instr->def().file == RegFile::Gpr &&
-          priceOfOne(*instr) > 0) {
+      const bool makesNumber = instr->defCount > 0 && instr->def().isValue() && instr->def().file == RegFile::Gpr;
+      const bool isUniform = makesNumber && mayPark && fn_.values[instr->def().value()].uniform && !instr->isPhi() &&
+                             instr->form == ori::Form::Machine;
+      if (isUniform || (makesNumber && priceOfOne(*instr) > 0)) {
         for (const Operand def : instr->defs().first(instr->def().width)) {
           if (def.isValue()) values_[def.value()].candidate = candidates_.size();
         }
-        candidates_.push_back(
-            {.def = instr, .home = block, .position = position, .readers = {{block, position, position + 1}}});
+        candidates_.push_back({.def = instr,
+                               .home = block,
+                               .position = position,
+                               .isUniform = isUniform,
+                               .readers = {{block, position, position + 1}}});
       }
       // A product's operands must not change places while it runs.
       for (const Operand input : instr->opcode == Opcode::GMMA ? instr->inputs() : std::span<Operand>()) {
@@ -178,6 +187,8 @@ std::optional<uint32_t> Recomputation::price(const Instr& def, const Candidate& 
       if (!commit && spareUniforms_ < static_cast<int32_t>(2 * kDeepestRecipe)) return std::nullopt;
       value.prolonged = commit;
       spareUniforms_ -= commit ? 1 : 0;
+    } else if (value.fate == Fate::Parked) {
+      ++total;
     } else if (value.fate <= Fate::Kept && isLiveAnyway(source.value(), candidate)) {
       if (commit) value.fate = Fate::Kept;
     } else {
@@ -192,33 +203,42 @@ std::optional<uint32_t> Recomputation::price(const Instr& def, const Candidate& 
   return total <= kDearestRecipe ? std::optional(total) : std::nullopt;
 }
 
-std::optional<int64_t> Recomputation::costOf(const Candidate& candidate) {
+std::optional<Recomputation::Offer> Recomputation::bestOffer(const Candidate& candidate) {
+  const std::span<const Operand> results = candidate.def->defs().first(candidate.def->def().width);
   const auto isSettled = [&](Operand def) {
-    return def.isValue() && def.file == RegFile::Gpr &&
-           (values_[def.value()].fate == Fate::Kept || values_[def.value()].fate == Fate::Chosen);
+    return !def.isValue() || values_[def.value()].fate == Fate::Kept || values_[def.value()].fate >= Fate::Chosen;
   };
-  if (std::ranges::any_of(candidate.def->defs(), isSettled)) return std::nullopt;
-  const std::optional<uint32_t> each = price(*candidate.def, candidate, 0, false);
-  if (!each) return std::nullopt;
-  int64_t cost = 0;
+  if (std::ranges::any_of(results, isSettled)) return std::nullopt;
+  int64_t copies = 0;
   for (const Stretch& readers : llvm::drop_begin(candidate.readers))
-    cost += static_cast<int64_t>(frequencies_[readers.block] * *each);
-  const bool originalDies = candidate.readers.front().end == candidate.position + 1;
-  return cost - static_cast<int64_t>(originalDies ? frequencies_[candidate.home] : 0);
+    copies += static_cast<int64_t>(frequencies_[readers.block]);
+  const auto runs = static_cast<int64_t>(frequencies_[candidate.home]);
+  std::optional<Offer> best;
+  if (const std::optional<uint32_t> each = price(*candidate.def, candidate, 0, false)) {
+    const bool originalDies = candidate.readers.front().end == candidate.position + 1;
+    best = {Fate::Chosen, copies * *each - (originalDies ? runs : 0)};
+  }
+  // Parking the result of a load waits for it on the spot.
+  const int64_t parking =
+      std::ssize(results) * (copies + runs * (traits(candidate.def->opcode).effects.mayFault ? kWaitPrice : 2));
+  if (candidate.isUniform && spareUniforms_ >= std::ssize(results) && (!best || parking < best->cost))
+    best = {Fate::Parked, parking};
+  return best;
 }
 
-void Recomputation::choose(int32_t budget, int64_t allowance) {
+void Recomputation::choose(int32_t budget, int64_t allowance, bool mayPark) {
   for (const uint32_t index : cheapestFirst_) {
     const Candidate& candidate = candidates_[index];
     if (peak() <= budget || candidate.cost > allowance) return;
     const auto isCrowded = [&](const Stretch& gap) { return pressure_.highest(gap.begin, gap.end) > budget; };
     if (std::ranges::none_of(candidate.gaps, isCrowded)) continue;
-    const std::optional<int64_t> cost = costOf(candidate);
-    if (!cost || *cost > allowance) continue;
-    allowance -= std::max<int64_t>(*cost, 0);
-    price(*candidate.def, candidate, 0, true);
+    const std::optional<Offer> offer = bestOffer(candidate);
+    if (!offer || offer->cost > allowance || (offer->fate == Fate::Parked && !mayPark)) continue;
+    allowance -= std::max<int64_t>(offer->cost, 0);
+    if (offer->fate == Fate::Chosen) price(*candidate.def, candidate, 0, true);
     for (const Operand def : candidate.def->defs().first(candidate.def->def().width)) {
-      if (def.isValue()) values_[def.value()].fate = Fate::Chosen;
+      values_[def.value()].fate = offer->fate;
+      spareUniforms_ -= offer->fate == Fate::Parked ? 1 : 0;
     }
     for (const Stretch& gap : candidate.gaps) pressure_.add(gap.begin, gap.end, -1);
   }
@@ -227,7 +247,7 @@ void Recomputation::choose(int32_t budget, int64_t allowance) {
 bool Recomputation::lowerTo(int32_t budget, uint32_t percent) {
   if (peak() <= budget) return true;
   auto before = std::tuple(pressure_, values_, spareUniforms_);
-  choose(budget, work_ * percent / 100);
+  choose(budget, work_ * percent / 100, true);
   if (peak() <= budget) return true;
   std::tie(pressure_, values_, spareUniforms_) = std::move(before);
   return false;
@@ -240,25 +260,28 @@ void Recomputation::makeRoom(int32_t budget, const IdMap<BlockId, int32_t>& room
     }
   };
   addRoom(1);
-  choose(budget, work_ * kRoomPercent / 100);
+  choose(budget, work_ * kRoomPercent / 100, false);
   addRoom(-1);
 }
 
 class Recomputation::Rewriter {
  public:
-  explicit Rewriter(const Recomputation& plan) : fn_(plan.fn_), values_(plan.values_) {}
+  explicit Rewriter(const Recomputation& plan) : fn_(plan.fn_), values_(plan.values_), builder_(fn_, code_) {}
 
   void rewrite(BlockId block) {
+    block_ = block;
     code_.clear();
     copies_.clear();
     for (Instr* instr : fn_.blocks[block].instrs) {
       const auto read = [&](Operand& slot) {
-        if (fateOf(slot) == Fate::Chosen) supply(slot, 0, instr->line);
+        if (fateOf(slot) >= Fate::Chosen) supply(slot, 0, instr->line);
       };
       if (!instr->isPhi()) std::ranges::for_each(instr->inputs(), read);
       if (instr == fn_.blocks[block].instrs.back()) forEachPhiSource(fn_, block, read);
       code_.push_back(instr);
-      if (instr->defCount > 0 && fateOf(instr->def()) == Fate::Chosen) copies_[instr] = {instr, code_.size()};
+      if (instr->defCount == 0 || fateOf(instr->def()) < Fate::Chosen) continue;
+      copies_[instr] = {instr, code_.size()};
+      if (fateOf(instr->def()) == Fate::Parked) park(*instr);
     }
     fn_.blocks[block].instrs = code_;
   }
@@ -278,11 +301,39 @@ class Recomputation::Rewriter {
     size_t lastRead = 0;
   };
 
+  struct Parking {
+    Operand uniform;
+    Operand copy;
+    BlockId block;
+    size_t lastRead = 0;
+  };
+
   Fate fateOf(Operand slot) const {
     return slot.isValue() && values_.contains(slot.value()) ? values_[slot.value()].fate : Fate::Open;
   }
 
+  void park(const Instr& def) {
+    builder_.setLine(def.line);
+    for (const Operand result : def.defs().first(def.def().width)) {
+      const Operand uniform = fn_.newValue(RegFile::UGpr);
+      builder_.emit(Opcode::R2UR, {}, {uniform}, {result.plain()});
+      parked_[result.bits] = {uniform, result.plain(), block_, code_.size()};
+    }
+  }
+
+  void unpark(Operand& slot, uint32_t line) {
+    Parking& parking = parked_.find(slot.bits)->second;
+    if (parking.block != block_ || parking.lastRead + kSharedReach < code_.size()) {
+      builder_.setLine(line);
+      parking.copy = builder_.op(Opcode::MOV, {}, {parking.uniform});
+    }
+    parking.block = block_;
+    parking.lastRead = code_.size();
+    slot.retarget(parking.copy);
+  }
+
   void supply(Operand& slot, uint32_t depth, uint32_t line) {
+    if (fateOf(slot) == Fate::Parked) return unpark(slot, line);
     const Instr& def = *fn_.defOf(slot);
     Copy copy = copies_.lookup(&def);
     // A predicate is not held for a later reader.
@@ -305,11 +356,14 @@ class Recomputation::Rewriter {
   const IdMap<ValueId, Value>& values_;
   llvm::DenseMap<const Instr*, llvm::SmallVector<Operand, 5>> sources_;
   llvm::SmallDenseMap<const Instr*, Copy, 16> copies_;
+  llvm::DenseMap<uint32_t, Parking> parked_;
   std::vector<Instr*> code_;
+  ori::Builder builder_;
+  BlockId block_;
 };
 
 bool Recomputation::apply() {
-  if (std::ranges::find(values_, Fate::Chosen, &Value::fate) == values_.end()) return false;
+  if (std::ranges::none_of(values_, [](const Value& value) { return value.fate >= Fate::Chosen; })) return false;
   Rewriter rewriter(*this);
   rewriter.remember();
   for (size_t index = 0; index < fn_.blocks.size(); ++index) rewriter.rewrite(BlockId(index));

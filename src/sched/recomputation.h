@@ -11,7 +11,7 @@
 namespace ptxng::sched {
 
 /// Chooses, cheapest first, among the values that a few instructions make from constants, uniform registers and values
-/// that are live anyway. Nothing changes until `apply`.
+/// that are live anyway. A uniform value can also be parked in a uniform register. Nothing changes until `apply`.
 class Recomputation {
  public:
   Recomputation(ori::Function& fn, LiveValues& live, const IdMap<ori::BlockId, uint64_t>& frequencies);
@@ -35,6 +35,7 @@ class Recomputation {
     Kept,      ///< Others are computed from it, so it must stay live.
     Repeated,  ///< It is computed again on the way to another.
     Chosen,
+    Parked,
   };
   /// Positions count instructions through the whole function.
   struct Stretch {
@@ -47,6 +48,7 @@ class Recomputation {
     const ori::Instr* def;
     ori::BlockId home;
     uint32_t position;
+    bool isUniform = false;
     int64_t cost = 0;
     Stretches readers;  ///< Groups of reads that would share one copy. The first, from the definition on, needs none.
     Stretches gaps;     ///< Where one of its results would no longer be live.
@@ -64,8 +66,12 @@ class Recomputation {
   void findGaps();
   bool isLiveAnyway(ori::ValueId value, const Candidate& candidate) const;
   std::optional<uint32_t> price(const ori::Instr& def, const Candidate& candidate, uint32_t depth, bool commit);
-  std::optional<int64_t> costOf(const Candidate& candidate);
-  void choose(int32_t budget, int64_t allowance);
+  struct Offer {
+    Fate fate;
+    int64_t cost;
+  };
+  std::optional<Offer> bestOffer(const Candidate& candidate);
+  void choose(int32_t budget, int64_t allowance, bool mayPark);
 
   class Rewriter;
 

@@ -11,4 +11,7 @@ void scheduleBeforeAllocation(ori::Function& fn);
 /// On allocated code. Fills stalls with independent work and alternates between pipes.
 void scheduleAfterAllocation(ori::Function& fn);
 
+/// Moves copies, sums and shifts to the multiplier wherever the integer unit has more to do.
+void balancePipes(ori::Function& fn);
+
 }  // namespace ptxng::sched

@@ -23,13 +23,7 @@ void funnelEdges(ori::Function& fn, BlockId header, std::span<const BlockId> sou
   Block& target = fn.blocks[header];
   Block& added = fn.blocks[funnel];
   const std::span<Instr* const> phis = target.phis();
-  for (const Instr* phi : phis) {
-    Instr* merged = fn.newInstr(Opcode::MOV, 1, sources.size());
-    merged->form = ori::Form::Phi;
-    merged->def() = fn.newValue(phi->def().file);
-    fn.recordDefs(*merged);
-    added.instrs.push_back(merged);
-  }
+  for (const Instr* phi : phis) added.instrs.push_back(fn.newPhi(phi->def().file, sources.size()));
   added.preds.assign(sources.begin(), sources.end());
   // From the last, since removing an edge puts the last one in its place.
   for (size_t edge = target.preds.size(), left = sources.size(); left > 0;) {

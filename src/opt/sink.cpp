@@ -1,0 +1,86 @@
+#include <llvm/ADT/STLExtras.h>
+
+#include <algorithm>
+
+#include "analysis/dominators.h"
+#include "opt/passes.h"
+
+namespace ptxng::opt {
+namespace {
+
+using ori::BlockId;
+using ori::Instr;
+using ori::Operand;
+
+/// Walks backwards, so that a whole computation follows its last instruction.
+class Sinker {
+ public:
+  explicit Sinker(ori::Function& fn)
+      : fn_(fn), dominators_(fn), readers_(fn.values.size()), arrivals_(fn.blocks.size()) {}
+
+  void run() {
+    for (const ori::Block& block : fn_.blocks) {
+      for (const Instr* phi : block.phis()) {
+        for (const auto [source, pred] : llvm::zip(phi->uses(), block.preds)) noteReader(source, pred);
+      }
+    }
+    for (size_t index = fn_.blocks.size(); index-- > 0;) {
+      const BlockId block(index);
+      std::vector<Instr*>& instrs = fn_.blocks[block].instrs;
+      for (Instr*& instr : llvm::reverse(instrs)) {
+        if (instr->isPhi()) break;
+        const BlockId place = findPlace(*instr, block);
+        for (const Operand input : instr->inputs()) noteReader(input, place);
+        if (place != block) arrivals_[place].push_back(std::exchange(instr, nullptr));
+      }
+      std::erase(instrs, nullptr);
+    }
+    for (const auto [block, arrivals] : llvm::zip(fn_.blocks, arrivals_)) {
+      block.instrs.insert(block.instrs.begin() + std::ssize(block.phis()), arrivals.rbegin(), arrivals.rend());
+    }
+  }
+
+ private:
+  void noteReader(Operand input, BlockId block) {
+    if (!input.isValue()) return;
+    BlockId& common = readers_[input.value()];
+    common = !common.valid() || dominators_.dominates(block, common) ? block
+             : dominators_.dominates(common, block)                  ? common
+                                                                     : dominators_.nearestCommon(common, block);
+  }
+
+  /// One side of the block's own branch, if nothing else needs the results and no more registers stay live for it.
+  BlockId findPlace(const Instr& instr, BlockId block) const {
+    const auto& succs = fn_.blocks[block].succs;
+    const auto isValue = [](Operand slot) { return slot.isValue() && slot.file == ori::RegFile::Gpr; };
+    if (succs.size() != 2 || instr.defCount == 0 || !traits(instr.opcode).effects.pure() || !effectsOf(instr).pure())
+      return block;
+    for (const BlockId side : succs) {
+      const auto onlyThere = [&](Operand def) {
+        return def.isImm() || (def.isValue() &&
+                               (!readers_[def.value()].valid() || dominators_.dominates(side, readers_[def.value()])));
+      };
+      if (fn_.blocks[side].preds.size() != 1 || !std::ranges::all_of(instr.defs(), onlyThere)) continue;
+      // What reads no register is a load of some kind, and best started early.
+      if (fn_.blocks[side].cold && !fn_.blocks[block].cold) return side;
+      if (std::ranges::any_of(instr.inputs(), isValue) && !endsThread(succs[0] == side ? succs[1] : succs[0]))
+        return side;
+    }
+    return block;
+  }
+
+  bool endsThread(BlockId block) const { return fn_.blocks[block].instrs.front()->opcode == ori::Opcode::EXIT; }
+
+  ori::Function& fn_;
+  analysis::Dominators dominators_;
+  IdMap<ori::ValueId, BlockId> readers_;  ///< The nearest block that dominates all of them.
+  IdMap<BlockId, std::vector<Instr*>> arrivals_;
+};
+
+}  // namespace
+
+void sinkIntoBranches(ori::Function& fn) {
+  if (fn.blocks.size() > 1) Sinker(fn).run();
+}
+
+}  // namespace ptxng::opt

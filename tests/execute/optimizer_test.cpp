@@ -1,0 +1,142 @@
+// Kernels in the shapes that single optimisations look for, with the cases that each must leave alone.
+#include <fmt/format.h>
+
+#include <array>
+#include <catch2/catch.hpp>
+#include <functional>
+
+#include "execute/harness.h"
+
+namespace ptxng::test {
+namespace {
+
+constexpr uint32_t kShapeThreads = 64;
+
+struct Shape {
+  std::string_view name;
+  std::string
+      body;  ///< Has the thread's index in `t`, the start of a shared array in `s`, and leaves its result in `r`.
+  std::function<uint32_t(uint32_t)> result;
+};
+
+void checkShapes(const std::vector<Shape>& shapes, const std::vector<std::string>& flags = {}) {
+  std::string ptx;
+  for (const Shape& shape : shapes) {
+    ptx += fmt::format(R"(.visible .entry {}(.param .u64 out) {{
+        .reg .b32 t, r, s, a, b, c, d, i, v<48>; .reg .b64 o, g; .reg .pred p, q;
+        .shared .align 16 .b32 words[1024]; .local .align 16 .b8 frame[32];
+        ld.param.u64 o, [out]; mov.u32 t, %tid.x; mov.u32 s, words; mov.u32 r, 0;
+        {}
+        mad.wide.u32 o, t, 4, o; st.global.u32 [o], r; ret;
+      }}
+      )",
+                       shape.name, shape.body);
+  }
+  const Compiled module(ptx, {.oursOnly = !flags.empty(), .flags = flags});
+  for (const Shape& shape : shapes) {
+    std::vector<uint32_t> expected(kShapeThreads);
+    for (uint32_t t = 0; t < kShapeThreads; ++t) expected[t] = shape.result(t);
+    for (const Run& run : module.run({.kernel = std::string(shape.name),
+                                      .block = {kShapeThreads},
+                                      .arguments = {zeros<uint32_t>(kShapeThreads)}})) {
+      INFO(shape.name << " by " << run.compiler);
+      CHECK(run.buffer<uint32_t>(0) == expected);
+    }
+  }
+}
+
+std::string forEachNumber(uint32_t count, std::string_view pattern) {
+  std::string text;
+  for (uint32_t n = 0; n < count; ++n) text += fmt::format(fmt::runtime(pattern), fmt::arg("n", n));
+  return text;
+}
+
+TEST_CASE("Memory keeps its contents when accesses are joined, shared or removed", "[optimizer]") {
+  checkShapes({
+      {"bytesOfLocals",
+       R"(mov.u64 g, frame; cvta.local.u64 g, g; mul.lo.u32 a, t, 0x01030507; st.u32 [g+4], a;
+          st.local.u8 [frame+5], 0x91; st.local.u16 [frame+6], t; setp.lt.u32 p, t, 9; @p st.u8 [g+7], 0xf0;
+          ld.s8 a, [g+5]; ld.local.s16 b, [frame+6]; ld.local.u8 c, [frame+4]; ld.u32 d, [g+4];
+          add.u32 r, a, b; add.u32 r, r, c; xor.b32 r, r, d;)",
+       [](uint32_t t) {
+         const uint32_t word = (t * 7 & 0xff) | 0x9100 | t << 16 | (t < 9 ? 0xf0000000 : 0);
+         return (static_cast<int8_t>(0x91) + static_cast<int16_t>(word >> 16) + (word & 0xff)) ^ word;
+       }},
+      {"localsInLoop",
+       R"(st.local.v2.u32 [frame], {0, 1}; mov.u32 i, 0;
+          NEXT: .pragma "nounroll"; ld.local.v2.u32 {a, b}, [frame]; add.u32 c, a, b; st.local.v2.u32 [frame], {b, c};
+          add.u32 i, i, 1; setp.le.u32 p, i, t; @p bra NEXT; ld.local.u32 r, [frame];)",
+       [](uint32_t t) {
+         std::array<uint32_t, 2> pair = {0, 1};
+         for (uint32_t i = 0; i <= t; ++i) pair = {pair[1], pair[0] + pair[1]};
+         return pair[0];
+       }},
+      {"neighbours",
+       "mad.lo.u32 s, t, 32, s;" + forEachNumber(8, "add.u32 a, t, {n}; st.shared.u32 [s+4*{n}], a;") + "bar.sync 0;" +
+           forEachNumber(7, "ld.shared.u32 a, [s+4+4*{n}]; mad.lo.u32 r, r, 3, a;"),
+       [](uint32_t t) {
+         uint32_t r = 0;
+         for (uint32_t n = 1; n < 8; ++n) r = r * 3 + t + n;
+         return r;
+       }},
+      {"aliasBetween",
+       R"(mad.lo.u32 s, t, 16, s; st.shared.v2.u32 [s], {1, 2}; bar.sync 0; and.b32 i, t, 1; mad.lo.u32 i, i, 4, s;
+          ld.shared.u32 a, [s]; st.shared.u32 [i], 7; ld.shared.u32 b, [s+4]; ld.shared.u32 c, [s];
+          mad.lo.u32 r, a, 10, b; mad.lo.u32 r, r, 10, c;)",
+       [](uint32_t t) { return t % 2 == 0 ? 127 : 171; }},
+      {"constantsInIndices",
+       R"(mad.lo.u32 a, t, 4, s; st.shared.u32 [a], t; st.shared.u32 [a+256], t; bar.sync 0;
+          add.u32 i, t, 3; shl.b32 i, i, 2; add.u32 i, i, s; ld.shared.u32 a, [i];
+          sub.u32 i, 70, t; mad.lo.u32 i, i, 4, s; ld.shared.u32 b, [i]; mad.lo.u32 r, a, 100, b;)",
+       [](uint32_t t) { return (t + 3) % 64 * 100 + (70 - t) % 64; }},
+  });
+}
+
+TEST_CASE("Branches keep their outcomes when they are joined or code moves into them", "[optimizer]") {
+  const std::string work = forEachNumber(20, "mad.lo.u32 r, r, 3, b;");
+  const auto worked = [](uint32_t r, uint32_t b) {
+    for (int step = 0; step < 20; ++step) r = r * 3 + b;
+    return r;
+  };
+  checkShapes({
+      {"twoTests",
+       "mul.lo.u32 b, t, t; mov.u32 r, 5; setp.lt.u32 p, t, 9; @p bra DONE; mov.u32 r, 6; and.b32 a, t, 3; setp.eq.u32 "
+       "q, a, 0; @q bra DONE;" +
+           work + "DONE:",
+       [&](uint32_t t) { return t < 9        ? 5
+                                : t % 4 == 0 ? 6
+                                             : worked(6, t * t); }},
+      {"unreachedTrap", "setp.lt.u32 p, t, 99; @p bra FINE; st.shared.u32 [s], t; trap; FINE: mov.u32 r, t;",
+       [](uint32_t t) { return t; }},
+      {"twoCounters",
+       R"(mov.u32 a, 0; mov.u32 b, 0; mov.u32 c, 0; NEXT: mad.lo.u32 r, b, c, r; add.u32 a, a, 2; add.u32 b, b, 2; add.u32 c, c, 3;
+          setp.lt.u32 p, a, t; @p bra NEXT;)",
+       [](uint32_t t) {
+         uint32_t r = 0;
+         for (uint32_t i = 1; 2 * i < t; ++i) r += 6 * i * i;
+         return r;
+       }},
+  });
+}
+
+TEST_CASE("Every strategy computes the same under pressure", "[optimizer]") {
+  // Uniform loads and cheap sums of the thread's index live across a stretch that needs many registers.
+  const std::string body =
+      "mad.lo.u32 a, t, 4, s; st.shared.u32 [a], t; st.shared.u32 [a+256], t; bar.sync 0;" +
+      forEachNumber(8, "ld.shared.u32 v3{n}, [s+8*{n}]; add.u32 v4{n}, t, 100*{n}; mad.lo.u32 r, v3{n}, v4{n}, r;") +
+      "mov.u32 i, 0; NEXT:" + forEachNumber(20, "ld.volatile.shared.u32 v{n}, [a+4*{n}];") + "bar.sync 0;" +
+      forEachNumber(20, "mad.lo.u32 r, r, 3, v{n};") + "add.u32 i, i, 1; setp.lt.u32 p, i, 9; @p bra NEXT;" +
+      forEachNumber(8, "xor.b32 r, r, v4{n}; mad.lo.u32 r, r, 5, v3{n};");
+  const auto result = [](uint32_t t) {
+    uint32_t r = 0;
+    for (uint32_t n = 0; n < 8; ++n) r += 2 * n * (t + 100 * n);
+    for (uint32_t step = 0; step < 9 * 20; ++step) r = r * 3 + (t + step % 20) % 64;
+    for (uint32_t n = 0; n < 8; ++n) r = (r ^ (t + 100 * n)) * 5 + 2 * n;
+    return r;
+  };
+  const std::string strategy = GENERATE("balanced", "max-occupancy", "max-ilp", "max-memory-clause", "min-registers");
+  checkShapes({{"crowded", body, result}}, {"--schedule=" + strategy});
+}
+
+}  // namespace
+}  // namespace ptxng::test
