@@ -32,6 +32,8 @@ struct Block {
   bool keepRolled = false;  ///< A loop that it belongs to is not to be unrolled.
   bool cold = false;        ///< Rarely run, so laid out last.
   bool converged = false;   ///< All lanes of the warp that have not exited are proven to run it together.
+  uint16_t trips = 0;       ///< If it heads a loop, the iterations expected each time that is entered; 0 if unknown.
+  uint32_t runs = 0;  ///< By a profile, for `analysis::kEntryRuns` runs of the entry, and at least 1; 0 if unknown.
 
   Instr& terminator() const { return *instrs.back(); }
   std::span<Instr* const> phis() const;
