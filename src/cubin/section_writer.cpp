@@ -265,7 +265,10 @@ void SectionWriter::addDebugRelocationSections() {
 }
 
 void SectionWriter::addDebugSymbols() {
-  for (DebugIndices& section : debugSections_) section.symbol = elf_.addSectionSymbol(section.data);
+  for (DebugIndices& section : debugSections_) {
+    const bool describesCode = elf_.sectionName(section.data).starts_with(".nv_debug_info_reg");
+    if (!describesCode || !module_.kernels.empty()) section.symbol = elf_.addSectionSymbol(section.data);
+  }
 }
 
 void SectionWriter::fillDebugRelocations(llvm::function_ref<uint32_t(const DebugRelocation&)> symbolOf) {

@@ -169,7 +169,11 @@ class KernelChecker {
     OffsetList needed = neededList(instruction);
     // Where ptxas wraps an access in a loop over lanes, it lists a NOP before the loop instead.
     if (isOneOf(instruction, {SYNCS, ARRIVES}) && std::exchange(announced_, false)) needed = kNoList;
-    announced_ |= instruction.mnemonic == NOP && listed == kMbarriers;
+    if (instruction.mnemonic == NOP && listed == kMbarriers) {
+      const auto next = index + 1 < lists_.size() ? decodeAt(file_, kernel_, index + 1) : std::nullopt;
+      announced_ = next && next->mnemonic == PLOP3;
+      if (!announced_) report("the list of mbarrier instructions names {}", quoted(instruction, offset));
+    }
     if (needed != kNoList && needed != listed && !(needed == kWarpSyncs && listed == kWarpWide)) {
       report("the list of {} lacks {}", kListRules[needed].name, quoted(instruction, offset));
     }

@@ -235,7 +235,9 @@ class FactWriter {
                               : fmt::format(", {} bytes, {} at {}", symbol.size, place, symbol.value);
       }
       const bool namesOwner = symbol.name == owners_[section.index];
-      const std::string_view name = symbol.name == section.name ? kindOf(section) : withoutNumber(symbol.name);
+      const std::string_view name = symbol.type == elf::STT_SECTION && section.name.ends_with(symbol.name)
+                                        ? kindOf(section)
+                                        : withoutNumber(symbol.name);
       const Tie tie = isCopy ? Tie::Positions : tieOf(section);
       add(section, {namesOwner ? "symbol" : fmt::format("{}symbol {}", prefix, name), std::move(value),
                     symbol.type == elf::STT_SECTION ? std::max(tie, Tie::Echo) : tie});

@@ -81,8 +81,8 @@ void settleDebugOptions(const ptx::Module& module, Options& options, Log& log) {
   if (options.optimizationLevel.value_or(0) != 0) throw CompileError(0, "Optimized debugging not supported");
   options.optimizationLevel = 0;
   options.errorsVisibleAtExit = options.checkStackPointer = true;
-  options.linksItself =
-      !options.relocatable && !options.extensible && options.positionIndependence != true && canLinkItself(module);
+  options.linksItself = !options.relocatable && !options.extensible && options.positionIndependence != true &&
+                        target::findTarget(options.architecture) != nullptr && canLinkItself(module);
   if (!options.linksItself) return;
   options.relocatable = true;
   options.positionIndependence = false;
@@ -97,8 +97,7 @@ DebugPlan planDebugging(const ModuleContext& context) {
 
 void addDebugData(const ptx::Module& module, const Options& options, std::span<CompiledKernel* const> compiled,
                   cubin::ModuleDescription& description, std::span<cubin::FunctionLinks> links) {
-  // A module without code for another architecture has nothing to describe.
-  if (options.suppressDebugInfo || target::findTarget(options.architecture) == nullptr) return;
+  if (options.suppressDebugInfo) return;
   if (options.debug) useSourceNames(module, description.data, links);
   std::vector<debug::CodeSection> code;
   for (const auto& [function, kernel] : llvm::zip_equal(compiled, description.kernels)) {

@@ -64,6 +64,8 @@ TEST_CASE("A module without code is as ptxas writes it for each architecture") {
   }
   for (const std::string architecture : {"sm_75", "sm_110", "sm_120"}) {
     compareContainers(test::sourcePath("tests/driver/container/empty.ptx"), {"-arch", architecture});
+    compareContainers(source("program.ptx"), {"-arch", architecture, "-lineinfo"});
+    compareContainers(source("object.ptx"), {"-arch", architecture, "-c", "-lineinfo"});
   }
 }
 
