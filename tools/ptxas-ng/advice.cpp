@@ -246,7 +246,9 @@ class Adviser {
     pointAt(advice_.line, target);
     for (const uint32_t version : driver::acceptedPtxVersions()) {
       Diagnostics diagnostics;
-      ptx::parseModule(fmt::format(".version {}\n.target {}\n", versionText(version), target.str()), "", diagnostics);
+      ptx::parseModule(
+          fmt::format(".version {}\n.target {}\n.address_size 64\n.entry k() {{}}", versionText(version), target.str()),
+          "", diagnostics);
       if (!diagnostics.failed()) return useVersion(versionText(version));
     }
     return {};
