@@ -85,7 +85,7 @@ std::set<std::string> adviceOf(const sim::Outcome& outcome) {
   return advice;
 }
 
-TEST_CASE("Cache hints and prefetches reach the accesses that they are written on", "[advice]") {
+TEST_CASE("Cache hints and prefetches reach the accesses that they are written on", "[advice][emulator]") {
   const std::vector<AdviceCase> cases = adviceCases();
   std::string ptx;
   for (size_t index = 0; index < cases.size(); ++index) ptx += adviceKernel(index, cases[index].code);
@@ -125,7 +125,7 @@ TEST_CASE("Local memory can be prefetched", "[advice]") {
   }
 }
 
-TEST_CASE("Counters and the sizes of shared memory are read from their places", "[special]") {
+TEST_CASE("Counters and the sizes of shared memory are read from their places", "[special][emulator]") {
   // The emulator's stand-ins: docs/emulator.md.
   std::vector<std::pair<std::string, uint64_t>> rows = {{"u32 %r, %total_smem_size", 384},
                                                         {"u32 %r, %aggr_smem_size", 1024 + 64 + 300},

@@ -166,7 +166,7 @@ TEST_CASE("wait_group waits for all but the latest groups", "[async]") {
   });
 }
 
-TEST_CASE("a copy that was not waited for has not landed", "[async]") {
+TEST_CASE("a copy that was not waited for has not landed", "[async][emulator]") {
   for (const Run& run : asyncModule().run(asyncLaunch({"early", 32}, 32))) {
     INFO(run.compiler);
     // At -O0 ptxas waits for everything.

@@ -214,7 +214,7 @@ TEST_CASE("bulk reductions", "[bulk]") {
   }
 }
 
-TEST_CASE("a bulk copy lands only when it is waited for", "[bulk]") {
+TEST_CASE("a bulk copy lands only when it is waited for", "[bulk][emulator]") {
   const Compiled module(
       copyKernel("load",
                  fmt::format("@%first cp.async.bulk.shared::cta.global.{} [%s], [%in], 256, [%bar]; bar.sync 0;{}",
@@ -229,7 +229,7 @@ TEST_CASE("a bulk copy lands only when it is waited for", "[bulk]") {
   expectInFirstBuffer(module, copyLaunch("store", Bytes(256, 1), in), Bytes(256));
 }
 
-TEST_CASE("multimem", "[bulk]") {
+TEST_CASE("multimem", "[bulk][emulator]") {
   struct Form {
     Reduction reduction;
     size_t count = 1;

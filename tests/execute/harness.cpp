@@ -11,6 +11,7 @@
 #include <filesystem>
 
 #include "common/environment.h"
+#include "execute/kept_launches.h"
 
 namespace ptxng::test {
 namespace {
@@ -61,7 +62,7 @@ bool succeeds(const std::vector<std::string>& command, std::string_view compiler
 Compiled::Compiled(std::string_view ptx, const CompileOptions& options) {
   const bool linked = options.linked || std::getenv("PTXNG_LINKED") != nullptr;
   if (linked && !haveNvidiaTool("nvlink")) return;
-  const std::string stem = nextModulePath();
+  const std::string& stem = stem_ = nextModulePath();
   const std::string input = stem + ".ptx";
   writeFile(input, fmt::format("{}{}", ptx.find(".version") == std::string_view::npos ? kPtxHeader : "", ptx));
   for (const CompilerSetting& setting : kCompilerSettings) {
@@ -93,6 +94,9 @@ std::vector<Run> Compiled::runAllowingFaults(const sim::Launch& launch, const si
   std::vector<Run> runs;
   runs.reserve(cubins_.size());
   for (const Cubin& cubin : cubins_) runs.push_back({cubin.compiler, cubin.program.run(launch, options)});
+  if (std::getenv("PTXNG_KEEP") != nullptr &&
+      std::ranges::none_of(runs, [](const Run& run) { return run.outcome.fault.has_value(); }))
+    keepLaunch(stem_, launch);
   return runs;
 }
 

@@ -1,7 +1,8 @@
 // Compiles PTX with NVIDIA's ptxas and with ours, and runs each cubin on the emulator.
 //
 // PTXNG_COMPILERS picks among ptxas-O0, ptxas-O3, ours-O0, ours-O3 and ours-r24 by a comma-separated list of
-// prefixes, such as `ptxas` or `ptxas-O3,ours-O0`. PTXNG_KEEP names a folder that receives each module and cubin.
+// prefixes, such as `ptxas` or `ptxas-O3,ours-O0`. PTXNG_KEEP names a folder that receives each module and cubin,
+// and the launch lines that ran without a fault.
 // With PTXNG_LINKED set, each module is compiled with -c and linked.
 #pragma once
 
@@ -86,6 +87,7 @@ class Compiled {
     sim::Program program;
   };
   std::vector<Cubin> cubins_;
+  std::string stem_;
 };
 
 }  // namespace ptxng::test

@@ -195,7 +195,7 @@ std::string fieldsKernel() {
 
 }  // namespace
 
-TEST_CASE("tiles of each rank are loaded, stored and reduced", "[bulk]") {
+TEST_CASE("tiles of each rank are loaded, stored and reduced", "[bulk][emulator]") {
   std::string kernels;
   for (size_t rank = 1; rank <= 5; ++rank) kernels += tileKernel(rank);
   const Compiled module = tensorModule(kernels);
@@ -219,14 +219,14 @@ TEST_CASE("tiles of each rank are loaded, stored and reduced", "[bulk]") {
   }
 }
 
-TEST_CASE("each mode of tensor copy has the operands that ptxas gives it", "[bulk]") {
+TEST_CASE("each mode of tensor copy has the operands that ptxas gives it", "[bulk][emulator]") {
   std::string kernels;
   for (size_t rank = 1; rank <= 5; ++rank) kernels += modesKernel(rank);
   const Compiled module = tensorModule(kernels);
   for (size_t rank = 1; rank <= 5; ++rank) module.checkSameAsPtxas(tensorLaunch(fmt::format("modes{}", rank)));
 }
 
-TEST_CASE("tensor maps: fields, swizzles and parameters", "[bulk]") {
+TEST_CASE("tensor maps: fields, swizzles and parameters", "[bulk][emulator]") {
   const std::string wideRows = R"(
     @%first tensormap.replace.tile.global_dim.shared::cta.b1024.b32 [%s], 0, 32;
     @%first tensormap.replace.tile.box_dim.shared::cta.b1024.b32 [%s], 0, 32;

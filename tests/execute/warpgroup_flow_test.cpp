@@ -217,7 +217,7 @@ TEST_CASE("wgmma runs in a function that is called, and beside the driver's func
   }
 }
 
-TEST_CASE("The checker and the emulator notice a wait that covers too little", "[wgmma]") {
+TEST_CASE("The checker and the emulator notice a wait that covers too little", "[wgmma][emulator]") {
   const FlowCase c = flowCases().front();
   const std::string input = scratchPath("planted.ptx");
   const std::string output = scratchPath("planted.cubin");

@@ -125,7 +125,7 @@ TEST_CASE("cubin-run --gpu talks to a stand-in for the driver") {
       {library});
   CHECK(ran.status == 0);
   CHECK(field(ran, "verdict") == "same");
-  CHECK(field(ran, "device") == "a stand-in, not a GPU");
+  CHECK(field(ran, "device") == "a stand-in (NOT HARDWARE: the library opened no GPU)");
   CHECK_FALSE(firstReport(ran).getInteger("cycles"));
   const std::string bytes = readFile(scratchPath("gpu/arg0.bin"));
   CHECK(sim::Argument{.bytes = {bytes.begin(), bytes.end()}}.as<uint32_t>() ==

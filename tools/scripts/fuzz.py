@@ -127,8 +127,8 @@ def main() -> int:
     if arguments.print:
         print(random_ptx.module([random_ptx.program(seed) for seed in seeds]), end="")
         return 0
-    judge = Judge(arguments.bin, arguments.compiler or arguments.bin / "ptxas-ng", ResultCache(arguments.cache),
-                  arguments.round + 1)
+    compiler = arguments.compiler or arguments.bin / "ptxas-ng"
+    judge = Judge(arguments.bin.absolute(), compiler.absolute(), ResultCache(arguments.cache), arguments.round + 1)
     size = min(PROGRAMS_PER_BATCH, -(-len(seeds) // arguments.jobs))
     total = Tally()
     pool = ThreadPoolExecutor(arguments.jobs)

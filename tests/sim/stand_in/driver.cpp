@@ -1,10 +1,15 @@
-// Stands in for the CUDA driver, so that tests can follow cubin-run's calls without a GPU. It runs no code: whatever
-// the cubin, a launch of `kernel(buffer, count)` adds its geometry to `count` words.
+// Stands in for the CUDA driver, so that tests can follow our calls without a GPU. It runs no code: a launch of any
+// `kernel(buffer, count)` adds its geometry to `count` words. If the cubin holds the text `standIn_KERNEL_`, what
+// follows that makes the launch go otherwise: `wrong`, `fault`, `hang`, `crash` or `slow`.
+#include <unistd.h>
+
 #include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -16,10 +21,22 @@ constexpr int kIllegalAddress = 700;
 
 struct Context {
   std::vector<uint8_t> memory;
-  bool faulted = false;
+  size_t allocations = 0;
+  std::deque<std::string> texts;  ///< A module is its bytes, and a function the mishap that it is to have.
+  std::deque<float> events;
+  float clock = 0;
 };
 
 std::unique_ptr<Context> context;
+/// As on a GPU, a fault lasts until the process ends.
+bool faulted = false;
+
+/// Our section headers and those of ptxas come behind all that matters here.
+size_t sizeOfElf(const char* image) {
+  uint64_t sectionHeaders = 0;
+  std::memcpy(&sectionHeaders, image + 0x28, sizeof sectionHeaders);
+  return sectionHeaders;
+}
 
 }  // namespace
 
@@ -41,9 +58,17 @@ int cuDeviceGet(int* device, int ordinal) {
 }
 
 int cuDeviceGetName(char* name, int size, int) {
-  std::string_view("a stand-in, not a GPU").copy(name, size);
+  const char* other = std::getenv("STAND_IN_NAME");
+  std::string_view(other != nullptr ? other : "a stand-in").copy(name, size);
   return 0;
 }
+
+int cuDeviceGetAttribute(int* value, int attribute, int) {
+  *value = attribute != 75 ? 0 : std::getenv("STAND_IN_AMPERE") != nullptr ? 8 : 9;
+  return 0;
+}
+
+int cuCtxSetLimit(int, size_t) { return 0; }
 
 int cuCtxCreate_v2(void** created, unsigned, int) {
   if (context) return kInvalidValue;
@@ -56,11 +81,49 @@ int cuCtxDestroy_v2(void*) {
   return 0;
 }
 
-int cuModuleLoadData(void**, const void* image) { return std::memcmp(image, "\177ELF", 4) == 0 ? 0 : kInvalidValue; }
+int cuModuleLoadData(std::string** module, const char* image) {
+  if (std::memcmp(image, "\177ELF", 4) != 0) return kInvalidValue;
+  *module = &context->texts.emplace_back(image, sizeOfElf(image));
+  return 0;
+}
 
-int cuModuleGetFunction(void**, void*, const char*) { return 0; }
+int cuModuleUnload(std::string* module) {
+  module->clear();
+  return 0;
+}
+
+int cuModuleGetFunction(std::string** function, const std::string* module, const char* name) {
+  if (module->empty()) return kInvalidValue;
+  const std::string mark = std::string("standIn_") + name + "_";
+  const size_t at = module->find(mark);
+  *function = &context->texts.emplace_back(at == std::string::npos ? "" : &module->at(at + mark.size()));
+  return 0;
+}
+
+int cuEventCreate(float** event, unsigned) {
+  *event = &context->events.emplace_back();
+  return 0;
+}
+
+int cuEventRecord(float* event, void*) {
+  *event = context->clock;
+  return 0;
+}
+
+int cuEventElapsedTime(float* milliseconds, const float* start, const float* end) {
+  *milliseconds = *end - *start;
+  return 0;
+}
+
+int cuEventDestroy_v2(float*) { return 0; }
+
+int cuMemFree_v2(uint64_t) {
+  if (--context->allocations == 0) context->memory.clear();
+  return 0;
+}
 
 int cuMemAlloc_v2(uint64_t* pointer, size_t size) {
+  ++context->allocations;
   *pointer = context->memory.size() + 256;
   context->memory.resize(*pointer + size);
   return 0;
@@ -76,14 +139,17 @@ int cuMemcpyDtoH_v2(void* to, uint64_t from, size_t size) {
   return 0;
 }
 
-int cuLaunchKernel(void*, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX, unsigned blockY,
-                   unsigned blockZ, unsigned shared, void*, void** arguments, void**) {
+int cuLaunchKernel(const std::string* mishap, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX,
+                   unsigned blockY, unsigned blockZ, unsigned shared, void*, void** arguments, void**) {
   const std::array geometry = {gridX, gridY, gridZ, blockX, blockY, blockZ, shared};
   const uint64_t buffer = *static_cast<uint64_t*>(arguments[0]);
   const size_t count = *static_cast<uint32_t*>(arguments[1]);
-  context->faulted = buffer + 4 * count > context->memory.size();
-  for (size_t i = 0; i < count && !context->faulted; ++i)
-    context->memory[buffer + 4 * i] += geometry.at(i % geometry.size());
+  if (*mishap == "hang") pause();
+  if (*mishap == "crash") _exit(1);
+  faulted = faulted || *mishap == "fault" || buffer + 4 * count > context->memory.size();
+  for (size_t i = 0; i < count && !faulted; ++i) context->memory[buffer + 4 * i] += geometry.at(i % geometry.size());
+  if (*mishap == "wrong") ++context->memory[buffer];
+  context->clock += *mishap == "slow" ? 2 : 1;
   return 0;
 }
 
@@ -97,7 +163,7 @@ int cuTensorMapEncodeTiled(uint64_t* map, unsigned, unsigned rank, uint64_t addr
 }
 
 /// The cluster's size takes the place of the block's.
-int cuLaunchKernelEx(const unsigned* config, void* function, void** arguments, void**) {
+int cuLaunchKernelEx(const unsigned* config, const std::string* function, void** arguments, void**) {
   const unsigned* attribute = nullptr;
   std::memcpy(static_cast<void*>(&attribute), &config[10], sizeof attribute);
   if (config[12] != 1 || attribute[0] != 4) return kInvalidValue;
@@ -105,6 +171,6 @@ int cuLaunchKernelEx(const unsigned* config, void* function, void** arguments, v
                         nullptr, arguments, nullptr);
 }
 
-int cuCtxSynchronize() { return context->faulted ? kIllegalAddress : 0; }
+int cuCtxSynchronize() { return faulted ? kIllegalAddress : 0; }
 }
 // NOLINTEND(readability-identifier-naming)

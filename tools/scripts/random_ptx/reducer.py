@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import accumulate
 from typing import Callable
 
 from .body import GROUP_MARK, NAME_MARK
@@ -13,16 +14,21 @@ def groups_of(line: str) -> set[str]:
     return set(line.partition(GROUP_MARK)[2].split())
 
 
+def names_of(line: str) -> list[str]:
+    return line.partition(GROUP_MARK)[0].partition(NAME_MARK)[2].split()
+
+
 def without_groups(lines: list[str], groups: set[str]) -> list[str]:
     return [line for line in lines if not groups_of(line) & groups]
 
 
 def without_unused(lines: list[str]) -> list[str]:
-    """Drops each line whose names no other line mentions."""
+    """Drops each line whose names no other line of its function mentions."""
     while True:
-        mentions = Counter(word for line in lines for word in set(WORD.findall(line)))
-        names = [line.partition(GROUP_MARK)[0].partition(NAME_MARK)[2].split() for line in lines]
-        kept = [line for line, own in zip(lines, names) if not own or any(mentions[name] > 1 for name in own)]
+        placed = list(zip(accumulate(int(line.startswith((".func", ".visible"))) for line in lines), lines))
+        mentions = Counter((function, word) for function, line in placed for word in set(WORD.findall(line)))
+        kept = [line for function, line in placed
+                if not names_of(line) or any(mentions[function, name] > 1 for name in names_of(line))]
         if len(kept) == len(lines):
             return lines
         lines = kept
@@ -33,7 +39,6 @@ def reduce(text: str, still_fails: Callable[[str], bool]) -> str:
     lines = text.splitlines()
 
     def attempt(shorter: list[str]) -> bool:
-        """Unused names can matter to a fault too, as they do to register pressure."""
         nonlocal lines
         if len(shorter) == len(lines) or not still_fails("\n".join(shorter) + "\n"):
             return False

@@ -1,0 +1,5 @@
+add_executable(gpu-suite main.cpp device.cpp pack.cpp verdict.cpp report.cpp)
+target_link_libraries(gpu-suite PRIVATE ptxng_sim)
+target_include_directories(gpu-suite PRIVATE ..)
+add_dependencies(gpu-suite gpu-worker)
+ptxng_link_statically(gpu-suite)
