@@ -160,6 +160,14 @@ class KernelChecker {
     return callsDriver ? kServices : kNoList;
   }
 
+  bool leadsToLaneLoop(uint32_t index) const {
+    for (; index < lists_.size(); ++index) {
+      const std::optional<Instruction> next = decodeAt(file_, kernel_, index);
+      if (next && isOneOf(*next, {BRA, EXIT})) return next->mods.has(Mod::ANY);
+    }
+    return false;
+  }
+
   void check(uint32_t index, const Instruction& instruction) {
     const uint32_t offset = index * kInstructionBytes;
     const OffsetList listed = lists_[index];
@@ -170,8 +178,7 @@ class KernelChecker {
     // Where ptxas wraps an access in a loop over lanes, it lists a NOP before the loop instead.
     if (isOneOf(instruction, {SYNCS, ARRIVES}) && std::exchange(announced_, false)) needed = kNoList;
     if (instruction.mnemonic == NOP && listed == kMbarriers) {
-      const auto next = index + 1 < lists_.size() ? decodeAt(file_, kernel_, index + 1) : std::nullopt;
-      announced_ = next && next->mnemonic == PLOP3;
+      announced_ = leadsToLaneLoop(index);
       if (!announced_) report("the list of mbarrier instructions names {}", quoted(instruction, offset));
     }
     if (needed != kNoList && needed != listed && !(needed == kWarpSyncs && listed == kWarpWide)) {

@@ -13,7 +13,8 @@ std::vector<std::string_view> orderOfSections(const cubin::File& file) {
   std::vector<std::string_view> names;
   for (const cubin::Section& section : file.sections()) {
     const bool ofFunction = section.info != 0 && section.name != ".symtab" && section.name != ".note.nv.cuinfo";
-    if (!ofFunction && section.type != cubin::kReservedSharedSection) names.push_back(section.name);
+    const bool hasHash = section.name.find("ptx_txt.") != std::string_view::npos;
+    if (!ofFunction && !hasHash && section.type != cubin::kReservedSharedSection) names.push_back(section.name);
   }
   return names;
 }
