@@ -132,6 +132,7 @@ struct KernelDescription {
   bool explicitCluster = false;
   bool blocksAreClusters = false;
   bool usesWmma = false;
+  bool usesReservedShared = false;
   bool testsHandles = false;  ///< Its PTX has an `istypep`.
   uint32_t maxClusterRank = 0;
 };

@@ -125,6 +125,8 @@ enum class AttributeCode : uint8_t {
   MaxClusterRank = 0x3f,
   BlocksAreClusters = 0x5b,
   UnusedLoadBytes = 0x44,
+  ArrivalRegisters = 0x40,
+  ReservedSharedUsed = 0x41,
   LargeParameter = 0x45,
   SyscallOffsets = 0x46,
   BarrierCount = 0x4c,

@@ -29,6 +29,8 @@ struct MbarrierAccess {
   int32_t offset = 0;
   MbarrierUse use{};
   uint8_t uniformReg = 0;
+  uint8_t stateReg = 0;  ///< The result and the count of an arrival.
+  uint8_t countReg = 0;
   bool repeats = false;  ///< An initialisation in a loop, so that the number of objects is unknown.
 };
 

@@ -81,14 +81,18 @@ void writeMbarriers(RecordWriter& out, const KernelCode& machine) {
   constexpr uint32_t kUnscaledIndex = 1;
   constexpr uint32_t kUnknown = 0xffff;
   std::vector<uint32_t> words;
+  std::vector<uint32_t> registers;
   uint32_t initializations = 0;
   for (const MbarrierAccess& access : machine.mbarrierAccesses) {
     words.insert(words.end(),
                  {access.address, access.reg, static_cast<uint32_t>(access.offset),
                   static_cast<uint32_t>(access.use) | kUnscaledIndex << 8 | uint32_t{access.uniformReg} << 16});
+    if (access.use == MbarrierUse::ArriveIncomplete || access.use == MbarrierUse::DropIncomplete)
+      registers.insert(registers.end(), {access.address, 1U | access.stateReg << 8 | access.countReg << 16, ~0U});
     if (access.use == MbarrierUse::Initialize)
       initializations = access.repeats ? kUnknown : std::min(initializations + 1, kUnknown);
   }
+  out.list(AttributeCode::ArrivalRegisters, registers);
   out.list(AttributeCode::MbarrierOffsets, words);
   out.half(AttributeCode::MbarrierCount, initializations);
 }
@@ -234,6 +238,7 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
   if (kernel.explicitCluster) out.flag(AttributeCode::ExplicitCluster);
   if (kernel.blocksPerCluster) out.list(AttributeCode::BlocksPerCluster, *kernel.blocksPerCluster);
   if (kernel.maxClusterRank != 0) out.words(AttributeCode::MaxClusterRank, {kernel.maxClusterRank});
+  if (kernel.usesReservedShared) out.flag(AttributeCode::ReservedSharedUsed);
   out.half(AttributeCode::SparseMmaMask, machine.sparseProducts);
   if (kernel.usesWmma) out.flag(AttributeCode::WmmaUsed);
   if (kernel.isEntry) out.half(AttributeCode::RegisterLimit, kernel.registerLimit);

@@ -21,7 +21,6 @@ struct RecordKind {
 
 // Only ptxas writes these two.
 constexpr AttributeCode kEmulatedAtomics{0x2e};
-constexpr AttributeCode kInstructionRegisters{0x40};
 
 using enum AttributeCode;
 constexpr auto kRecordKinds = std::to_array<RecordKind>({
@@ -43,6 +42,7 @@ constexpr auto kRecordKinds = std::to_array<RecordKind>({
     {SurfaceBank, "surface bank"},
     {IndependentTextures, "independent textures"},
     {TestsHandles, "tests the kinds of handles"},
+    {ReservedSharedUsed, "uses reserved shared memory"},
     {ErrorBarrierAtExit, "reports errors at its exits"},
     {SamplerModes, "sampler modes", Tie::None, true},
     {SamplerForcesUnnormalized, "unnormalized coordinates", Tie::None, true},
@@ -63,7 +63,7 @@ constexpr auto kRecordKinds = std::to_array<RecordKind>({
     {MbarrierCount, "mbarriers", Tie::Positions},
     {MbarrierOffsets, "mbarrier instructions", Tie::Bits},
     {kEmulatedAtomics, "accesses of emulated 16-bit atomics", Tie::Bits},
-    {kInstructionRegisters, "registers of expanded instructions", Tie::Bits},
+    {ArrivalRegisters, "registers of expanded instructions", Tie::Bits},
     {WarpSyncMasks, "masks of warp operations", Tie::Bits},
 });
 

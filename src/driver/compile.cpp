@@ -116,7 +116,7 @@ class Compilation {
       layout.emplace(module_, bodies_, moduleWide,
                      lower::Linking{options_.relocatable, options_.extensible, options_.positionIndependent(),
                                     options_.linksItself});
-      checkDefinitions(module_, moduleWide);
+      checkDefinitions(module_, options_.relocatable, moduleWide);
     }
     if (layout && target_ != nullptr) {
       const std::optional<uint32_t> limit = registerLimitOf(options_.maxRegisters, *target_, moduleWide);

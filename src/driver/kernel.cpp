@@ -85,6 +85,12 @@ void noteOperations(const ptx::Body* body, cubin::KernelDescription& description
     description.usesWmma |= instr.opcode == WmmaLoad || instr.opcode == WmmaMma || instr.opcode == WmmaStore;
     description.testsHandles |= instr.opcode == Istypep;
   }
+  description.usesReservedShared |= std::ranges::any_of(body->operandPool, [](const ptx::Operand& operand) {
+    using enum ptx::Special;
+    return operand.is(ptx::OperandKind::Special) && llvm::is_contained({ReservedSmemOffset, ReservedSmemOffsetBegin,
+                                                                        ReservedSmemOffsetEnd, ReservedSmemOffsetCap},
+                                                                       operand.special());
+  });
 }
 
 template <typename T>
@@ -125,7 +131,9 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
 
   result.description = describe(kernel, layout, bounds, context.target);
   noteOperations(context.bodies[id], result.description);
-  for (const ptx::FunctionId callee : layout.callees()) noteOperations(context.bodies[callee], result.description);
+  const lower::CallUnit unit = options.relocatable ? plan.unitOf(id) : lower::CallUnit();
+  for (const ptx::FunctionId callee : options.relocatable ? std::span(unit.inlined) : layout.callees())
+    noteOperations(context.bodies[callee], result.description);
   for (const ptx::FunctionId callee : layout.callees())
     result.callees.push_back({context.module.functions[callee].name});
   result.description.machine = fn.takesPartInCalls() && !options.relocatable

@@ -71,10 +71,12 @@ cubin::CodeRelocation relocationOf(const ori::Relocation& relocation, ptx::Funct
 
 }  // namespace
 
-void checkDefinitions(const ptx::Module& module, Diagnostics& diagnostics) {
+void checkDefinitions(const ptx::Module& module, bool relocatable, Diagnostics& diagnostics) {
   const auto refuseUnified = [&](const auto& declaration) {
     if (!declaration.unified) return;
-    diagnostics.report(Severity::Error, declaration.line, "ptxas-ng does not support the attribute .unified yet");
+    diagnostics.report(Severity::Error, declaration.line,
+                       relocatable ? "ptxas-ng does not support the attribute .unified yet"
+                                   : "Feature 'unified Functions' requires command line option '--compile-only'.");
   };
   llvm::for_each(module.variables, refuseUnified);
   for (const ptx::Function& function : module.functions) {

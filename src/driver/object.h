@@ -11,7 +11,7 @@
 namespace ptxng::driver {
 
 /// Reports the functions that are neither defined nor `.extern`, and whatever is `.unified`.
-void checkDefinitions(const ptx::Module& module, Diagnostics& diagnostics);
+void checkDefinitions(const ptx::Module& module, bool relocatable, Diagnostics& diagnostics);
 
 LaunchBounds deviceFunctionBounds(const ModuleContext& context, ptx::FunctionId id);
 

@@ -113,11 +113,16 @@ cubin::MbarrierAccess describeMbarrierAccess(const Instr& instr, uint32_t addres
   if (use == Unlisted) return {.use = use};
   const ori::Operand base = instr.use(0);
   const bool uniform = isUniform(base.file);
+  const auto numberOf = [](std::span<const ori::Operand> slots) {
+    return static_cast<uint8_t>(!slots.empty() && slots[0].isReg() ? slots[0].bits : mercury::kRZ);
+  };
   return {.address = address,
           .reg = base.isReg() && !uniform ? base.bits : mercury::kRZ,
           .offset = instr.offset,
           .use = use,
-          .uniformReg = static_cast<uint8_t>(uniform ? base.bits : mercury::kURZ)};
+          .uniformReg = static_cast<uint8_t>(uniform ? base.bits : mercury::kURZ),
+          .stateReg = numberOf(instr.defs()),
+          .countReg = numberOf(instr.uses().subspan(base.width))};
 }
 
 }  // namespace

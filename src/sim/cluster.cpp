@@ -28,7 +28,7 @@ bool Cluster::finished() const {
 uint8_t* Cluster::locate(uint32_t address, uint32_t size, uint32_t alignment, uint32_t lane) {
   const uint32_t rank = address / kWindowBytes;
   const uint32_t offset = address % kWindowBytes;
-  const uint32_t start = device.target.reservedSharedBytes;
+  const uint32_t start = device.firstSharedByte;
   if (address % alignment != 0) {
     throw Stop{FaultKind::BadAddress, fmt::format("{:#x} is misaligned for {} bytes", address, alignment), lane};
   }

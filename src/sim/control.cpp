@@ -173,7 +173,7 @@ void endCollective(Step& step) { step.path.partners = 0; }
 void yieldTurn(Step& step) {
   step.unsettled = true;
   if (step.warp.waitingLanes(Wait::Rejoin) == 0) return;
-  step.yielded = step.device.options.fixedSchedule ? ++step.path.yields % kPatience == 0
+  step.yielded = step.device.options.fixedSchedule ? ++step.warp.yields[firstLane(step.lanes)] % kPatience == 0
                                                    : step.device.schedule.below(kSeededPatience) == 0;
 }
 

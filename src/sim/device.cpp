@@ -151,14 +151,18 @@ void Device::fillParameterBank() {
   put(layout.stackPointer, stackTop);
   put(layout.dynamicSharedSize, launch.dynamicSharedBytes);
   put(layout.gridId, uint64_t{1});
-  put(layout.environmentRegisters, std::array<uint32_t, kEnvironmentRegisterCount>{});
+  // Two of them point to where a cooperative launch counts the blocks at the grid's barrier.
+  const uint64_t workspace = memory.allocate("the grid's workspace", std::vector<uint8_t>(8)).address;
+  std::array<uint32_t, kEnvironmentRegisterCount> environment = {0, llvm::Hi_32(workspace), llvm::Lo_32(workspace)};
+  environment.back() = 0xe31;
+  put(layout.environmentRegisters, environment);
   put(layout.stackCanary, uint64_t{0x5ec2e7ca9a21e500});
   put(layout.constantWindow, banks_[target::kUserConstantBank]->address);
   put(layout.parameterWindow, std::array{bank.address + layout.parameters, bank.address + bank.bytes.size() - 1});
   put(layout.multiprocessorCount, kMultiprocessorCount);
   put(layout.globalDescriptor, kGlobalDescriptor);
   put(layout.reservedSharedSize, target.reservedSharedBytes);
-  put(layout.reservedSharedEnd, target.reservedSharedBytes * 3 / 4);
+  put(layout.reservedSharedEnd, target.reservedSharedBytes * 7 / 8);
   put(layout.reservedSharedOffset1, target.reservedSharedBytes / 2);
   put(layout.aggregateSharedSize, static_cast<uint32_t>(sharedBytes));
   put(layout.currentGraph, uint64_t{0x67'0000'0e0c});
@@ -207,6 +211,8 @@ const uint8_t* Device::constant(uint32_t bank, uint32_t offset, uint32_t size, u
   if (bank == target::kParameterBank && offset < target.constants.parameters && !driverWords_[offset / 4]) {
     unmodelled(fmt::format("the driver's value at c[0x0][{:#x}]", offset));
   }
+  if (bank == target::kParameterBank && offset == target.constants.reservedSharedOffset1)
+    firstSharedByte = target.reservedSharedBytes / 2;
   return &allocation->bytes[offset];
 }
 

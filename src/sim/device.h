@@ -65,7 +65,9 @@ class Device {
   uint32_t stackTop;
   uint32_t stackBytes;
   uint64_t sharedBytes;  ///< With the reserved start.
-  Dim3 grid;             ///< In blocks, even where the launch counts clusters.
+  /// The reserved start opens only to a kernel that asks where its part is, as cooperative groups do.
+  mutable uint32_t firstSharedByte = target.reservedSharedBytes;
+  Dim3 grid;  ///< In blocks, even where the launch counts clusters.
   Dim3 clusterSize;
   bool explicitCluster = false;
   Services services;

@@ -21,12 +21,9 @@ constexpr uint32_t kFirstPreservedBarrier = 6;
 constexpr uint64_t kHeapBytes = 8 << 20;
 constexpr size_t kLongestText = 1 << 16;
 
-bool survivesCall(uint32_t reg) {
-  if (reg >= 32) return reg % 8 >= 4;
-  return reg == 1 || reg == 2 || (reg >= 16 && reg / 2 != kReturnAddressRegister / 2);
-}
+/// More than the ABI promises: ptxas keeps values in any register from R32 up across these functions.
+bool survivesCall(uint32_t reg) { return reg == 1 || reg == 2 || (reg >= 16 && reg / 2 != kReturnAddressRegister / 2); }
 
-/// One thread's call.
 /// There are no graphs, so a call is only noted, with this many words of arguments.
 struct GraphService {
   std::string_view name;
@@ -39,6 +36,7 @@ constexpr auto kGraphServices = std::to_array<GraphService>({{"cudaGraphLaunch",
                                                              {"cudaGraphKernelNodeSetParam", 8},
                                                              {"cudaGraphKernelNodeUpdatesApply", 4}});
 
+/// One thread's call.
 class ServiceCall {
  public:
   ServiceCall(Step& step, uint32_t lane)
@@ -198,8 +196,7 @@ WideLanes callService(Step& step, std::string_view name, LaneMask lanes) {
     returns[lane] = call.pair(kReturnAddressRegister);
     const auto texels = call.fetch(name);
     const uint64_t result = texels ? 0 : call.run(name);
-    // ptxas keeps values in any register from R32 up across a fetch.
-    for (uint32_t reg = 0; reg < warp.registers.size() && (!texels || reg < 32); ++reg) {
+    for (uint32_t reg = 0; reg < warp.registers.size(); ++reg) {
       if (!survivesCall(reg)) warp.registers[reg][lane] = static_cast<uint32_t>(garbage.next());
     }
     warp.registers[kFirstArgumentRegister][lane] = static_cast<uint32_t>(result);

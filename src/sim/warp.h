@@ -30,7 +30,6 @@ struct Path {
   Wait wait = Wait::None;
   const Op* waitingAt = nullptr;
   uint32_t barrier = 0;  ///< The convergence barrier of `Wait::Rejoin`.
-  uint32_t yields = 0;   ///< Counted for each path, since paths that take turns would always meet the same counts.
   /// The lanes that the code last named for a warp operation.
   LaneMask named = kAllLanes;
   /// Inside WARPSYNC.COLLECTIVE: the lanes that take part from other addresses, and the values that they offer.
@@ -78,6 +77,8 @@ struct Warp {
   std::array<Lanes, target::kBarrierRegisterCount> convergence{};
   /// For a lane that has saved its view of a barrier: the lanes that have left that region since.
   std::array<Lanes, target::kBarrierRegisterCount> departed{};
+  /// For each lane, since paths that take turns would always meet the same count, and a path ends at each BSYNC.
+  Lanes yields{};
   std::vector<uint8_t> stacks;
   Scoreboards scoreboards;
   WarpgroupState warpgroup;

@@ -131,7 +131,7 @@ TEST_CASE("Counters and the sizes of shared memory are read from their places", 
                                                         {"u32 %r, %aggr_smem_size", 1024 + 64 + 300},
                                                         {"u32 %r, %dynamic_smem_size", 300},
                                                         {"u32 %r, %reserved_smem_offset_begin", 0},
-                                                        {"u32 %r, %reserved_smem_offset_end", 768},
+                                                        {"u32 %r, %reserved_smem_offset_end", 896},
                                                         {"u32 %r, %reserved_smem_offset_cap", 1024},
                                                         {"u32 %r, %reserved_smem_offset_0", 0},
                                                         {"u32 %r, %reserved_smem_offset_1", 512},
@@ -154,6 +154,30 @@ TEST_CASE("Counters and the sizes of shared memory are read from their places", 
        module.run({.kernel = "k", .dynamicSharedBytes = 300, .arguments = {zeros<uint64_t>(rows.size())}})) {
     INFO(run.compiler);
     CHECK(run.buffer<uint64_t>(0) == expected);
+  }
+}
+
+TEST_CASE("A thread learns its place, and time goes forward", "[special]") {
+  const Compiled module(R"(.visible .entry k(.param .u64 out) { .reg .b64 o, early, late, grid; .reg .b32 r<16>, t;
+    mov.u64 early, %clock64; mov.u32 r8, %clock; mov.u32 r9, %globaltimer_lo;
+    mov.u32 t, %tid.x; mov.u32 r0, %ctaid.x; mad.lo.u32 t, r0, 64, t; ld.param.u64 o, [out]; mad.wide.u32 o, t, 48, o;
+    mov.u32 r0, %warpid; mov.u32 r1, %nwarpid; mov.u32 r2, %smid; mov.u32 r3, %nsmid; st.global.v4.u32 [o], {r0, r1, r2, r3};
+    mov.u32 r4, %lanemask_le; mov.u32 r5, %lanemask_gt; mov.u32 r6, %envreg31; mov.u64 grid, %gridid;
+    cvt.u32.u64 r7, grid; st.global.v4.u32 [o+16], {r4, r5, r6, r7}; nanosleep.u32 20;
+    mov.u32 r10, %clock; set.lt.u32.u32 r8, r8, r10; mov.u64 late, %globaltimer; cvt.u32.u64 r10, late;
+    set.lt.u32.u32 r9, r9, r10; mov.u64 late, %clock64; set.lt.u32.u64 r10, early, late;
+    mov.u32 r11, %clock_hi; mov.u32 r12, %globaltimer_hi; or.b32 r11, r11, r12;
+    st.global.v4.u32 [o+32], {r8, r9, r10, r11}; ret; })");
+  std::vector<uint32_t> expected;
+  for (uint32_t thread = 0; thread < 128; ++thread) {
+    const uint32_t upToLane = ~0U >> (31 - thread % 32);
+    expected.insert(expected.end(),
+                    {thread / 32 % 2, 64, thread / 64, 132, upToLane, ~upToLane, 0xe31, 1, ~0U, ~0U, ~0U, 0});
+  }
+  for (const Run& run :
+       module.run({.kernel = "k", .grid = {2}, .block = {64}, .arguments = {zeros<uint32_t>(expected.size())}})) {
+    INFO(run.compiler);
+    CHECK(run.buffer<uint32_t>(0) == expected);
   }
 }
 

@@ -18,5 +18,19 @@ TEST_CASE("whole programs leave the same bits as they do from ptxas", "[programs
   }
 }
 
+TEST_CASE("CUDA programs leave the same bits as they do from ptxas", "[programs][cuda]") {
+  if (!haveNvidiaTool("ptxas") || !haveNvidiaTool("nvcc")) return;
+  for (const std::string& path : sourceFiles("tests/execute/programs", ".cu")) {
+    INFO(path);
+    const std::string ptx = scratchPath("program.ptx");
+    const ProgramResult compiled = runProgram({"nvcc", "-std=c++17", "-arch=sm_90", "-ptx", path, "-o", ptx});
+    INFO(compiled.err);
+    REQUIRE(compiled.status == 0);
+    const Compiled module(readFile(ptx));
+    for (const std::string& line : sim::findLaunchLines(readFile(path)))
+      module.checkSameAsPtxas(sim::parseLaunch(line));
+  }
+}
+
 }  // namespace
 }  // namespace ptxng::test
