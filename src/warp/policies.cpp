@@ -1,5 +1,7 @@
 #include "warp/policies.h"
 
+#include <llvm/ADT/STLExtras.h>
+
 #include <algorithm>
 
 #include "ori/operand_rules.h"
