@@ -11,6 +11,9 @@
 namespace ptxng::diff {
 namespace {
 
+/// A kernel with more starts folded, so that a browser shows a large page at once.
+constexpr size_t kMostOpenRows = 400;
+
 constexpr std::string_view kDiffStyle = R"(
 :root { --old: #ffebe9; --old-mark: #ffb9b4; --new: #e3fbe9; --new-mark: #9fe9b2; --soft: #fff8dc; --soft-mark: #f6dc7d }
 @media (prefers-color-scheme: dark) { :root { --old: #3a1d21; --old-mark: #7d2c30; --new: #14301f; --new-mark: #1f6336;
@@ -192,8 +195,10 @@ class PageWriter {
 
   void writeKernel(const KernelDiff& kernel, const std::string& id) {
     const std::string name = displayName(kernel.name);
-    out_ << fmt::format(R"(<details class="card" id="{}" open><summary>{} {}</summary>)", id, escaped(name),
-                        badge(kernel.verdict));
+    size_t rows = 0;
+    for (const Hunk& hunk : kernel.code.hunks) rows += hunk.rows.size();
+    out_ << fmt::format(R"(<details class="card" id="{}"{}><summary>{} {}</summary>)", id,
+                        rows <= kMostOpenRows ? " open" : "", escaped(name), badge(kernel.verdict));
     if (name != printable(kernel.name)) out_ << R"(<p class="faint"><code>)" << escaped(kernel.name) << "</code></p>";
     for (size_t metric = 0; metric < kMetrics.size(); ++metric) {
       if (!kernel.exceeded[metric]) continue;
