@@ -187,7 +187,13 @@ class ObjectWriter : SectionWriter {
         elf_.addSymbol(name, {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .size = 8});
     }
     addReservedSharedSymbols();
-    for (const DataSections& sections : dataSections_) addOptionalSectionSymbol(sections.data);
+    // In a program, a section for nothing but dynamic shared memory has no symbol.
+    const bool namesShared = module_.relocatable || std::ranges::any_of(module_.data.variables, [](const auto& each) {
+                               return each.section == DataKind::Shared && each.size != 0;
+                             });
+    for (const DataSections& sections : dataSections_) {
+      if (namesShared || &sections != &sectionsOf(DataKind::Shared)) addOptionalSectionSymbol(sections.data);
+    }
     addDescriptorSizeSymbols();
     addSlotSymbols();
     addNamedSymbols(false);
@@ -196,7 +202,8 @@ class ObjectWriter : SectionWriter {
         codeSymbols_[k].handleParameters.push_back(addHandleSymbol(parameter, code_[k].text));
     }
     forEachCode([&](Code& code, const KernelDescription& function) {
-      for (const uint32_t section : {code.text, code.shared, code.jumpTables}) addOptionalSectionSymbol(section);
+      const uint32_t shared = namesShared || !code.sharedSymbols.empty() ? code.shared : 0;
+      for (const uint32_t section : {code.text, shared, code.jumpTables}) addOptionalSectionSymbol(section);
       if (code.jumpTables == 0 || !module_.relocatable) return;
       const size_t size = function.machine.constants.size();
       code.jumpTablesSymbol = elf_.addSymbol(

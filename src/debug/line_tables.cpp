@@ -44,7 +44,7 @@ class LineProgram {
     out_.putBytes(kParameters);
     out_.putBytes(kOperandCounts);
     putFiles(files);
-    // Where this table's names start in `.debug_str`. The linker updates it.
+    // Where this table's names start in `.debug_str`.
     if (hasInlinedCalls) out_.put<uint32_t>(0);
     out_.patch<uint32_t>(start - 4, out_.size() - start);
   }

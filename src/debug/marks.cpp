@@ -63,6 +63,12 @@ void addLabels(const ptx::Body& body, const ori::Function& fn, const PlacedBlock
 void detachMarks(ori::Function& fn) {
   if (!fn.options.debug) return;
   for (ori::Block& block : fn.blocks) {
+    // What was hoisted or is computed again must not look like a visit to its line.
+    uint32_t statement = fn.debug.markedBlocks.empty() ? fn.debug.line : 0;
+    for (Instr* instr : block.instrs) {
+      if (marks(*instr, Mark::Kind::Statement)) statement = instr->line;
+      if (statement != 0) instr->line = statement;
+    }
     uint32_t lineWithCode = 0;
     for (Instr* instr : llvm::reverse(block.instrs)) {
       if (marks(*instr, Mark::Kind::Statement) && instr->line != lineWithCode) {
@@ -70,6 +76,7 @@ void detachMarks(ori::Function& fn) {
         instr->form = ori::Form::Machine;
         instr->offset = 0;
       }
+      if (marks(*instr, Mark::Kind::Results)) lineWithCode = 0;
       if (!instr->isMark()) lineWithCode = instr->line;
     }
     fn.debug.markedBlocks.push_back(block.instrs);

@@ -109,11 +109,10 @@ std::optional<Field> readField(SectionCursor& in, uint64_t form, uint16_t versio
   }
 }
 
-}  // namespace
-
-class Scopes::Reader {
+class ScopeReader {
  public:
-  Reader(const ptx::Module& module, Scopes& scopes) : module_(module), scopes_(scopes), in_(module, ".debug_info", 0) {}
+  ScopeReader(const ptx::Module& module, MembersByLabel& members)
+      : module_(module), members_(members), in_(module, ".debug_info", 0) {}
 
   void run() {
     while (readUnit()) {
@@ -208,12 +207,12 @@ class Scopes::Reader {
         count -= 8;
       }
       std::ranges::reverse(name);
-      scopes_.byFirstLabel_[range.begin].push_back({std::move(name), range.end});
+      members_[range.begin].push_back({std::move(name), range.end});
     }
   }
 
   const ptx::Module& module_;
-  Scopes& scopes_;
+  MembersByLabel& members_;
   SectionCursor in_;
   uint16_t version_ = 0;
   std::optional<uint64_t> table_;
@@ -221,11 +220,13 @@ class Scopes::Reader {
   llvm::DenseSet<uint64_t> lists_;
 };
 
+}  // namespace
+
 Scopes::Scopes(const ptx::Module& module) {
   for (const ptx::Section& section : module.sections) {
     for (const ptx::SectionReference& reference : section.references) symbols_.insert(reference.symbol);
   }
-  Reader(module, *this).run();
+  ScopeReader(module, byFirstLabel_).run();
 }
 
 std::vector<Scope> Scopes::of(const ptx::Body& body) const {
@@ -240,7 +241,7 @@ std::vector<Scope> Scopes::of(const ptx::Body& body) const {
   for (const ptx::Label& label : body.labels) {
     const auto members = byFirstLabel_.find(label.name);
     if (members == byFirstLabel_.end()) continue;
-    for (const Member& member : members->second) {
+    for (const ScopeMember& member : members->second) {
       const ptx::RegId reg = registers.lookup(member.reg);
       const uint32_t end = positions.lookup(member.endLabel);
       if (reg.valid() && end > label.position) scopes.push_back({reg, label.position, end});

@@ -20,6 +20,12 @@ struct Scope {
   uint32_t end = 0;
 };
 
+struct ScopeMember {
+  std::string reg;
+  std::string_view endLabel;
+};
+using MembersByLabel = llvm::StringMap<llvm::SmallVector<ScopeMember, 1>>;
+
 class Scopes {
  public:
   /// DWARF that cannot be read gives no scopes from there on. Variables are then known only until their last use.
@@ -31,14 +37,7 @@ class Scopes {
   bool names(std::string_view variable) const { return symbols_.contains(variable); }
 
  private:
-  class Reader;
-
-  struct Member {
-    std::string reg;
-    std::string_view endLabel;
-  };
-
-  llvm::StringMap<llvm::SmallVector<Member, 1>> byFirstLabel_;
+  MembersByLabel byFirstLabel_;
   llvm::StringSet<> symbols_;
 };
 

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringMap.h>
-#include <llvm/Support/xxhash.h>
 
 #include <algorithm>
 
@@ -69,6 +68,22 @@ void addRegisterTables(std::span<const CodeSection> code, std::span<const cubin:
   sections.push_back({".nv_debug_info_reg_type", std::move(types).take()});
 }
 
+/// Adler-32, as ptxas names the text, but the same however the lines end.
+uint32_t checksumOf(std::string_view text) {
+  constexpr uint32_t kModulus = 65521;
+  uint64_t sum = 1;
+  uint64_t sumOfSums = 0;
+  const auto add = [&](uint8_t byte) {
+    sumOfSums += sum += byte;
+    if (sumOfSums >> 62 != 0) sumOfSums %= kModulus;
+  };
+  for (const char c : text) {
+    if (c != '\r') add(c);
+  }
+  if (!text.ends_with('\n')) add('\n');
+  return sumOfSums % kModulus << 16 | sum % kModulus;
+}
+
 /// The other sections that the PTX may hold are DWARF's.
 bool isCopied(const ptx::Section& section) {
   return section.name.starts_with(".debug_") && section.name != kStrings && section.name != ".debug_line" &&
@@ -93,7 +108,7 @@ cubin::DebugData makeSections(const ptx::Module& module, Level level, const cubi
   }
   cubin::DebugSection text = {".nv_debug_ptx_txt", ptxLineTexts(module.text)};
   // The linker keeps the text of each object under its own name.
-  if (description.relocatable) text.name += fmt::format(".{}", static_cast<uint32_t>(llvm::xxh3_64bits(text.bytes)));
+  if (description.relocatable) text.name += fmt::format(".{}", checksumOf(module.text));
   sections.push_back(ptxLineTable(code, description.relocatable ? text.name : std::string()));
   sections.push_back(std::move(text));
   if (level != Level::Full) return data;

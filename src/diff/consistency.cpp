@@ -134,7 +134,8 @@ class KernelChecker {
       for (const uint32_t target : targets) {
         if (!isInstruction(target))
           report("the indirect branch at {:#x} leads to {:#x}, where no instruction starts", offset, target);
-        if (file_.sm() == 90 && !tableEntries.contains(target))
+        // In a linked program, a device function's tables are in the banks of its kernels.
+        if (file_.sm() == 90 && (tables != nullptr || kernel_.isEntry) && !tableEntries.contains(target))
           report("bank 2 lacks {:#x}, a target of the indirect branch at {:#x}", target, offset);
       }
     }

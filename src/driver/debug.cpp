@@ -1,5 +1,6 @@
 #include "driver/debug.h"
 
+#include <fmt/core.h>
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringSet.h>
 
@@ -8,7 +9,7 @@
 #include "debug/sections.h"
 #include "driver/kernel.h"
 #include "driver/launch_bounds.h"
-#include "lower/function_pointers.h"
+#include "lower/convention.h"
 
 namespace ptxng::driver {
 namespace {
@@ -16,8 +17,7 @@ namespace {
 /// The handles of named textures, and the driver's functions for gradients, are found through a kernel's own banks.
 bool canLinkItself(const ptx::Module& module) {
   const auto isHandle = [](const ptx::Variable& each) { return classOf(each.type) == ptx::TypeClass::Opaque; };
-  return llvm::any_of(module.functions, std::mem_fn(&ptx::Function::defined)) &&
-         llvm::none_of(module.variables, isHandle) && llvm::none_of(module.functions, [&](const ptx::Function& each) {
+  return llvm::none_of(module.variables, isHandle) && llvm::none_of(module.functions, [&](const ptx::Function& each) {
            return each.mayUseGradients || llvm::any_of(each.parameters, isHandle);
          });
 }
@@ -80,6 +80,10 @@ void settleDebugOptions(const ptx::Module& module, Options& options, Log& log) {
   if (!options.debug) return;
   if (options.optimizationLevel.value_or(0) != 0) throw CompileError(0, "Optimized debugging not supported");
   options.optimizationLevel = 0;
+  for (const std::string_view name : {".debug_abbrev", ".debug_info"}) {
+    if (std::ranges::count(module.sections, name, &ptx::Section::name) == 0 && !options.suppressDebugInfo)
+      log.add(Severity::Warning, 0, fmt::format(" {} section not found", name));
+  }
   options.errorsVisibleAtExit = options.checkStackPointer = true;
   options.linksItself = !options.relocatable && !options.extensible && options.positionIndependence != true &&
                         target::findTarget(options.architecture) != nullptr && canLinkItself(module);

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <tuple>
 
 #include "lower/convention.h"
 
@@ -177,7 +178,7 @@ class OwnLinker {
     std::vector<uint32_t> order(data_.variables.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater(), [&](uint32_t index) {
-      return std::pair(variableUsers_[index].size(), data_.variables[index].alignment);
+      return std::tuple(variableUsers_[index].size(), data_.variables[index].alignment, data_.variables[index].size);
     });
     cubin::DataSection& section = data_[DataKind::Shared];
     section.size = target_.reservedSharedBytes;

@@ -50,8 +50,12 @@ std::string_view describeLoss(ori::IgnoredChanges reason) {
 }  // namespace
 
 void noteWarpgroupLosses(const ori::Function& fn, Diagnostics& diagnostics) {
-  if (fn.resources.ignoredChanges != ori::IgnoredChanges::None)
-    diagnostics.report(Severity::Info, 0, std::string(describeLoss(fn.resources.ignoredChanges)));
+  if (fn.resources.ignoredChanges != ori::IgnoredChanges::None) {
+    constexpr std::string_view kForDebugging =
+        "(C7505) Potential Performance Loss: 'setmaxnreg' ignored to allow debugging.";
+    diagnostics.report(Severity::Info, 0,
+                       std::string(fn.options.debug ? kForDebugging : describeLoss(fn.resources.ignoredChanges)));
+  }
   llvm::StringSet<> said;
   for (ori::AddedWait wait : fn.code.addedWaits) {
     wait.line = fn.ptxLine(wait.line);

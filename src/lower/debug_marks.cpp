@@ -29,6 +29,8 @@ void Lowering::markAssignments() {
       if (const Operand value = get(variable); !value.isValue()) set(variable, copy(value));
     }
   }
+  // The old values must still be there at the statement's first address.
+  if (!assigned_.empty()) mark({Mark::Kind::Results});
   for (const ptx::RegId reg : assigned_) markRegister(reg);
   assigned_.clear();
 }

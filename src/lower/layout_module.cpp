@@ -212,11 +212,7 @@ class ModuleLayout::Builder {
   void placeForLinker() {
     for (uint32_t entry = 0; entry < sources_.size(); ++entry) layout_.offsets_[sources_[entry].key] = entry;
     placeByAlignment(cubin::DataKind::Shared);
-    if (linking_.linksItself) {
-      for (const uint32_t entry : entriesIn(cubin::DataKind::Constants)) place(entry);
-    } else {
-      placeByAlignment(cubin::DataKind::Constants);
-    }
+    placeByAlignment(cubin::DataKind::Constants);
     checkSize("global constant data", cubin::DataKind::Constants, kConstantBankBytes);
   }
 

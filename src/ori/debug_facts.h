@@ -14,6 +14,7 @@ namespace ptxng::ori {
 struct Mark {
   enum class Kind : uint8_t {
     Statement,  ///< A PTX instruction starts here.
+    Results,    ///< The marks of its results follow.
     Label,      ///< `index` is a ptx::LabelId.
     Register,   ///< The sources hold the PTX register with the ptx::RegId `index`.
   };

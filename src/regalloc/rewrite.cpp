@@ -191,6 +191,8 @@ class Rewriter {
              !assignment_[copy.to.file].occupancy.isTaken(copy.to.bits, webs_.end(from) - 2);
     };
     if (std::ranges::all_of(copies_, isHarmless)) return ori::kTrue;
+    // The register map cannot follow a guarded copy.
+    if (fn_.options.debug) return std::nullopt;
     const auto isOrdinary = [](const Copy& copy) { return copy.to.file == RegFile::Gpr; };
     if (branch.guard().file != RegFile::Pred || !branch.guard().isReg() || !std::ranges::all_of(copies_, isOrdinary)) {
       return std::nullopt;

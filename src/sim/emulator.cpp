@@ -118,6 +118,7 @@ class Scheduler {
     if (op.instruction.control.waitMask != 0) warp.await(op.instruction.control.waitMask);
 
     const LaneMask reached = path.lanes;
+    if (device_.options.inspect) inspect(warp, reached);
     Step step(warp, path, op, reached);
     const LaneMask enabled = step.lanes &= step.predicate(op.instruction.guard);
     warp.history.issue(op, enabled != 0);
@@ -138,14 +139,34 @@ class Scheduler {
     return !step.unsettled && !step.yielded;
   }
 
-  void trace(const Warp& warp, const Op& op, LaneMask reached, LaneMask enabled) const {
+  /// That of the traced thread, if it is among `reached`.
+  std::optional<uint32_t> tracedLane(const Warp& warp, LaneMask reached) const {
     const uint64_t threads = device_.launch.block.count();
     const uint64_t thread = device_.options.traceThread % threads;
-    const uint32_t lane = thread % kLaneCount;
-    if (warp.block.number != device_.options.traceThread / threads || warp.index != thread / kLaneCount ||
-        !hasLane(reached, lane)) {
-      return;
-    }
+    const bool inWarp = warp.block.number == device_.options.traceThread / threads && warp.index == thread / kLaneCount;
+    return inWarp && hasLane(reached, thread % kLaneCount) ? std::optional<uint32_t>(thread % kLaneCount)
+                                                           : std::nullopt;
+  }
+
+  void inspect(const Warp& warp, LaneMask reached) const {
+    const std::optional<uint32_t> lane = tracedLane(warp, reached);
+    if (!lane) return;
+    const Code::Part& part = *(std::ranges::upper_bound(device_.code.parts(), address_, {}, &Code::Part::start) - 1);
+    ThreadView view = {.section = part.section->name,
+                       .address = address_ - part.start,
+                       .instruction = device_.code.text(address_),
+                       .stackStart = device_.stackTop - device_.stackBytes,
+                       .stack = std::span(warp.stacks).subspan(size_t{*lane} * device_.stackBytes, device_.stackBytes)};
+    for (const Lanes& reg : warp.registers) view.registers.push_back(reg[*lane]);
+    for (size_t index = 0; index < warp.predicates.size(); ++index)
+      view.predicates |= (warp.predicates[index] >> *lane & 1) << index;
+    device_.options.inspect(view);
+  }
+
+  void trace(const Warp& warp, const Op& op, LaneMask reached, LaneMask enabled) const {
+    const std::optional<uint32_t> traced = tracedLane(warp, reached);
+    if (!traced) return;
+    const uint32_t lane = *traced;
     std::string line = fmt::format("{:04x} {:08x} {:<56}", op.address, reached, device_.code.text(op.address));
     if (!hasLane(enabled, lane)) line += " (guarded off)";
     for (uint32_t slot = 0; slot < op.writes.size() && hasLane(enabled, lane); ++slot) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,17 @@ enum class MufuMode : uint8_t { Nearest, Low, High, Mixed };
 
 /// Makes each global address outside the buffers valid, and says which pseudo-random values it holds.
 enum class EndlessMemory : uint8_t { None, Floats, SmallIntegers };
+
+/// What a debugger would see of a thread before one of its instructions.
+struct ThreadView {
+  std::string_view section;
+  uint32_t address = 0;  ///< In that section.
+  std::string instruction;
+  std::vector<uint32_t> registers;
+  uint32_t predicates = 0;  ///< A bit for each.
+  uint32_t stackStart = 0;  ///< The local address of `stack`.
+  std::span<const uint8_t> stack;
+};
 
 struct RunOptions {
   /// Picks the order of blocks, warps, divergent paths and the lanes of an atomic.
@@ -42,6 +54,8 @@ struct RunOptions {
   /// Receives a line for each instruction that reaches thread `traceThread`, counted through the whole grid.
   std::function<void(std::string_view)> trace;
   uint64_t traceThread = 0;
+  /// Is shown that thread before each of them.
+  std::function<void(const ThreadView&)> inspect;
 };
 
 enum class FaultKind : uint8_t {

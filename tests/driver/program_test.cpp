@@ -222,7 +222,7 @@ TEST_CASE("What we cannot do is refused or announced, never ignored") {
     CHECK(assembly.cubin.empty());
   }
   const Assembly debug = assemble(saxpyText(), {"-arch=sm_90", "-g", "--dont-merge-basicblocks", "--return-at-end"});
-  CHECK(debug.result.err.empty());
+  CHECK_THAT(debug.result.err, Contains("warning :  .debug_info section not found"));
   CHECK(sameBytes(debug.cubin, cubinOf(saxpyText(), {"-arch=sm_90", "-g"})));
   CHECK(assemble(saxpyText(), {"-arch=sm_90", "-g", "-lineinfo", "-Werror"}).result.status == 255);
   CHECK(assemble(saxpyText(), {"-arch=sm_90", "-g", "-lineinfo", "-Werror", "-w"}).result.status == 0);

@@ -11,6 +11,7 @@ import hashlib
 import os
 import re
 import shutil
+import struct
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -63,6 +64,14 @@ def launch_file(case: Case) -> Path:
     joined = case.ours.with_suffix(".launches")
     joined.write_text(text + "\n" + more.read_text().replace("launch: *", f"launch: {first}"))
     return joined
+
+
+def code_sections(cubin: Path) -> list[bytes]:
+    data = cubin.read_bytes()
+    table, count = struct.unpack_from("<Q12xH", data, 40)
+    headers = [struct.unpack_from("<8xQ8xQQ", data, table + 64 * index) for index in range(count)]
+    executable = 4
+    return [data[start:start + size] for flags, start, size in headers if flags & executable]
 
 
 class Checker:
@@ -124,6 +133,21 @@ class Checker:
             if launch["verdict"] != "same":
                 yield f"cubin-run: {launch['kernel']}: {launch['verdict']} {launch.get('cause', '')}"[:240]
 
+    def lines(self, case: Case) -> Iterator[str]:
+        bare = case.ours.with_suffix(".bare.ptx")
+        bare.write_bytes(re.sub(rb"(?m)^[ \t]*\.(loc|file)\s.*\n", b"", case.ptx.read_bytes()))
+        flags = [flag for flag in case.flags if flag != "-lineinfo"]
+        cubin = case.ours.with_suffix(".lines.cubin")
+        code = []
+        for words in ([str(bare)], [str(case.ptx)], [str(case.ptx), "-lineinfo"]):
+            result = run([require(self.bin / "ptxas-ng"), *flags, *words, "-o", cubin])
+            if result.status != 0:
+                yield f"ptxas-ng {' '.join(words)}: {result.summary()}"
+                return
+            code.append(code_sections(cubin))
+        if code[0] != code[1] or code[0] != code[2]:
+            yield "line information changes the code"
+
     def findings(self, case: Case) -> list[str]:
         result = run([require(self.bin / "ptxas-ng"), *case.flags, *self.our_flags, case.ptx, "-o", case.ours])
         if result.status != 0:
@@ -142,6 +166,7 @@ JUDGES: dict[str, Callable[[Checker, Case], Iterator[str]]] = {
     "abi": Checker.compare_containers,
     "check": Checker.check,
     "run": Checker.execute,
+    "lines": Checker.lines,
 }
 
 

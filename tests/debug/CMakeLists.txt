@@ -1,0 +1,1 @@
+ptxng_test(debug driver sim)
