@@ -158,6 +158,14 @@ std::optional<uint64_t> evaluate(const Instr& instr) {
 
 uint32_t possibleOnes(const ori::Function& fn, Operand operand) { return possibleOnesWithin(fn, operand, 3); }
 
+bool sameOperation(const Instr& a, const Instr& b) {
+  const auto sameShape = [](Operand x, Operand y) {
+    return x.kind == y.kind && x.file == y.file && x.width == y.width;
+  };
+  return a.opcode == b.opcode && a.form == b.form && a.offset == b.offset && a.mods == b.mods && a.flags == b.flags &&
+         a.useCount == b.useCount && std::ranges::equal(a.defs(), b.defs(), sameShape);
+}
+
 bool isLeftShift(const Instr& instr) { return isShiftByConstant(instr) && instr.mods == Mods{Mod::L, Mod::U32}; }
 
 bool isRightShift(const Instr& instr) {

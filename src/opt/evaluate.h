@@ -26,6 +26,9 @@ bool isRightShift(const ori::Instr& instr);
 /// Whether the operand that starts at `slots` is the whole result of `instr`.
 bool defines(const ori::Instr& instr, const ori::Operand* slots);
 
+/// Whether two instructions differ at most in their guards and in what their operands name.
+bool sameOperation(const ori::Instr& a, const ori::Instr& b);
+
 /// Whether `instr` is an unguarded IADD3 without carries.
 bool isPlainAdd(const ori::Instr& instr);
 

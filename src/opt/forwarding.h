@@ -38,6 +38,12 @@ class Forwarding {
     }
   }
 
+  void applyEverywhere() const {
+    for (const ori::Block& block : fn_.blocks) {
+      for (const ori::Instr* instr : block.instrs) apply(*instr);
+    }
+  }
+
  private:
   ori::Function& fn_;
   IdMap<ori::ValueId, ori::Operand> targets_;

@@ -68,6 +68,18 @@ void markColdBlocks(ori::Function& fn);
 /// Moves pure instructions into the only side of a branch that needs them.
 void sinkIntoBranches(ori::Function& fn);
 
+/// Makes the innermost loops that test at their top test at their bottom.
+void rotateLoops(ori::Function& fn);
+
+/// Moves the equal last instructions of two blocks into the block where they meet.
+void mergeTails(ori::Function& fn);
+
+/// Moves the pure instructions that both sides of a branch start with before the branch.
+void hoistCommonHeads(ori::Function& fn);
+
+/// Replaces long chains of comparisons with constants by binary searches.
+void searchSwitches(ori::Function& fn);
+
 /// Replaces short branches by guards and selections.
 void predicateBranches(ori::Function& fn);
 

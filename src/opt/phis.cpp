@@ -1,9 +1,6 @@
 // Phis that say nothing new.
-#include <llvm/ADT/DenseMap.h>
-#include <llvm/ADT/Hashing.h>
-#include <llvm/ADT/STLExtras.h>
-
 #include <algorithm>
+#include <optional>
 
 #include "opt/evaluate.h"
 #include "opt/forwarding.h"
@@ -16,12 +13,6 @@ using ori::Instr;
 using ori::Operand;
 
 constexpr uint32_t kMostPhiSweeps = 8;
-
-void forwardEverywhere(ori::Function& fn, const Forwarding& forwarding) {
-  for (const ori::Block& block : fn.blocks) {
-    for (const Instr* instr : block.instrs) forwarding.apply(*instr);
-  }
-}
 
 /// Whether two phis of one block always agree. Around a loop it is enough that each adds the same to itself.
 bool stayEqual(const ori::Function& fn, const Instr& a, const Instr& b) {
@@ -69,7 +60,7 @@ void removeRedundantPhis(ori::Function& fn) {
     forwarding.forward(phi->def(), origin);
     changed = true;
   }
-  if (changed) forwardEverywhere(fn, forwarding);
+  if (changed) forwarding.applyEverywhere();
 }
 
 void mergeEqualPhis(ori::Function& fn) {
@@ -86,7 +77,7 @@ void mergeEqualPhis(ori::Function& fn) {
       forwarding->forward(phis[index]->def(), (*twin)->def());
     }
   }
-  if (forwarding) forwardEverywhere(fn, *forwarding);
+  if (forwarding) forwarding->applyEverywhere();
 }
 
 }  // namespace ptxng::opt

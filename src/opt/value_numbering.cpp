@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "analysis/dominators.h"
+#include "opt/evaluate.h"
 #include "opt/forwarding.h"
 #include "opt/passes.h"
 
@@ -20,11 +21,7 @@ uint64_t hashOfComputation(const Instr& instr) {
 }
 
 bool sameComputation(const Instr& a, const Instr& b) {
-  const auto sameShape = [](Operand x, Operand y) {
-    return x.kind == y.kind && x.file == y.file && x.width == y.width;
-  };
-  return a.opcode == b.opcode && a.form == b.form && a.offset == b.offset && a.mods == b.mods && a.flags == b.flags &&
-         std::ranges::equal(a.uses(), b.uses()) && std::ranges::equal(a.defs(), b.defs(), sameShape);
+  return sameOperation(a, b) && std::ranges::equal(a.uses(), b.uses());
 }
 
 }  // namespace

@@ -50,7 +50,8 @@ uint32_t warpgroupGap(const ori::Instr& instr) {
       lines.back().startsBlock = instr == block.instrs.front();
       if (instr->opcode == Opcode::BRA) lines.back().target = starts.at(instr->offset);
       if (instr->opcode != Opcode::BRX) continue;
-      for (const ori::BlockId successor : block.succs) indirectTargets.push_back(starts[successor.index()]);
+      for (const ori::BlockId successor : block.succs)
+        indirectJumps.emplace_back(size() - 1, starts[successor.index()]);
     }
   }
   if (!lines.empty()) lines.back().fallsThrough = false;

@@ -70,7 +70,7 @@ class Listing {
   std::vector<Line> lines;
   std::vector<Access> accesses;
   /// The lines that a BRX can lead to.
-  std::vector<uint32_t> indirectTargets;
+  std::vector<std::pair<uint32_t, uint32_t>> indirectJumps;  ///< From a line to a line, in order.
   /// The scoreboards that count groups of copies.
   uint8_t reserved = 0;
 

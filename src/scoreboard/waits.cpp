@@ -86,7 +86,7 @@ class WaitPlacer {
       if (labelAt_.at(index) == kNowhere) labelAt_[index] = count++;
     };
     mark(0);
-    for (const uint32_t index : listing.indirectTargets) mark(index);
+    for (const auto& [from, to] : listing.indirectJumps) mark(to);
     for (const Line& line : listing.lines) {
       if (line.target != kNowhere) mark(line.target);
     }
@@ -94,9 +94,7 @@ class WaitPlacer {
   }
 
   void run() {
-    const InFlight nothing;
-    reach(0, nothing);
-    for (const uint32_t index : listing_.indirectTargets) reach(index, nothing);
+    reach(0, InFlight());
     while (!work_.empty()) {
       const uint32_t start = work_.top();
       work_.pop();
@@ -125,6 +123,11 @@ class WaitPlacer {
       if (line.waits != 0) state.wait(line.waits);
       if (line.timing.scoreboarded) state.issue(listing_, line);
       if (line.target != kNowhere) reach(line.target, state);
+      if (line.instr->opcode == ori::Opcode::BRX) {
+        for (const auto& [from, to] :
+             std::ranges::equal_range(listing_.indirectJumps, index, {}, &std::pair<uint32_t, uint32_t>::first))
+          reach(to, state);
+      }
       if (!line.fallsThrough) return;
     } while (labelAt_[++index] == kNowhere);
     reach(index, state);
@@ -132,7 +135,7 @@ class WaitPlacer {
 
   uint8_t neededWaits(uint32_t index, const InFlight& state) const {
     const Line& line = listing_.lines[index];
-    if (line.drains) return state.active();
+    if (line.drains && line.instr->opcode != ori::Opcode::BRX) return state.active();
     uint32_t waits = line.fence ? state.strong() : 0;
     if (index != 0 && listing_.lines[index - 1].awaited) waits |= 1U << listing_.lines[index - 1].writeScoreboard;
     if (index != 0 && listing_.lines[index - 1].holdsNext) waits |= 1U << listing_.lines[index - 1].readScoreboard;

@@ -23,10 +23,10 @@ struct WarpHistory {
 
   void issue(const Op& op, bool ran) {
     now += std::max<uint32_t>(op.instruction.control.stall, 1);
-    if (kept) events.push_back({op.address / mercury::kInstructionBytes, ran ? Kind::Ran : Kind::GuardedOff});
+    if (kept) events.push_back(Event{op.address / mercury::kInstructionBytes, ran ? Kind::Ran : Kind::GuardedOff});
   }
   void meet(uint32_t meeting, bool waits) {
-    if (kept) events.push_back({meeting, waits ? Kind::Waited : Kind::Arrived});
+    if (kept) events.push_back(Event{meeting, waits ? Kind::Waited : Kind::Arrived});
   }
 
   bool kept = false;

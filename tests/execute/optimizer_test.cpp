@@ -98,25 +98,49 @@ TEST_CASE("Branches keep their outcomes when they are joined or code moves into 
     for (int step = 0; step < 20; ++step) r = r * 3 + b;
     return r;
   };
-  checkShapes({
-      {"twoTests",
-       "mul.lo.u32 b, t, t; mov.u32 r, 5; setp.lt.u32 p, t, 9; @p bra DONE; mov.u32 r, 6; and.b32 a, t, 3; setp.eq.u32 "
-       "q, a, 0; @q bra DONE;" +
-           work + "DONE:",
-       [&](uint32_t t) { return t < 9        ? 5
-                                : t % 4 == 0 ? 6
-                                             : worked(6, t * t); }},
-      {"unreachedTrap", "setp.lt.u32 p, t, 99; @p bra FINE; st.shared.u32 [s], t; trap; FINE: mov.u32 r, t;",
-       [](uint32_t t) { return t; }},
-      {"twoCounters",
-       R"(mov.u32 a, 0; mov.u32 b, 0; mov.u32 c, 0; NEXT: mad.lo.u32 r, b, c, r; add.u32 a, a, 2; add.u32 b, b, 2; add.u32 c, c, 3;
+  checkShapes(
+      {
+          {"twoTests",
+           "mul.lo.u32 b, t, t; mov.u32 r, 5; setp.lt.u32 p, t, 9; @p bra DONE; mov.u32 r, 6; and.b32 a, t, 3; "
+           "setp.eq.u32 "
+           "q, a, 0; @q bra DONE;" +
+               work + "DONE:",
+           [&](uint32_t t) { return t < 9        ? 5
+                                    : t % 4 == 0 ? 6
+                                                 : worked(6, t * t); }},
+          {"chainOfCases",
+           "sub.u32 a, t, 3; mov.u32 r, 1;" + forEachNumber(11, "setp.eq.u32 p, a, (7*{n}) % 11*2-2; @p bra CASE{n};") +
+               "mov.u32 r, 2; bra DONE;" + forEachNumber(11, "CASE{n}: add.u32 r, r, t; st.shared.u32 [s+4*{n}], r;") +
+               "DONE:",
+           [](uint32_t t) {
+             for (uint32_t n = 0; n < 11; ++n) {
+               if (t - 3 == 7 * n % 11 * 2 - 2) return 1 + (11 - n) * t;
+             }
+             return 2U;
+           }},
+          {"equalEnds",
+           "setp.lt.u32 p, t, 20; @p bra OTHER; mul.lo.u32 b, t, 7;" + work +
+               "xor.b32 r, r, t; bra DONE; OTHER: mul.lo.u32 b, t, 7; mov.u32 r, t;" + work + "xor.b32 r, r, t; DONE:",
+           [&](uint32_t t) { return worked(t < 20 ? t : 0, 7 * t) ^ t; }},
+          {"testAtTop",
+           "mov.u32 i, 0; TOP: mul.lo.u32 a, i, 3; setp.ge.u32 p, a, t; @p bra DONE; add.u32 r, r, a; add.u32 i, i, 1; "
+           "bra TOP; DONE: mad.lo.u32 r, r, 100, a;",
+           [](uint32_t t) {
+             const uint32_t trips = (t + 2) / 3;
+             return 3 * trips * (trips - 1) / 2 * 100 + 3 * trips;
+           }},
+          {"unreachedTrap", "setp.lt.u32 p, t, 99; @p bra FINE; st.shared.u32 [s], t; trap; FINE: mov.u32 r, t;",
+           [](uint32_t t) { return t; }},
+          {"twoCounters",
+           R"(mov.u32 a, 0; mov.u32 b, 0; mov.u32 c, 0; NEXT: mad.lo.u32 r, b, c, r; add.u32 a, a, 2; add.u32 b, b, 2; add.u32 c, c, 3;
           setp.lt.u32 p, a, t; @p bra NEXT;)",
-       [](uint32_t t) {
-         uint32_t r = 0;
-         for (uint32_t i = 1; 2 * i < t; ++i) r += 6 * i * i;
-         return r;
-       }},
-  });
+           [](uint32_t t) {
+             uint32_t r = 0;
+             for (uint32_t i = 1; 2 * i < t; ++i) r += 6 * i * i;
+             return r;
+           }},
+      },
+      GENERATE(std::vector<std::string>(), std::vector<std::string>{"-O4"}));
 }
 
 TEST_CASE("Every strategy computes the same under pressure", "[optimizer]") {
