@@ -36,6 +36,7 @@ std::optional<Architecture> parseArchitecture(std::string_view name) {
 std::string targetConflict(const Architecture& architecture, uint32_t targetSm, char targetSuffix) {
   if (targetSm > architecture.sm) return "SM version specified by .target is higher than default SM version assumed";
   const std::string target = smName(targetSm, targetSuffix);
+  if (targetSm == 101) targetSm = 110;  // Its later name.
   if (targetSuffix == 'a' && architecture.sm != targetSm) {
     return fmt::format("Program with .target '{}' cannot be compiled to future architecture", target);
   }

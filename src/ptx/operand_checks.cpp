@@ -200,7 +200,7 @@ OperandChecker::Fault OperandChecker::matchVector(const Operand& operand, const 
   if (!operand.is(OperandKind::Vector)) return Fault::Mismatch;
   const int64_t count = std::max<int64_t>(rule.count, 1);
   const bool mayBeLonger = rule.count == 0 ? rule.list : rule.padded || rule.offset;
-  if (mayBeLonger ? operand.value < count : operand.value != count) return Fault::VectorSize;
+  if (operand.value < count ? !rule.mayBeShort : operand.value > count && !mayBeLonger) return Fault::VectorSize;
   Type common = Type::None;
   Type previous = Type::None;
   uint8_t oddities = 0;
@@ -210,9 +210,6 @@ OperandChecker::Fault OperandChecker::matchVector(const Operand& operand, const 
     const Type type = elementType(element);
     oddities |= oddityOf(element);
     if (!rule.mixed && !mayBeNeighbours(std::exchange(previous, type), type)) return Fault::MixedKinds;
-    if (element.is(OperandKind::Immediate) && !rule.values.empty() && !isFloat(type) &&
-        !isAmong(element.value, rule.values))
-      return Fault::BadValue;
     if (element.is(OperandKind::Immediate) || type == Type::None || type == common) continue;
     if (rule.each && !hasType(rule.vectorTypes, type)) return Fault::Mismatch;
     if (common != Type::None && sizeInVector(common) != sizeInVector(type)) return Fault::MixedVector;
@@ -414,6 +411,17 @@ void OperandChecker::checkAddressTaken(const Operand& source, const OperandRule&
   }
 }
 
+/// `{byte, thread}` picks the scale factors, of which a register holds one, two or four to an instruction.
+void OperandChecker::checkScaleSelector(const Operand& selector, uint64_t threads) {
+  const bool takesTwo = spelling_->has(Mod::ScaleVec2X) || spelling_->has(Mod::KindMxf4);
+  const uint64_t bytes = spelling_->has(Mod::ScaleVec4X) ? 4 : takesTwo ? 2 : 1;
+  const Operand& byte = body_.elements(selector)[0];
+  const Operand& thread = body_.elements(selector)[1];
+  if ((byte.is(OperandKind::Immediate) && (byte.bits() >= 4 || byte.bits() % bytes != 0)) ||
+      (thread.is(OperandKind::Immediate) && thread.bits() >= threads))
+    error("Selector of scale factors out of range for instruction 'mma'");
+}
+
 /// What no rule about a single operand can say.
 void OperandChecker::checkRelations(const Instr& instr) {
   const std::span<const Operand> operands = body_.operands(instr);
@@ -421,6 +429,9 @@ void OperandChecker::checkRelations(const Instr& instr) {
     if (instr.space() == Space::Param) checkParameterAccess(instr);
   } else if (instr.opcode == Opcode::Cvta) {
     noteAddressWidth(bitsOf(instr.type()));
+  } else if (instr.opcode == Opcode::Mma && instr.has(Mod::BlockScale)) {
+    checkScaleSelector(operands[operands.size() - 3], 2);
+    checkScaleSelector(operands.back(), 4);
   } else if (instr.opcode == Opcode::Vmad && operands[1].negated != operands[2].negated && operands[3].negated) {
     error("Operand negation limited to either (source A xor source B) or source C");
   }

@@ -54,6 +54,7 @@ class OperandChecker {
   void explain(std::span<const Operand> operands);
   void checkAgainstSignatures(Instr& instr);
   void applyEffect(Effect effect);
+  void checkScaleSelector(const Operand& selector, uint64_t threads);
   void checkRelations(const Instr& instr);
   void checkParameterAccess(const Instr& instr);
   void checkAddressTaken(const Operand& source, const OperandRule& rule);

@@ -81,6 +81,7 @@ void OperandChecker::finish(Operand& operand, const OperandRule& rule) {
   }
   if (rule.count > 0 && !operand.is(OperandKind::Vector)) widenScalar(operand, rule);
   if (!operand.is(OperandKind::Vector)) return finishValue(operand, rule, false);
+  if (operand.value < rule.count) return leaveOut();
   if (rule.count == 0 && operand.value > 1) warnUnchecked("only its first element counts");
   operand.value = std::max<int64_t>(rule.count, 1);
   for (Operand& element : elementsOf(operand)) finishValue(element, rule, rule.count > 0 || element.value != 0);

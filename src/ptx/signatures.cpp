@@ -15,13 +15,14 @@ struct RuleFlag {
 };
 
 constexpr RuleFlag kRuleFlags[] = {
-    {"sink", &OperandRule::sink},     {"pair", &OperandRule::pair},         {"needspair", &OperandRule::needsPair},
-    {"symbol", &OperandRule::symbol}, {"special", &OperandRule::special},   {"minus", &OperandRule::minus},
-    {"braces", &OperandRule::braces}, {"shared", &OperandRule::shared},     {"list", &OperandRule::list},
-    {"scalar", &OperandRule::scalar}, {"padded", &OperandRule::padded},     {"mixed", &OperandRule::mixed},
-    {"each", &OperandRule::each},     {"offset", &OperandRule::offset},     {"ignored", &OperandRule::ignored},
-    {"power", &OperandRule::power},   {"fraction", &OperandRule::fraction}, {"global", &OperandRule::global},
-    {"opaque", &OperandRule::opaque}, {"absolute", &OperandRule::absolute}, {"narrow", &OperandRule::narrow},
+    {"sink", &OperandRule::sink},       {"pair", &OperandRule::pair},       {"needspair", &OperandRule::needsPair},
+    {"symbol", &OperandRule::symbol},   {"special", &OperandRule::special}, {"minus", &OperandRule::minus},
+    {"braces", &OperandRule::braces},   {"shared", &OperandRule::shared},   {"list", &OperandRule::list},
+    {"scalar", &OperandRule::scalar},   {"padded", &OperandRule::padded},   {"short", &OperandRule::mayBeShort},
+    {"mixed", &OperandRule::mixed},     {"each", &OperandRule::each},       {"offset", &OperandRule::offset},
+    {"ignored", &OperandRule::ignored}, {"power", &OperandRule::power},     {"fraction", &OperandRule::fraction},
+    {"global", &OperandRule::global},   {"opaque", &OperandRule::opaque},   {"absolute", &OperandRule::absolute},
+    {"narrow", &OperandRule::narrow},
 };
 
 /// In the order of SelectorRule.

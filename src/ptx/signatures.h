@@ -75,6 +75,7 @@ struct OperandRule {
   bool list = false;
   bool scalar = false;
   bool padded = false;
+  bool mayBeShort = false;
   bool mixed = false;
   bool each = false;
   bool offset = false;

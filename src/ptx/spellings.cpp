@@ -235,6 +235,15 @@ bool meets(const WrittenWords& words, std::string_view conditions) {
   return true;
 }
 
+/// ptxas sizes matrix fragments by the first types, so one too many may only displace types of its own size.
+bool displacesType(const WrittenWords& words, size_t extra) {
+  if (words[extra].word.kind != WordKind::Type) return false;
+  return std::any_of(words.begin() + extra, words.end(), [&](const WrittenWord& later) {
+    return later.word.kind == WordKind::Type && later.word.type() != Type::F64 &&
+           bitsOf(later.word.type()) != bitsOf(words[extra].word.type());
+  });
+}
+
 /// Drops one word that ptxas would ignore, if that makes the rest fit.
 void dropIgnoredWord(const std::vector<Form>& forms, const std::vector<Quirk>& quirks, WrittenWords& words) {
   for (const Quirk& quirk : quirks) {
@@ -242,7 +251,7 @@ void dropIgnoredWord(const std::vector<Form>& forms, const std::vector<Quirk>& q
     for (size_t at = words.size(); at-- > 0;) {
       WrittenWords rest = words;
       rest.erase(rest.begin() + at);
-      if (!meets({words[at]}, quirk.text) || !fitsAny(forms, rest, at)) continue;
+      if (!meets({words[at]}, quirk.text) || displacesType(words, at) || !fitsAny(forms, rest, at)) continue;
       words = rest;
       return;
     }
