@@ -61,7 +61,8 @@ class Residues {
     Residue residue = operand.isImm()     ? Residue::of(kWidestAccess, operand.bits)
                       : operand.isValue() ? residues_[operand.value()]
                                           : kAnyResidue;
-    if (operand.plain() == ori::stackPointer()) residue = Residue::of(fn_.resources.frameAlignment, 0);
+    if (operand.plain() == ori::stackPointer() && !fn_.resources.hasAlloca)
+      residue = Residue::of(fn_.resources.frameAlignment, 0);
     return operand.negate ? Residue::of(residue.modulus, -residue.remainder) : residue;
   }
 

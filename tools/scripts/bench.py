@@ -9,6 +9,7 @@ import dataclasses
 import json
 import os
 import re
+import resource
 import statistics
 import sys
 import tempfile
@@ -16,6 +17,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from programs import add_bin_option, compare_launches, count_launch_lines, require, run
+
+KERNEL_REPORT = r"Compiling entry function '(.*?)'.*?(\d+) bytes spill stores, (\d+) bytes spill loads.*?Used (\d+) reg"
 
 
 class Unmeasurable(Exception):
@@ -32,6 +35,8 @@ class Figures:
     spill_bytes: int = 0
     registers: list[int] = field(default_factory=list)  # per kernel, by name
     executed: list[int] = field(default_factory=list)  # per launch line
+    cycles: list[int] = field(default_factory=list)  # per launch line
+    kernel_spills: list[int] = field(default_factory=list)
 
 
 @dataclass
@@ -60,14 +65,18 @@ def count_instructions(bin_folder: Path, cubin: Path) -> int:
 
 def inspect(command: list[str], bin_folder: Path, cubin: Path) -> Figures:
     # A child's peak starts at the size of its parent, so the small GNU time starts the compiler, not this script.
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
     result = run([require("time"), "--format=%M", *command, "-v"])
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
     if result.status != 0:
         raise Unmeasurable(f"{Path(command[0]).name}: {result.summary()}")
-    kernels = re.findall(r"Compiling entry function '(.*?)'.*?Used (\d+) registers", result.err, re.DOTALL)
-    return Figures(peak_mb=int(result.err.split()[-1]) / 1024,
+    kernels = sorted(re.findall(KERNEL_REPORT, result.err, re.DOTALL))
+    return Figures(cpu_ms=1000 * (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime),
+                   peak_mb=int(result.err.split()[-1]) / 1024,
                    instructions=count_instructions(bin_folder, cubin),
                    spill_bytes=sum(map(int, re.findall(r"(\d+) bytes spill", result.err))),
-                   registers=[int(count) for _, count in sorted(kernels)])
+                   registers=[int(count) for *_, count in kernels],
+                   kernel_spills=[int(stores) + int(loads) for _, stores, loads, _ in kernels])
 
 
 def measure(ptx: Path, arguments: argparse.Namespace, scratch: Path) -> Row:
@@ -77,7 +86,8 @@ def measure(ptx: Path, arguments: argparse.Namespace, scratch: Path) -> Row:
     commands = [[compiler, *flags, str(ptx.absolute()), "-o", str(cubin)] for compiler, cubin in zip(compilers, cubins)]
     ours, theirs = (inspect(command, arguments.bin, cubin) for command, cubin in zip(commands, cubins))
     rounds = [[cpu_milliseconds(command) for command in commands] for _ in range(arguments.rounds)]
-    ours.cpu_ms, theirs.cpu_ms = (statistics.median(times) for times in zip(*rounds))
+    if rounds:
+        ours.cpu_ms, theirs.cpu_ms = (statistics.median(times) for times in zip(*rounds))
     if not arguments.no_run and count_launch_lines(ptx) != 0:
         # The two may fuse different operations, so `differs` is no finding here.
         launches, result = compare_launches(arguments.bin, ptx, cubins[0], cubins[1])
@@ -85,6 +95,8 @@ def measure(ptx: Path, arguments: argparse.Namespace, scratch: Path) -> Row:
             raise Unmeasurable(f"cubin-run could not run each launch line: {result.summary()}")
         ours.executed = [launch["instructions"] for launch in launches]
         theirs.executed = [launch["against_instructions"] for launch in launches]
+        ours.cycles = [launch["cycles"] for launch in launches]
+        theirs.cycles = [launch["against_cycles"] for launch in launches]
     return Row(f"{ptx.parent.name}/{ptx.name}", ours, theirs)
 
 
@@ -94,6 +106,7 @@ COLUMNS = [
     ("peak MB", ".1f", "peak_mb"),
     ("instructions", ".0f", "instructions"),
     ("executed", ".0f", "executed"),
+    ("modelled cycles", ".0f", "cycles"),
     ("registers", ".0f", "registers"),
     ("spill bytes", ".0f", "spill_bytes"),
 ]
@@ -127,6 +140,23 @@ def print_totals(name: str, rows: list[Row]) -> None:
     print_line(name, [total_cell(pairs(rows, attribute), style) for _, style, attribute in COLUMNS])
 
 
+def resident_warps(registers: int) -> int:
+    """On one SM of sm_90, as far as registers decide."""
+    return min(64, 4 * (512 // (-(-registers // 8) * 8)))
+
+
+def print_outliers(rows: list[Row]) -> None:
+    counts = [
+        ("kernels with fewer resident warps", [resident_warps(int(ours)) < resident_warps(int(theirs))
+                                               for ours, theirs in pairs(rows, "registers")]),
+        ("kernels with over 1.2 times the spills", [ours > 1.2 * theirs
+                                                    for ours, theirs in pairs(rows, "kernel_spills")]),
+        ("launches with over 1.25 times the cycles", [ours > 1.25 * theirs for ours, theirs in pairs(rows, "cycles")]),
+    ]
+    for title, findings in counts:
+        print(f"{title}: {sum(findings)} of {len(findings)}")
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("inputs", type=Path, nargs="+")
@@ -134,8 +164,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--arch", default="sm_90")
     parser.add_argument("-O", dest="level", type=int, default=3)
     parser.add_argument("--flag", action="append", default=[], help="one more flag for both: --flag=--maxrregcount=24")
-    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 100), metavar="N",
-                        help="timed runs of each compiler; the median counts (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=3, choices=range(100), metavar="N",
+                        help="timed runs of each compiler, of which the median counts; with 0, the run that finds "
+                        "the other figures is timed (default: %(default)s)")
     parser.add_argument("--no-run", action="store_true", help="do not count executed instructions")
     parser.add_argument("--json", type=Path, help="also write each figure to this file")
     return parser.parse_args()
@@ -155,6 +186,7 @@ def main() -> int:
                 print(f"{file}: not measured: {reason}", flush=True)
     print_totals(f"sum of {len(rows)} of {len(files)} files", rows)
     print_line("geometric mean", [mean_cell(pairs(rows, attribute)) for _, _, attribute in COLUMNS])
+    print_outliers(rows)
     if arguments.json:
         arguments.json.write_text(json.dumps([dataclasses.asdict(row) for row in rows], indent=1))
     return 0 if files and len(rows) == len(files) else 1
