@@ -11,10 +11,18 @@
 namespace ptxng::check {
 
 std::string_view spelling(Fault fault) {
-  static constexpr std::array<std::string_view, 11> kNames = {
-      "undecodable",      "control-flow",      "control-field",          "read-after-write",
-      "write-after-read", "write-after-write", "missing-wait",           "reuse",
-      "alignment",        "register-count",    "divergent-uniform-write"};
+  static constexpr std::array<std::string_view, 12> kNames = {"undecodable",
+                                                              "control-flow",
+                                                              "control-field",
+                                                              "read-after-write",
+                                                              "write-after-read",
+                                                              "write-after-write",
+                                                              "missing-wait",
+                                                              "reuse",
+                                                              "alignment",
+                                                              "register-count",
+                                                              "divergent-uniform-write",
+                                                              "unseen-form"};
   return kNames.at(static_cast<size_t>(fault));
 }
 
@@ -37,6 +45,7 @@ std::vector<Finding> checkCode(const target::Target& target, const Code& code, c
   checkAsyncCopies(program, options, report);
   checkWarpgroups(program, options, report);
   if (options.strict) checkUniformWrites(program, report);
+  if (options.seenFormsOnly) checkForms(program, report);
   return report.take();
 }
 

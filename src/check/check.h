@@ -24,6 +24,7 @@ enum class Fault : uint8_t {
   Alignment,
   RegisterCount,
   DivergentUniformWrite,
+  UnseenForm,
 };
 
 /// A name for programs to match on, such as `read-after-write`.
@@ -40,6 +41,8 @@ struct Finding {
 struct Options {
   /// Adds the rules that our compiler keeps and ptxas does not.
   bool strict = false;
+  /// Adds that ptxas must have been seen to emit each form and combination of modifiers.
+  bool seenFormsOnly = false;
 };
 
 /// One code section. It is entered at 0.

@@ -25,7 +25,10 @@ void checkWarpgroups(const Program& program, const Options& options, Report& rep
 /// Uniform registers must be written only where the warp is together, or be read before any other part of it can run.
 void checkUniformWrites(const Program& program, Report& report);
 
-/// Two accesses to one register, on some path, with no scoreboard wait between them.
+/// Each form and combination of modifiers must be one that ptxas was seen to emit.
+void checkForms(const Program& program, Report& report);
+
+/// Two accesses to one register, on some path.
 struct Pair {
   target::Hazard hazard{};
   uint32_t firstStep = 0;
@@ -33,10 +36,22 @@ struct Pair {
   Access first;
   Access second;
   uint32_t distance = 0;
+  /// What lies between them. Only `visitPairs` tells.
+  bool acrossJump = false;
+  bool acrossWait = false;
 };
 
 /// Calls `visit`, at least once, for each pair that is closer than the drain time.
 void visitPairs(const Program& program, llvm::function_ref<void(const Pair&)> visit);
+
+/// What the wait for one scoreboard does at an instruction, on the path where it does most.
+enum class WaitUse : uint8_t {
+  NothingInFlight,
+  CoveredByAnother,  ///< The instruction's other waits prove as much.
+  Early,             ///< It ends accesses that the instruction has no conflict with.
+  Conflict,
+};
+WaitUse useOfWait(const Program& program, uint32_t index, uint32_t scoreboard);
 
 /// Keeps a list of accesses in flight true across an edge: drops those that only other lanes made.
 template <typename Entries>

@@ -1,4 +1,4 @@
-// The rules that asynchronous copies add.
+// The strict rules that asynchronous copies add. ptxas keeps them nearly always, for reasons that we do not know.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -43,11 +43,12 @@ class SpacerAnalysis {
 }  // namespace
 
 void checkAsyncCopies(const Program& program, const Options& options, Report& report) {
+  if (!options.strict) return;
   bool copies = false;
   for (uint32_t index = 0; index < program.size(); ++index) {
     const mercury::Instruction& instruction = program[index].instruction;
     copies |= instruction.mnemonic == Mnemonic::LDGSTS;
-    if (instruction.mnemonic != Mnemonic::LDGDEPBAR || !options.strict) continue;
+    if (instruction.mnemonic != Mnemonic::LDGDEPBAR) continue;
     if (instruction.control.writeScoreboard == target::kCopyScoreboard) continue;
     report.add(Fault::ControlField, index, "a group of copies must be counted on SB0");
   }

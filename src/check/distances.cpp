@@ -17,10 +17,13 @@ struct RecentAccess {
   Condition condition = kAlways;
   uint8_t age = 0;
   uint8_t horizon = 0;
+  bool jumped = false;
+  bool waited = false;
 
   bool sameAccess(const RecentAccess& other) const {
     return step == other.step && access.reg == other.access.reg && access.port == other.access.port &&
-           access.write == other.access.write && condition == other.condition;
+           access.write == other.access.write && condition == other.condition &&
+           access.operand == other.access.operand && jumped == other.jumped && waited == other.waited;
   }
   bool operator==(const RecentAccess& other) const { return sameAccess(other) && age == other.age; }
 };
@@ -30,7 +33,7 @@ class DistanceAnalysis {
   using State = std::vector<RecentAccess>;
   using Visitor = llvm::function_ref<void(const Pair&)>;
 
-  /// When `measuring`, accesses are followed past their horizon, but not past a wait.
+  /// When `measuring`, accesses are followed past their horizon.
   DistanceAnalysis(const Program& program, bool measuring, Visitor visit)
       : program_(program), distances_(program.target().timing().distances), measuring_(measuring), visit_(visit) {}
 
@@ -39,12 +42,13 @@ class DistanceAnalysis {
   void run(State& state, uint32_t index) const {
     const Step& step = program_[index];
     const auto accesses = program_.accesses(step);
-    if (measuring_ && step.instruction.control.waitMask != 0) state.clear();
+    for (RecentAccess& recent : state) recent.waited |= measuring_ && step.instruction.control.waitMask != 0;
     for (const Access& access : accesses) {
       for (const RecentAccess& recent : state) {
         if (recent.access.reg != access.reg || recent.condition == opposite(step.condition)) continue;
         if (!recent.access.write && !access.write) continue;
-        visit_({hazardOf(recent, access), recent.step, index, recent.access, access, recent.age});
+        visit_({hazardOf(recent, access), recent.step, index, recent.access, access, recent.age, recent.jumped,
+                recent.waited});
       }
     }
     for (const Access& access : accesses) {
@@ -67,6 +71,7 @@ class DistanceAnalysis {
   void leave(State& state, uint32_t index, bool taken) const {
     dropOtherLanes(state, program_[index], taken);
     if (taken && program_[index].transfer == Transfer::CallOutside) state.clear();
+    for (RecentAccess& recent : state) recent.jumped |= taken && measuring_;
   }
 
   static bool merge(State& into, const State& from) {

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "check/checks.h"
@@ -14,6 +15,20 @@ using mercury::Mnemonic;
 using mercury::Operand;
 using mercury::OperandKind;
 using target::Port;
+
+/// Words that break these two rules are illegal to nvdisasm.
+bool takesWriteScoreboard(const mercury::Instruction& instruction) {
+  using enum Mnemonic;
+  if (instruction.mnemonic == BMOV) return instruction.def(0).kind != OperandKind::Barrier;
+  constexpr std::array kWithout = {ARRIVES, BAR, CCTL, CCTLL, MEMBAR, REDG, ST, STG, STL, STS, STSM, SURED, SUST};
+  return std::ranges::find(kWithout, instruction.mnemonic) == kWithout.end();
+}
+
+bool takesReadScoreboard(const mercury::Instruction& instruction) {
+  if (instruction.mnemonic == Mnemonic::BMOV) return instruction.def(0).kind == OperandKind::Barrier;
+  return instruction.mnemonic != Mnemonic::FENCE &&
+         (instruction.mnemonic != Mnemonic::CCTL || instruction.useCount != 0);
+}
 
 void checkControl(const Program& program, uint32_t index, Report& report) {
   const Step& step = program[index];
@@ -28,6 +43,12 @@ void checkControl(const Program& program, uint32_t index, Report& report) {
   if (step.cycles() < std::min<uint32_t>(step.timing.minStall, target::kMaxStall)) {
     fault(fmt::format("has stall {}; it needs {}", stall, std::min<uint32_t>(step.timing.minStall, target::kMaxStall)));
   }
+  if (control.writeScoreboard != Control::kNoScoreboard && !takesWriteScoreboard(step.instruction))
+    fault("cannot have a write scoreboard");
+  if (control.readScoreboard != Control::kNoScoreboard && !takesReadScoreboard(step.instruction))
+    fault("cannot have a read scoreboard");
+  if (step.instruction.mnemonic == Mnemonic::WARPGROUP && step.instruction.useCount != 0 && control.waitMask != 0)
+    fault("cannot wait for a scoreboard");
   const bool hasNext = step.fallsThrough && index + 1 < program.size();
   for (const uint32_t scoreboard : {uint32_t{control.writeScoreboard}, uint32_t{control.readScoreboard}}) {
     if (scoreboard == Control::kNoScoreboard) continue;
@@ -43,6 +64,26 @@ void checkControl(const Program& program, uint32_t index, Report& report) {
     if (program[next].timing.port == Port::Memory) {
       fault(fmt::format("is followed after {} cycles by {}; it needs {}", elapsed, program.cite(next),
                         step.timing.settle));
+    }
+    elapsed += program[next].cycles();
+  }
+}
+
+void checkRegionStart(const Program& program, uint32_t index, Report& report) {
+  const mercury::Instruction& start = program[index].instruction;
+  const uint64_t end = static_cast<uint64_t>(start.uses().back().value) / mercury::kInstructionBytes - 1;
+  const mercury::Instruction* closing = end < program.size() ? &program[end].instruction : nullptr;
+  if (closing == nullptr || closing->mnemonic != Mnemonic::BSYNC || closing->uses().back().reg != start.def(0).reg) {
+    report.add(Fault::ControlFlow, index, fmt::format("`{}` does not point just past its BSYNC", program.text(index)));
+  }
+  uint32_t elapsed = program[index].cycles();
+  for (uint32_t next = index + 1; next < program.size() && elapsed < target::kRegionToWait; ++next) {
+    const mercury::Instruction& instruction = program[next].instruction;
+    const uint32_t needed = target::cyclesAfterRegionStart(instruction.mnemonic, instruction.mods);
+    if (elapsed < needed) {
+      report.add(Fault::ReadAfterWrite, next, index,
+                 fmt::format("`{}` comes {} cycles after {}; it needs {}", program.text(next), elapsed,
+                             program.cite(index), needed));
     }
     elapsed += program[next].cycles();
   }
@@ -89,6 +130,12 @@ void checkAlignment(const Program& program, uint32_t index, Report& report) {
     if (operand.kind == OperandKind::Gpr || operand.kind == OperandKind::Mem)
       require(false, operand.reg, operand.width);
     if (operand.kind == OperandKind::Mem) require(true, operand.descriptor, 2);
+    const bool fixedPlace =
+        operand.kind == OperandKind::Const && operand.reg == mercury::kRZ && operand.ureg == mercury::kAbsent;
+    if (fixedPlace && instruction.mods.has(mercury::Mod::N64) && operand.value % 8 != 0) {
+      report.add(Fault::Alignment, index,
+                 fmt::format("`{}` reads 8 bytes from a misaligned constant", program.text(index)));
+    }
   }
 }
 
@@ -120,6 +167,8 @@ void checkInstructions(const Program& program, const Options& options, Report& r
   for (uint32_t index = 0; index < program.size(); ++index) {
     if (!program[index].decoded) continue;
     checkControl(program, index, report);
+    if (options.strict && program[index].instruction.mnemonic == Mnemonic::BSSY)
+      checkRegionStart(program, index, report);
     checkReuse(program, index, options, report);
     checkAlignment(program, index, report);
   }

@@ -1,7 +1,6 @@
 #include "check/program.h"
 
 #include <fmt/format.h>
-#include <llvm/Support/Endian.h>
 
 #include <algorithm>
 #include <tuple>
@@ -60,8 +59,7 @@ std::vector<Finding> Report::take() {
 Program::Program(const target::Target& target, const Code& code, Report& report)
     : target_(target), code_(code), steps_(code.bytes.size() / kInstructionBytes) {
   for (uint32_t index = 0; index < size(); ++index) {
-    const uint8_t* bytes = code.bytes.data() + size_t{index} * kInstructionBytes;
-    const mercury::Word word = {llvm::support::endian::read64le(bytes), llvm::support::endian::read64le(bytes + 8)};
+    const mercury::Word word = mercury::wordAt(code.bytes, index * kInstructionBytes);
     Step& step = steps_[index];
     const auto instruction = mercury::decode(target.isa(), word, index * kInstructionBytes);
     if (!instruction) {
@@ -104,6 +102,7 @@ void Program::addAccesses(Step& step) {
 
 void Program::addOperand(const Step& step, const Operand& operand, bool write, uint32_t position) {
   const Port port = step.timing.port;
+  const size_t before = accesses_.size();
   switch (operand.kind) {
     case OperandKind::Gpr:
       for (uint32_t word = 0; word < operand.width && operand.reg != mercury::kRZ; ++word) {
@@ -140,6 +139,7 @@ void Program::addOperand(const Step& step, const Operand& operand, bool write, u
     default:
       break;
   }
+  for (Access& access : std::span(accesses_).subspan(before)) access.operand = static_cast<uint8_t>(position);
 }
 
 void Program::addRegisters(RegisterFile file, uint32_t first, uint32_t count, Port port, bool write) {
@@ -148,7 +148,7 @@ void Program::addRegisters(RegisterFile file, uint32_t first, uint32_t count, Po
                        : file == RegisterFile::UGpr ? target_.uniformRegisters
                                                     : target::kPredicateCount;
   for (uint32_t number = first; number < std::min(first + count, end); ++number) {
-    accesses_.push_back({target::flatRegister(file, number), file, port, write});
+    accesses_.push_back({target::flatRegister(file, number), file, port, write, kGuardOperand});
   }
 }
 

@@ -17,7 +17,9 @@ struct Access {
   target::RegisterFile file{};
   target::Port port{};
   bool write = false;
+  uint8_t operand = 0;  ///< Its place among the results or the sources, or `kGuardOperand`.
 };
+inline constexpr uint8_t kGuardOperand = 0xff;
 
 std::string registerName(const Access& access);
 
@@ -88,6 +90,7 @@ class Program {
   }
   /// The starts of the functions other than the one at 0.
   std::span<const uint32_t> functions() const { return functions_; }
+  void setWaits(uint32_t index, uint8_t mask) { steps_[index].instruction.control.waitMask = mask; }
   std::string text(uint32_t index) const;
   /// The text and the address, for naming the cause of a finding.
   std::string cite(uint32_t index) const;

@@ -17,6 +17,7 @@ using mercury::OperandKind;
 
 /// No wait can tell older groups apart.
 constexpr uint32_t kOldestGroup = 8;
+constexpr uint32_t kFirstProductRegister = 24;
 
 bool isProduct(const Step& step) { return step.timing.port == target::Port::Wgmma; }
 
@@ -64,9 +65,6 @@ class WarpgroupAnalysis {
       state.arrived = true;
       state.unannounced.reset();
     } else if (instruction.mnemonic == Mnemonic::WARPGROUP) {
-      if (instruction.control.waitMask != 0) {
-        report_.add(Fault::ControlField, index, fmt::format("`{}` cannot wait for a scoreboard", program_.text(index)));
-      }
       std::erase_if(state.products, [&](Unfinished product) { return product.commits > instruction.use(0).value; });
     }
   }
@@ -108,6 +106,10 @@ class WarpgroupAnalysis {
     };
     if (access.reg + target::kReservedRegisters >= state.owned) {
       return fault(Fault::RegisterCount, index, fmt::format("but the warp may have only {} registers", state.owned));
+    }
+    if (options_.strict && isProduct(program_[index]) && access.reg < kFirstProductRegister) {
+      return fault(Fault::Alignment, index,
+                   fmt::format("but ptxas keeps a product's operands at R{} or above", kFirstProductRegister));
     }
     if (!isProduct(program_[index])) {
       state.unannounced.set(access.reg);

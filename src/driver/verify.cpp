@@ -8,7 +8,8 @@ namespace ptxng::driver {
 
 bool verifyCubin(std::string_view bytes, const ptx::Module& module, Log& log) {
   try {
-    const std::vector<check::Finding> findings = check::checkCubin(cubin::File(bytes), {.strict = true});
+    const std::vector<check::Finding> findings =
+        check::checkCubin(cubin::File(bytes), {.strict = true, .seenFormsOnly = true});
     for (const check::Finding& finding : findings) {
       const ptx::FunctionId id = module.findFunction(finding.function);
       log.add(Severity::Error, id.valid() ? module.functions[id].line : 0,

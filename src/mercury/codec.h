@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "mercury/instruction.h"
@@ -12,6 +13,9 @@ namespace ptxng::mercury {
 struct Isa;
 
 const Isa& sm90Isa();
+
+/// The word at `address` of a code section.
+Word wordAt(std::span<const uint8_t> code, uint32_t address);
 
 /// Fails if no form takes exactly these modifiers and operands, or if a value does not fit its field.
 std::optional<Word> encode(const Isa& isa, const Instruction& instruction, uint32_t address);

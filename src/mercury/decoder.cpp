@@ -1,3 +1,4 @@
+#include <llvm/Support/Endian.h>
 #include <llvm/Support/MathExtras.h>
 
 #include <algorithm>
@@ -106,6 +107,10 @@ bool decodeAs(const Isa& isa, const Form& form, Bits bits, uint32_t address, Ins
 }
 
 }  // namespace
+
+Word wordAt(std::span<const uint8_t> code, uint32_t address) {
+  return {llvm::support::endian::read64le(&code[address]), llvm::support::endian::read64le(&code[address + 8])};
+}
 
 std::optional<Instruction> decode(const Isa& isa, Word word, uint32_t address) {
   const Bits bits = toBits(word);

@@ -18,7 +18,14 @@ std::vector<std::string> traits(const Isa& isa, const Instruction& instruction) 
   const std::string_view mnemonic = spelling(instruction.mnemonic);
   const Bits fixed = toBits(isa.forms[instruction.form].fixedBits);
   std::string modifiers(mnemonic);
-  for (const Mod mod : instruction.mods) modifiers += fmt::format(".{}", spelling(mod));
+  for (const Mod mod : instruction.mods) {
+    // Of a warpgroup's product, the width is a number like any other, and the mark that ends a group is a control
+    // field.
+    if (mod == Mod::GSB0) continue;
+    const std::string_view name = spelling(mod);
+    modifiers +=
+        name.starts_with("64x") ? fmt::format(".64xN{}", name.substr(name.rfind('x'))) : fmt::format(".{}", name);
+  }
   std::string form = fmt::format("{} {:x} <-", mnemonic, opcodeOf(fixed));
   for (const Operand& use : instruction.uses()) form += fmt::format(" {}", kKindNames[static_cast<size_t>(use.kind)]);
 

@@ -186,10 +186,26 @@ class BranchProbe {
   uint32_t lifetime_ = 0;
 };
 
+/// A branch takes long enough for whatever follows it, on either way.
+void spaceRegionStarts(Listing& listing) {
+  uint32_t elapsed = target::kRegionToWait;
+  for (uint32_t index = 1; index < listing.size(); ++index) {
+    Line& before = listing.lines[index - 1];
+    if (before.instr->opcode == ori::Opcode::BSSY) elapsed = 0;
+    elapsed += before.gap;
+    if (elapsed >= target::kRegionToWait) continue;
+    const ori::Instr& instr = *listing.lines[index].instr;
+    const uint32_t needed = std::max(elapsed, target::cyclesAfterRegionStart(instr.mnemonic(), instr.mods));
+    before.gap += needed - elapsed;
+    elapsed = needed;
+  }
+}
+
 }  // namespace
 
 void computeGaps(Listing& listing) {
   StraightSweep(listing).run();
+  spaceRegionStarts(listing);
   BranchProbe probe(listing);
   for (uint32_t index = 0; index < listing.size(); ++index) {
     if (listing.lines[index].target != kNowhere) probe.lengthen(index);

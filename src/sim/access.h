@@ -20,8 +20,12 @@ class Access {
   Space spaceOf(uint32_t lane) const;
   /// Throws `Stop` if the access is misaligned or out of bounds.
   uint8_t* locate(uint32_t lane, uint32_t size, bool write) const;
+  /// The short way: the block's shared memory, if each lane's address is a valid offset into it; else null.
+  uint8_t* plainShared(uint32_t size) const;
 
  private:
+  uint8_t* find(uint32_t lane, uint32_t size, bool write) const;
+
   const Step& step_;
   Space space_;
   WideLanes addresses_;

@@ -57,6 +57,7 @@ Device::Device(Image& image, const cubin::Kernel& kernel, const Launch& launch, 
   checkLaunch();
   if (image.file().type() != llvm::ELF::ET_EXEC) unmodelled("an object that is not linked");
   formClusters();
+  if (options.findRaces) races.emplace();
   for (size_t bank = 0; bank < banks_.size(); ++bank) {
     const cubin::Section* section = kernel.constantBanks.at(bank);
     // The driver writes all of bank 0 itself; what the file holds there does not reach the kernel.
@@ -237,7 +238,7 @@ void Device::collect(Outcome& outcome) {
     if (allocation.bytes == variable.initial) continue;
     outcome.regions.push_back({allocation.name, std::move(allocation.bytes), std::move(variable.initial)});
   }
-  for (const llvm::StringRef request : requests.keys()) outcome.regions.push_back({request.str(), {1}, {0}});
+  for (const llvm::StringRef request : requests.keys()) outcome.regions.push_back({request.str(), {1}, {0}, true});
   memory.reportPages(outcome);
   for (const auto& [thread, text] : services.printed) outcome.printed += text;
   surfaces.report(outcome);

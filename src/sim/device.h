@@ -6,12 +6,14 @@
 #include <array>
 #include <bitset>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "sim/global_memory.h"
 #include "sim/image.h"
+#include "sim/races.h"
 #include "sim/random.h"
 #include "sim/textures.h"
 
@@ -71,6 +73,7 @@ class Device {
   Dim3 clusterSize;
   bool explicitCluster = false;
   Services services;
+  std::optional<RaceDetector> races;
 
  private:
   struct Variable {

@@ -18,11 +18,15 @@ constexpr uint32_t kLongTurn = 1 << 16;
 
 class Scheduler {
  public:
-  explicit Scheduler(Device& device) : device_(device), model_(device.code, residentBlocks(device)) {}
+  explicit Scheduler(Device& device)
+      : device_(device),
+        model_(device.code, residentBlocks(device)),
+        executed_(device.code.size() / mercury::kInstructionBytes) {}
 
   void run() {
-    const uint64_t total = device_.clusterCount().count();
-    for (uint64_t started = 0; started < total || !clusters_.empty();) {
+    const std::optional<uint64_t>& only = device_.options.onlyCluster;
+    const uint64_t total = only ? *only + 1 : device_.clusterCount().count();
+    for (uint64_t started = only.value_or(0); started < total || !clusters_.empty();) {
       while (started < total && clusters_.size() < (device_.options.longTurns ? 1 : kConcurrentClusters)) {
         clusters_.push_back(std::make_unique<Cluster>(device_, started++));
       }
@@ -43,6 +47,7 @@ class Scheduler {
     return fmt::format("{:#06x} `{}`, block {}, {}: {}", address_, device_.code.text(address_), warp_->block.number,
                        who, stop.cause);
   }
+  llvm::BitVector takeExecuted() { return std::move(executed_); }
   uint64_t instructions() const { return instructions_; }
   uint64_t cycles() { return model_.finish(); }
 
@@ -125,6 +130,8 @@ class Scheduler {
     warp.scoreboards.check(op, enabled);
     if (enabled != 0) warp.warpgroup.check(op);
     if (enabled != 0) {
+      executed_.set(address_ / mercury::kInstructionBytes);
+      if (device_.races) device_.races->issue(step);
       if (op.uniform) step.lanes &= -enabled;
       op.semantics->execute(step);
       if ((op.liveResults & ~step.written) != 0) unmodelled("one of this form's results");
@@ -197,6 +204,7 @@ class Scheduler {
 
   Device& device_;
   CycleModel model_;
+  llvm::BitVector executed_;
   std::vector<std::unique_ptr<Cluster>> clusters_;
   uint64_t clusterTurn_ = 0;
   uint64_t instructions_ = 0;
@@ -207,10 +215,11 @@ class Scheduler {
 }  // namespace
 
 std::string_view spelling(FaultKind kind) {
-  constexpr std::array<std::string_view, 12> kNames = {
+  constexpr std::array<std::string_view, 13> kNames = {
       "unmodelled",  "bad launch",  "bad code",      "hazard",
       "absent lane", "bad address", "outside frame", "outside shared memory",
-      "trap",        "deadlock",    "step budget",   "driver"};
+      "trap",        "deadlock",    "step budget",   "driver",
+      "data race"};
   return kNames.at(static_cast<size_t>(kind));
 }
 
@@ -219,18 +228,7 @@ Program::Program(Program&&) noexcept = default;
 Program& Program::operator=(Program&&) noexcept = default;
 Program::~Program() = default;
 
-std::vector<KernelSignature> Program::kernels() const {
-  std::vector<KernelSignature> signatures;
-  for (const cubin::Kernel& kernel : image_->file().kernels()) {
-    if (!kernel.isEntry) continue;
-    KernelSignature& signature = signatures.emplace_back(KernelSignature{std::string(kernel.name)});
-    for (const cubin::Parameter& parameter : kernel.parameters) signature.parameterBytes.push_back(parameter.size);
-    if (const auto& size = kernel.requiredThreads) signature.requiredBlock = {(*size)[0], (*size)[1], (*size)[2]};
-    if (const auto& size = kernel.blocksPerCluster) signature.cluster = {(*size)[0], (*size)[1], (*size)[2]};
-    if (const auto& size = kernel.maxThreads) signature.maxThreads = (*size)[0] * (*size)[1] * (*size)[2];
-  }
-  return signatures;
-}
+const cubin::File& Program::file() const { return image_->file(); }
 
 Outcome Program::run(const Launch& launch, const RunOptions& options) const {
   Outcome outcome;
@@ -246,6 +244,7 @@ Outcome Program::run(const Launch& launch, const RunOptions& options) const {
   }
   if (device && scheduler) {
     device->collect(outcome);
+    outcome.executed = scheduler->takeExecuted();
     outcome.instructions = scheduler->instructions();
     outcome.cycles = scheduler->cycles();
   }

@@ -1,6 +1,8 @@
 // Runs the kernels of an sm_90 cubin on the host, as unkindly as the hardware may.
 #pragma once
 
+#include <llvm/ADT/BitVector.h>
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -10,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cubin/reader.h"
 #include "sim/launch.h"
 
 namespace ptxng::sim {
@@ -19,7 +22,7 @@ namespace ptxng::sim {
 enum class MufuMode : uint8_t { Nearest, Low, High, Mixed };
 
 /// Makes each global address outside the buffers valid, and says which pseudo-random values it holds.
-enum class EndlessMemory : uint8_t { None, Floats, SmallIntegers };
+enum class EndlessMemory : uint8_t { None, Floats, SmallIntegers, ExtremeFloats, Zeros, Pointers };
 
 /// What a debugger would see of a thread before one of its instructions.
 struct ThreadView {
@@ -51,6 +54,10 @@ struct RunOptions {
   EndlessMemory endlessMemory = EndlessMemory::None;
   /// Makes each cache hint and prefetch a region of the outcome. Correct cubins may differ in those of dead loads.
   bool recordsAdvice = false;
+  /// Runs only this cluster, or block, of the grid.
+  std::optional<uint64_t> onlyCluster;
+  /// Makes a data race a fault. It needs `onlyCluster`.
+  bool findRaces = false;
   /// Receives a line for each instruction that reaches thread `traceThread`, counted through the whole grid.
   std::function<void(std::string_view)> trace;
   uint64_t traceThread = 0;
@@ -71,6 +78,7 @@ enum class FaultKind : uint8_t {
   Deadlock,
   StepBudget,
   Driver,  ///< On a GPU: the driver refused the cubin, or reported an error from the kernel.
+  DataRace,
 };
 
 std::string_view spelling(FaultKind kind);
@@ -86,25 +94,17 @@ struct Region {
   std::string name;
   std::vector<uint8_t> bytes;
   std::vector<uint8_t> initial;
+  bool isRequest = false;
 };
 
 struct Outcome {
   std::optional<Fault> fault;
   std::vector<Argument> arguments;  ///< Those of the launch, with the buffers as it left them.
   std::vector<Region> regions;
-  std::string printed;                 ///< By `printf`: all of the first thread, then all of the next.
-  std::vector<uint64_t> endlessPages;  ///< The address of each page of endless memory that was touched.
-  uint64_t instructions = 0;           ///< Warp issues, guarded-off ones too.
-  uint64_t cycles = 0;                 ///< Modelled, not measured: see docs/emulator.md.
-};
-
-/// What a cubin declares about a kernel's launch.
-struct KernelSignature {
-  std::string name;
-  std::vector<uint32_t> parameterBytes;
-  std::optional<Dim3> requiredBlock;
-  uint32_t maxThreads = 1024;
-  Dim3 cluster;
+  std::string printed;        ///< By `printf`: all of the first thread, then all of the next.
+  llvm::BitVector executed;   ///< A bit for each instruction that some lane ran.
+  uint64_t instructions = 0;  ///< Warp issues, guarded-off ones too.
+  uint64_t cycles = 0;        ///< Modelled, not measured: see docs/emulator.md.
 };
 
 class Image;
@@ -119,7 +119,7 @@ class Program {
   Program& operator=(Program&&) noexcept;
   ~Program();
 
-  std::vector<KernelSignature> kernels() const;
+  const cubin::File& file() const;
   Outcome run(const Launch& launch, const RunOptions& options = {}) const;
 
  private:

@@ -5,6 +5,7 @@
 #include <llvm/Support/xxhash.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "sim/op.h"
@@ -17,8 +18,38 @@ constexpr uint64_t kFirstSlot = 1 << 14;
 constexpr uint64_t kSlotCount = 1 << 14;
 constexpr uint64_t kPageBytes = 256;
 constexpr size_t kMaxPages = 1 << 18;
+constexpr uint32_t kContentsShift = 56;
+
+/// For the 8 bytes at `address`. A table's pointers lead to places of their own, 64 MiB apart.
+uint64_t endlessValue(EndlessMemory contents, uint64_t address) {
+  const uint64_t random = scramble(address + 1);
+  switch (contents) {
+    case EndlessMemory::Floats:
+      return uint64_t{moderateWord(random >> 32)} << 32 | moderateWord(random);
+    case EndlessMemory::ExtremeFloats:
+      return uint64_t{extremeWord(random >> 32)} << 32 | extremeWord(random);
+    case EndlessMemory::SmallIntegers:
+      return 16 * (random % 4);
+    case EndlessMemory::Pointers:
+      return (address & llvm::maskTrailingOnes<uint64_t>(43) & ~uint64_t{0xffff'ffff}) + (uint64_t{1} << 43) +
+             (address / 8 % 64 << 26);
+    default:
+      return 0;
+  }
+}
 
 }  // namespace
+
+uint64_t endlessPointer(uint64_t number, EndlessMemory contents) {
+  return (static_cast<uint64_t>(contents) << kContentsShift) + ((number % 511 + 1) << 34) + 0xffff'ff00;
+}
+
+uint32_t extremeWord(uint64_t random) {
+  constexpr std::array<uint32_t, 8> kExponents = {0,           0x0080'0000, 0x1f00'0000, 0x3a00'0000,
+                                                  0x3f00'0000, 0x4700'0000, 0x5f00'0000, 0x7e00'0000};
+  const uint32_t choice = random >> 24 & 0xf;
+  return choice >= 14 ? 0 : (random & 0x807f'bbff) | kExponents.at(choice % kExponents.size());
+}
 
 Allocation& GlobalMemory::allocate(std::string name, std::vector<uint8_t> bytes, uint64_t alignment) {
   uint64_t slot = kFirstSlot + llvm::xxh3_64bits(name) % kSlotCount;
@@ -51,29 +82,31 @@ uint8_t* GlobalMemory::locate(uint64_t address, uint32_t size, bool write, uint3
     }
   }
   if (write && !latest_->writable) throw Stop{FaultKind::BadAddress, latest_->name + " may not be written", lane};
+  latest_->written |= write;
   return latest_->bytes.data() + (address - latest_->address);
 }
 
 std::vector<uint8_t> GlobalMemory::freshPage(uint64_t address) const {
   std::vector<uint8_t> bytes(kPageBytes);
-  Random random(address);
-  for (size_t at = 0; at < kPageBytes; at += 4) {
-    // Two bf16 values of moderate size side by side are also a moderate f32, two such f16 and half such an f64.
-    const uint32_t moderate = (static_cast<uint32_t>(random.next()) & 0x80ff80ff) | 0x3f003f00;
-    const uint32_t word = endless_ == EndlessMemory::Floats ? moderate : at % 8 == 0 ? 16 * random.below(4) : 0;
-    std::memcpy(&bytes[at], &word, sizeof word);
+  const uint64_t named = address >> kContentsShift;
+  const bool isNamed = named != 0 && named <= static_cast<uint64_t>(EndlessMemory::Pointers);
+  for (size_t at = 0; at < kPageBytes; at += sizeof(uint64_t)) {
+    const uint64_t value = endlessValue(isNamed ? static_cast<EndlessMemory>(named) : endless_, address + at);
+    std::memcpy(&bytes[at], &value, sizeof value);
   }
   return bytes;
 }
 
 void GlobalMemory::reportPages(Outcome& outcome) const {
-  for (const auto& [address, page] : pages_) outcome.endlessPages.push_back(address);
-  std::ranges::sort(outcome.endlessPages);
-  for (const uint64_t address : outcome.endlessPages) {
-    const std::vector<uint8_t>& bytes = pages_.lookup(address)->bytes;
-    std::vector<uint8_t> initial = freshPage(address);
-    if (bytes != initial)
-      outcome.regions.push_back({fmt::format("memory at {:#x}", address), bytes, std::move(initial)});
+  std::vector<const Allocation*> written;
+  for (const auto& [address, page] : pages_) {
+    if (page->written) written.push_back(page);
+  }
+  std::ranges::sort(written, {}, &Allocation::address);
+  for (const Allocation* page : written) {
+    std::vector<uint8_t> initial = freshPage(page->address);
+    if (page->bytes != initial)
+      outcome.regions.push_back({fmt::format("memory at {:#x}", page->address), page->bytes, std::move(initial)});
   }
 }
 

@@ -21,7 +21,16 @@ struct Allocation {
   uint64_t address = 0;
   std::vector<uint8_t> bytes;
   bool writable = true;
+  bool written = false;
 };
+
+/// An address in endless memory, far from those of other numbers and just below a multiple of 4 GiB. Unless `contents`
+/// is `None`, it says what the memory around it holds.
+uint64_t endlessPointer(uint64_t number, EndlessMemory contents);
+/// Two bf16 values of moderate size side by side are also a moderate f32, two such f16 and half such an f64.
+constexpr uint32_t moderateWord(uint64_t random) { return (random & 0x80ff80ff) | 0x3f003f00; }
+/// As an f32 or the upper half of an f64: zero, subnormal, tiny, huge or moderate.
+uint32_t extremeWord(uint64_t random);
 
 class GlobalMemory {
  public:
@@ -31,7 +40,7 @@ class GlobalMemory {
   Allocation& allocate(std::string name, std::vector<uint8_t> bytes, uint64_t alignment = 256);
   /// The bytes of an aligned access. Throws `Stop` unless all of them may be accessed.
   uint8_t* locate(uint64_t address, uint32_t size, bool write, uint32_t lane);
-  /// Adds the pages of endless memory that were touched and changed.
+  /// Adds the pages of endless memory that were changed.
   void reportPages(Outcome& outcome) const;
 
  private:

@@ -184,13 +184,19 @@ void dotProduct(Step& step) {
   });
 }
 
+void addWordsOrHalves(Step& step) {
+  if (step.has(Mod::N16x2)) return addMinMax(step);
+  const Lanes a = step.bits(0), b = step.bits(1);
+  step.compute([&](uint32_t lane) { return a[lane] + b[lane]; });
+}
+
 constexpr std::array<Semantics, 13> kIntegerSemantics = {{
     {Mnemonic::IADD3, addThree, "X 64"},
     {Mnemonic::IMAD, multiplyAdd, "X U32 WIDE HI"},
     {Mnemonic::LEA, shiftAdd, "X HI SX32"},
     {Mnemonic::IABS, absoluteValue, ""},
     {Mnemonic::ISETP, compareIntegers, "F LT EQ LE GT NE GE T U32 AND OR XOR EX"},
-    {Mnemonic::VIADD, addMinMax, "16x2"},
+    {Mnemonic::VIADD, addWordsOrHalves, "16x2"},
     {Mnemonic::IMNMX, addMinMax, "U32"},
     {Mnemonic::VIMNMX, addMinMax, "U32 S16x2 U16x2 RELU"},
     {Mnemonic::VIMNMX3, addMinMax, "U32 S16x2 U16x2 RELU"},

@@ -4,52 +4,14 @@
 #include <array>
 #include <utility>
 
-#include "sim/made_up_launch.h"
+#include "sim/doubt.h"
+#include "sim/launch_search.h"
 
 namespace ptxng::sim {
 namespace {
 
 /// A made-up launch of the cubin under test may take this much longer than its reference, as unoptimised code does.
 constexpr uint64_t kSlowdownAllowed = 200;
-constexpr uint64_t kMadeUpBudget = 400'000;
-
-RunOptions plainRun(RunOptions options) {
-  options.fixedSchedule = true;
-  options.longTurns = false;
-  return options;
-}
-
-RunOptions unkindRun(RunOptions options) {
-  options.trace = nullptr;
-  options.garbageSeed = options.seed + 1;
-  options.moveStack = true;
-  options.modelCycles = false;
-  return options;
-}
-
-struct Doubt {
-  std::string cause;
-  std::string detail;
-};
-
-Doubt doubtFrom(const Fault& fault) { return {std::string(spelling(fault.kind)), fault.message}; }
-
-/// Why a run cannot serve as a reference, if it cannot.
-std::optional<Doubt> findDoubt(const Program& program, const Launch& launch, RunOptions options, const Outcome& plain) {
-  if (plain.fault) return doubtFrom(*plain.fault);
-  options.trace = nullptr;
-  const auto disagreement = [&](const RunOptions& variation) {
-    const Outcome other = program.run(launch, variation);
-    return other.fault ? other.fault->message : findDifference(plain, other);
-  };
-  const std::optional<std::string> detail = disagreement(unkindRun(options));
-  if (!detail) return std::nullopt;
-  RunOptions variation = plainRun(options);
-  variation.garbageSeed = options.seed + 1;
-  if (disagreement(variation)) return Doubt{"uninitialised state", *detail};
-  variation.moveStack = true;
-  return Doubt{disagreement(variation) ? "stack address" : "thread order", *detail};
-}
 
 Judgement inconclusive(Judgement judgement, Doubt doubt) {
   judgement.verdict = Verdict::Inconclusive;
@@ -84,9 +46,24 @@ Judgement confirm(Judgement result, const Program& against, const Launch& launch
   return result;
 }
 
-/// Whether the code is at fault whatever its arguments are.
-bool blamesCode(const Outcome& outcome) {
-  return outcome.fault && (outcome.fault->kind == FaultKind::Hazard || outcome.fault->kind == FaultKind::BadCode);
+/// A launch from the cache may have become unsound with the emulator, so any finding has the reference checked again.
+Judgement judgeOneMadeUp(const Program& program, const Program* against, const cubin::Kernel& kernel,
+                         const MadeUpLaunch& madeUp, const RunOptions& options) {
+  const Launch launch = madeUp.launch(kernel);
+  RunOptions run = madeUp.apply(options, kernel);
+  run.stepBudget = std::min(options.stepBudget, 2 * kMadeUpBudget);
+  if (against == nullptr) return judgeOutcomes(program.run(launch, plainRun(run)), std::nullopt);
+  RunOptions checking = run;
+  checking.trace = nullptr;
+  checking.findRaces = true;
+  Outcome expected = against->run(launch, plainRun(checking));
+  run.stepBudget += kSlowdownAllowed * expected.instructions;
+  Judgement result = judgeBothOrders(program, launch, run, std::move(expected));
+  if (result.verdict == Verdict::Same || !result.against) return result;
+  result.detail += "; in " + madeUp.describe();
+  if (std::optional<Doubt> doubt = findDoubt(*against, launch, checking, *result.against))
+    return inconclusive(std::move(result), std::move(*doubt));
+  return confirm(std::move(result), *against, launch, checking);
 }
 
 }  // namespace
@@ -119,28 +96,36 @@ Judgement judgeLaunch(const Program& program, const Program* against, const Laun
   return confirm(judgeBothOrders(program, launch, options, against->run(launch, untraced)), *against, launch, options);
 }
 
-Judgement judgeMadeUpLaunch(const Program& program, const Program* against, const KernelSignature& kernel,
-                            const RunOptions& options) {
+Judgement judgeMadeUpLaunches(const Program& program, const Program* against, const cubin::Kernel& kernel,
+                              const RunOptions& options, const std::string& cache) {
   const Program& reference = against != nullptr ? *against : program;
-  std::optional<Judgement> firstFailure;
-  for (uint32_t attempt = 0; attempt < kMadeUpAttempts; ++attempt) {
-    RunOptions run = options;
-    run.stepBudget = std::min(options.stepBudget, kMadeUpBudget);
-    MadeUpLaunch madeUp = makeUpLaunch(reference, kernel, attempt, plainRun(run));
-    run.endlessMemory = madeUp.memory;
-    if (against == nullptr && blamesCode(madeUp.outcome)) return judgeOutcomes(std::move(madeUp.outcome), std::nullopt);
-    std::optional<Doubt> doubt = findDoubt(reference, madeUp.launch, run, madeUp.outcome);
-    if (!doubt && madeUp.outcome.regions.empty()) doubt = {"no effect", "the launch changed no memory"};
-    if (!doubt) {
-      run.stepBudget += kSlowdownAllowed * madeUp.outcome.instructions;
-      std::optional<Outcome> expected = against != nullptr ? std::optional(std::move(madeUp.outcome)) : std::nullopt;
-      return confirm(judgeBothOrders(program, madeUp.launch, run, std::move(expected)), reference, madeUp.launch, run);
-    }
-    if (firstFailure) continue;
-    firstFailure = inconclusive({}, std::move(*doubt));
-    (against != nullptr ? firstFailure->against.emplace() : firstFailure->outcome) = std::move(madeUp.outcome);
+  const cubin::Kernel* model = reference.file().findKernel(kernel.name);
+  LaunchPlan plan = {.doubt = {std::string(spelling(FaultKind::BadLaunch)), "the cubin to compare against lacks it"}};
+  if (model != nullptr) plan = planLaunches(reference, *model, options, cache);
+  if (plan.blame && against == nullptr) return judgeOutcomes({.fault = plan.blame}, std::nullopt);
+
+  Judgement result = inconclusive({}, std::move(plan.doubt));
+  if (against != nullptr) result.against.emplace();
+  Coverage coverage = {.instructions = codeLength(kernel)};
+  llvm::BitVector executed;
+  RunOptions run = options;
+  for (const MadeUpLaunch& madeUp : plan.launches) {
+    Judgement next = judgeOneMadeUp(program, against, *model, madeUp, run);
+    // An array that the reference keeps in registers lets it survive an index that is out of bounds.
+    if (coverage.launches != 0 && model->frameSize == 0 && next.cause == spelling(FaultKind::OutsideFrame))
+      next.verdict = Verdict::Inconclusive;
+    const bool passed = next.verdict == Verdict::Same || next.verdict == Verdict::Ran;
+    const bool failed = !passed && next.verdict != Verdict::Inconclusive;
+    if (passed) executed |= next.outcome.executed;
+    if (failed || coverage.launches == 0) result = std::move(next);
+    if (failed) break;
+    ++(passed ? coverage.launches : coverage.inconclusiveLaunches);
+    run.modelCycles = coverage.launches == 0;
   }
-  return std::move(firstFailure).value_or(Judgement{});
+  executed.resize(coverage.instructions);
+  coverage.executed = executed.count();
+  result.coverage = coverage;
+  return result;
 }
 
 }  // namespace ptxng::sim

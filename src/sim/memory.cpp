@@ -43,6 +43,9 @@ template <Space kSpace>
 void load(Step& step) {
   if (step.predicate(0) != kAllLanes) unmodelled("a load with a predicate operand");
   const Access access(step, kSpace);
+  if (const uint8_t* shared = access.plainShared(accessBytes(step.op))) {
+    return loadFrom(step, [&](uint32_t lane, uint32_t) { return shared + access.address(lane); });
+  }
   loadFrom(step, [&](uint32_t lane, uint32_t size) { return access.locate(lane, size, false); });
 }
 
@@ -60,8 +63,9 @@ void store(Step& step) {
   const uint32_t size = accessBytes(step.op);
   const Operand& data = step.op.value(1);
   if (data.kind != OperandKind::Gpr) unmodelled("this form");
+  uint8_t* const shared = access.plainShared(size);
   forLanes(step.lanes, [&](uint32_t lane) {
-    uint8_t* bytes = access.locate(lane, size, true);
+    uint8_t* bytes = shared != nullptr ? shared + access.address(lane) : access.locate(lane, size, true);
     if (size < 4) std::memcpy(bytes, &step.reg(data.reg)[lane], size);
     for (uint32_t at = 0; at + 4 <= size; at += 4) std::memcpy(bytes + at, &step.reg(data.reg, at / 4)[lane], 4);
   });
@@ -125,7 +129,28 @@ Space Access::spaceOf(uint32_t lane) const {
   return window == kLocalWindow ? Space::Local : Space::Global;
 }
 
+uint8_t* Access::plainShared(uint32_t size) const {
+  const Device& device = step_.device;
+  Block& block = step_.warp.block;
+  if (space_ != Space::Shared || block.rank != 0 || device.races) return nullptr;
+  const uint64_t start = device.target.reservedSharedBytes;
+  const LaneMask faulty = step_.lanesWhere([&](uint32_t lane) {
+    return (addresses_[lane] & (size - 1)) != 0 || addresses_[lane] < start ||
+           addresses_[lane] + size > device.sharedBytes;
+  });
+  return faulty == 0 ? block.shared.data() : nullptr;
+}
+
 uint8_t* Access::locate(uint32_t lane, uint32_t size, bool write) const {
+  uint8_t* bytes = find(lane, size, write);
+  if (std::optional<RaceDetector>& races = step_.device.races; races && spaceOf(lane) != Space::Local) {
+    const bool isOffset = space_ == Space::Shared || space_ == Space::Cluster;
+    races->access(step_, lane, addresses_[lane] + (isOffset ? kSharedWindow : 0), bytes, size, write);
+  }
+  return bytes;
+}
+
+uint8_t* Access::find(uint32_t lane, uint32_t size, bool write) const {
   const uint64_t address = addresses_[lane];
   if ((address & (size - 1)) != 0) {
     throw Stop{FaultKind::BadAddress, fmt::format("{:#x} is misaligned for {} bytes", address, size), lane};

@@ -29,6 +29,11 @@ std::string firstRegisterName(const RegisterSet& set) {
 }  // namespace
 
 void Scoreboards::issue(const Op& op, LaneMask lanes) {
+  const mercury::Control control = op.instruction.control;
+  const uint32_t named =
+      (1U << control.writeScoreboard | 1U << control.readScoreboard) & ~(1U << control.kNoScoreboard);
+  if (named == 0 && op.liveResults == 0 && op.lateReads.none()) return;
+  held_ |= named;
   if (pending_.size() >= mergeAt_) mergeRepeats();
   pending_.push_back({&op, lanes, true, true});
   unwritten_ |= op.writes;
@@ -36,6 +41,8 @@ void Scoreboards::issue(const Op& op, LaneMask lanes) {
 }
 
 void Scoreboards::wait(uint32_t mask, uint32_t allowed) {
+  if ((mask & held_) == 0) return;
+  if (allowed == 0) held_ &= ~mask;
   uint32_t delivered = 0;
   uint32_t read = 0;
   unwritten_.reset();

@@ -38,7 +38,8 @@ class Scoreboards {
   std::vector<Pending> pending_;  ///< Oldest first.
   RegisterSet unwritten_;
   RegisterSet unread_;
-  size_t mergeAt_ = 256;
+  uint32_t held_ = 0;  ///< The scoreboards that may be above zero.
+  size_t mergeAt_ = 64;
 };
 
 }  // namespace ptxng::sim

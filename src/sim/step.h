@@ -45,11 +45,17 @@ class Step {
   void write(const Lanes& values, uint32_t offset = 0);
   void writeWide(const WideLanes& values);
   void writePredicate(size_t index, LaneMask value);
+  /// A whole warp gets a plain loop, which the compiler can vectorise.
+  template <typename Visit>
+  void forOwnLanes(Visit visit) const {
+    if (lanes != kAllLanes) return forLanes(lanes, visit);
+    for (uint32_t lane = 0; lane < kLaneCount; ++lane) visit(lane);
+  }
   /// Computes the first result for each lane that runs.
   template <typename Compute>
   void compute(Compute function) {
     Lanes values{};
-    forLanes(lanes, [&](uint32_t lane) { values[lane] = static_cast<uint32_t>(function(lane)); });
+    forOwnLanes([&](uint32_t lane) { values[lane] = static_cast<uint32_t>(function(lane)); });
     write(values);
   }
   /// Like `compute`, for a result of one or two registers.

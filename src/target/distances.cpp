@@ -46,24 +46,30 @@ struct Matrix {
 /// The largest entry of each row is its writer's worst case.
 constexpr void addReadsAfterWrites(Distances& table) {
   const Ports early = {Slow, Constant, Branch};
-  const Ports arithmetic = {Alu, Fma, Wide, WideLow, Half, HalfMinMax, ToUniform};
+  const Ports arithmetic = {Alu, Vote, Fma, Wide, WideLow, Half, HalfMinMax, ToUniform};
   const Ports vector = {Alu, Fma, Wide, Half, HalfMinMax, Double};
   Matrix{table, ReadAfterWrite, Gpr}
       .all(28)
       .after({Alu, Vote, Fma, WideHigh, Half, HalfMinMax}, 7,
              {{early, 4}, {arithmetic, 5}, {{Memory}, 5}, {{Double}, 6}, {{WideHigh}, 3}})
-      .but({Alu, Vote}, {{{Alu, ToUniform}, 4}})
+      .but({Alu, Vote}, {{{Alu, Vote, ToUniform}, 4}})
       .but({Fma}, {{{Fma, Wide, WideLow}, 4}, {{WideHigh}, 2}})
       .but({WideHigh}, {{{Fma, WideLow, WideHigh}, 4}, {{Wide}, 6}})
-      .but({Half, HalfMinMax}, {{{Half, HalfMinMax}, 4}})
+      .but({Half}, {{{Half}, 4}})
+      .but({HalfMinMax}, {{{HalfMinMax}, 4}})
       .after({WideLow}, 7, {{early, 4}, {arithmetic, 3}, {{Fma, Wide, WideLow, WideHigh, Double}, 4}, {{Memory}, 5}})
-      .after({Cs2r}, 9, {{early, 5}, {arithmetic, 7}, {{Alu, ToUniform, Memory}, 6}, {{WideHigh}, 5}, {{Double}, 7}})
+      .after({Cs2r}, 9, {{early, 5}, {arithmetic, 7}, {{Alu, ToUniform}, 6}, {{WideHigh, Memory}, 5}, {{Double}, 7}})
       .after({Double}, 11, {{early, 6}, {arithmetic, 10}, {{Memory}, 7}, {{Double, WideHigh}, 8}})
+      .after({MmaTiny}, 19,
+             {{early, 11},
+              {arithmetic, 13},
+              {{Memory, WideHigh}, 11},
+              {{MmaTiny, MmaShort, MmaLong, MmaFactor, Double}, 13}})
       .after({MmaShort}, 19,
-             {{early, 14}, {arithmetic, 16}, {{Memory, WideHigh}, 14}, {{MmaShort, MmaLong, MmaFactor}, 16}})
+             {{early, 14}, {arithmetic, 16}, {{Memory, WideHigh}, 14}, {{MmaTiny, MmaShort, MmaLong, MmaFactor}, 16}})
       .but({MmaShort}, {{{Memory}, 15}, {{Double}, 18}})
       .after({MmaLong}, 27,
-             {{early, 22}, {arithmetic, 24}, {{Memory, WideHigh}, 22}, {{MmaShort, MmaLong, MmaFactor}, 24}})
+             {{early, 22}, {arithmetic, 24}, {{Memory, WideHigh}, 22}, {{MmaTiny, MmaShort, MmaLong, MmaFactor}, 24}})
       .but({MmaLong}, {{{Memory}, 23}, {{Double}, 26}})
       .after({Wgmma}, 4);
   Matrix{table, ReadAfterWrite, Pred}
@@ -92,6 +98,7 @@ constexpr void addWritesAfterWrites(Distances& table, Hazard hazard) {
       .but({Alu, Vote, Fma, WideLow, WideHigh, Half, HalfMinMax, Cs2r}, {{late, 6}})
       .but({Alu}, {{{Alu}, 2}})
       .after({Double}, 4, {{{Double}, 2}, {{Alu, Fma}, 6}, {late, 10}})
+      .after({MmaTiny}, 8)
       .after({MmaShort}, 11)
       .after({MmaLong}, 19);
   if (hazard == WriteAfterGuardedWrite) registers.but({Double}, {{{Double, Alu, Fma}, 8}});

@@ -38,7 +38,6 @@ constexpr Timing withStall(Timing timing, uint8_t minStall, uint8_t settle = 0) 
 constexpr Timing kWideTiming = fixed(Port::Wide, Pipe::Fma, 4);
 constexpr Timing kDoubleTiming = fixed(Port::Double, Pipe::Double, 2);
 constexpr Timing kVoteTiming = fixed(Port::Vote, Pipe::Alu, 2);
-constexpr Timing kShortMmaTiming = fixed(Port::MmaShort, Pipe::Tensor, 4);
 
 constexpr auto kTimings = [] {
   using enum Mnemonic;
@@ -50,13 +49,14 @@ constexpr auto kTimings = [] {
   set(fixed(Port::Alu, Pipe::Alu, 2),
       {BMSK, F2FP, F2IP, FMNMX, FSEL, FSET, FSETP, I2FP, I2I, I2IP, IABS, IADD3, IMNMX, ISETP, LEA, LOP3, MOV});
   set(fixed(Port::Alu, Pipe::Alu, 2),
-      {P2R, PLOP3, PRMT, R2P, SEL, SGXT, SHF, VABSDIFF, VABSDIFF4, VIADDMNMX, VIMNMX, VIMNMX3});
+      {P2R, PLOP3, PRMT, SEL, SGXT, SHF, VABSDIFF, VABSDIFF4, VHMNMX, VIADDMNMX, VIMNMX, VIMNMX3});
   set(fixed(Port::Fma, Pipe::Fma, 1), {FADD, FFMA, FMUL, FSWZADD});
   set(fixed(Port::Fma, Pipe::Fma, 2), {IDP, IMAD, VIADD});
-  set(fixed(Port::Half, Pipe::Half, 2), {HADD2, HFMA2, HMUL2, HSET2, HSETP2});
-  set(fixed(Port::HalfMinMax, Pipe::Alu, 2), {HMNMX2, VHMNMX});
+  set(fixed(Port::Half, Pipe::Half, 2), {HADD2, HFMA2, HMUL2});
+  set(fixed(Port::HalfMinMax, Pipe::Half, 2), {HSET2, HSETP2});
+  set(fixed(Port::HalfMinMax, Pipe::Alu, 2), {HMNMX2});
   set(kDoubleTiming, {DADD, DFMA, DMUL, DSETP});
-  set(kVoteTiming, {VOTE, ELECT});
+  set(kVoteTiming, {VOTE, ELECT, R2P});
   set(fixed(Port::Alu, Pipe::None, 1), {RPCMOV});
   set(fixed(Port::Cs2r, Pipe::Alu, 2), {CS2R, LEPC});
   set(fixed(Port::MmaLong, Pipe::Tensor, 8), {BMMA, HMMA, IMMA});
@@ -67,9 +67,10 @@ constexpr auto kTimings = [] {
   set(fixed(Port::UniformVote, Pipe::None, 1), {VOTEU});
   set(fixed(Port::ToUniform, Pipe::None, 1), {R2UR});
 
-  set(control(5), {BRA, BREAK, BRX, BRXU, BSYNC, CALL, EXIT, JMP, JMX, KILL, NANOSLEEP, RET, WARPSYNC, YIELD});
+  set(control(5), {BRA, BREAK, BRX, BSYNC, CALL, EXIT, JMP, JMX, KILL, NANOSLEEP, RET, WARPSYNC, YIELD});
   set(control(1), {BPT, BSSY, ENDCOLLECTIVE, NOP, PMTRIG, UCGABAR_ARV, UCGABAR_WAIT, WARPGROUP});
   set(control(1), {ACQBULK, PREEXIT});
+  set(control(2), {BRXU});
   set(control(4), {DEPBAR});
   set(control(6), {CGAERRBAR});
   set(control(kDrainCycles), {ERRBAR});
@@ -83,10 +84,10 @@ constexpr auto kTimings = [] {
   set(scoreboarded(Port::Slow, 400, Queue::Texture, Queue::Texture), {TEX, TLD, TLD4, TMML, TXD, TXQ});
   set(scoreboarded(Port::Slow, 400, Queue::Texture, Queue::Texture), {SUATOM, SULD, SUQUERY, SURED, SUST});
   set(scoreboarded(Port::Constant, 25, Queue::Constant, Queue::Constant), {LDC});
-  set(scoreboarded(Port::Memory, 26, Queue::Memory, Queue::Shared), {ATOMS, LDS, LDSM, MOVM, SHFL, STS, STSM});
+  set(scoreboarded(Port::Memory, 26, Queue::Memory, Queue::Shared), {ATOMS, LDS, LDSM, MOVM, QSPC, SHFL, STS, STSM});
   set(scoreboarded(Port::Memory, 300, Queue::Memory), {ATOM, ATOMG, LD, LDG, LDGMC, LDGSTS, REDG, ST, STG});
-  set(scoreboarded(Port::Memory, 40, Queue::Memory), {CCTL, CCTLL, LDL, QSPC, STL});
-  set(scoreboarded(Port::Memory, 40), {ARRIVES, FENCE, LDGDEPBAR, REDAS, STAS});
+  set(scoreboarded(Port::Memory, 40, Queue::Memory), {CCTL, CCTLL, LDL, REDAS, STAS, STL});
+  set(scoreboarded(Port::Memory, 40), {ARRIVES, FENCE, LDGDEPBAR});
   set(fromUniformRegisters(scoreboarded(Port::Memory, 40)),
       {UBLKCP, UBLKPF, UBLKRED, UTMACCTL, UTMACMDFLUSH, UTMALDG, UTMAPF, UTMAREDG, UTMASTG});
   set(withStall(scoreboarded(Port::Memory, 30), 1, 6), {BAR});
@@ -95,13 +96,24 @@ constexpr auto kTimings = [] {
   return table;
 }();
 
+/// A product's time follows its work. A sparse one does half that of its shape.
+Timing productTiming(Mnemonic mnemonic, const mercury::Mods& mods) {
+  if (mods.has(Mod::N8816) || mods.has(Mod::N88128)) return fixed(Port::MmaTiny, Pipe::Tensor, 4);
+  const bool sparse = mods.has(Mod::SP);
+  const Mod shortShape = mnemonic == Mnemonic::BMMA   ? Mod::N168128
+                         : mnemonic == Mnemonic::IMMA ? (sparse ? Mod::N16832 : Mod::N16816)
+                         : mods.has(Mod::TF32)        ? (sparse ? Mod::N1688 : Mod::N1684)
+                                                      : (sparse ? Mod::N16816 : Mod::N1688);
+  return mods.has(shortShape) ? fixed(Port::MmaShort, Pipe::Tensor, 4) : kTimings[static_cast<size_t>(mnemonic)];
+}
+
 Timing sm90TimingOf(Mnemonic mnemonic, const mercury::Mods& mods) {
   if (!mods.empty()) {
     if (mnemonic == Mnemonic::IMAD && (mods.has(Mod::WIDE) || mods.has(Mod::HI))) return kWideTiming;
     if (mnemonic == Mnemonic::HFMA2 && mods.has(Mod::MMA)) return kDoubleTiming;
     if (mnemonic == Mnemonic::CS2R && mods.has(Mod::N32)) return kVoteTiming;
-    if (mnemonic == Mnemonic::HMMA && mods.has(Mod::N1688) && !mods.has(Mod::TF32)) return kShortMmaTiming;
-    if (mnemonic == Mnemonic::IMMA && mods.has(Mod::N16816)) return kShortMmaTiming;
+    if (kTimings[static_cast<size_t>(mnemonic)].port == Port::MmaLong && mnemonic != Mnemonic::DMMA)
+      return productTiming(mnemonic, mods);
     if (mnemonic == Mnemonic::SYNCS && mods.has(Mod::EXCH))
       return fromUniformRegisters(kTimings[static_cast<size_t>(mnemonic)]);
   }
@@ -112,13 +124,20 @@ constexpr TimingModel kSm90Timing = {sm90TimingOf, kSm90Distances, kSm90Required
 
 }  // namespace
 
+uint32_t cyclesAfterRegionStart(Mnemonic mnemonic, const mercury::Mods& mods) {
+  using enum Mnemonic;
+  if (mnemonic == BRA || mnemonic == BRX) return kRegionToBranch;
+  const bool waits = mnemonic == BSYNC || mnemonic == BREAK || mnemonic == CALL;
+  return waits || (mnemonic == WARPSYNC && mods.has(Mod::COLLECTIVE)) ? kRegionToWait : 0;
+}
+
 const TimingModel& sm90Timing() { return kSm90Timing; }
 
 std::string_view spelling(Port port) {
   static constexpr std::array<std::string_view, Distances::kPorts> kNames = {
-      "Alu",      "Fma",    "Wide",     "WideLow",     "WideHigh",    "Half",      "HalfMinMax", "Double",
-      "Vote",     "Cs2r",   "MmaShort", "MmaLong",     "MmaFactor",   "Wgmma",     "Slow",       "Memory",
-      "Constant", "Branch", "Uniform",  "UniformMove", "UniformVote", "ToUniform", "Guard",      "Unmeasured"};
+      "Alu",    "Fma",     "Wide",        "WideLow",     "WideHigh",  "Half",  "HalfMinMax", "Double", "Vote",
+      "Cs2r",   "MmaTiny", "MmaShort",    "MmaLong",     "MmaFactor", "Wgmma", "Slow",       "Memory", "Constant",
+      "Branch", "Uniform", "UniformMove", "UniformVote", "ToUniform", "Guard", "Unmeasured"};
   return kNames[static_cast<size_t>(port)];
 }
 

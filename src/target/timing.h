@@ -17,6 +17,9 @@ inline constexpr uint32_t kMaxStallWithoutYield = 11;
 inline constexpr uint32_t kScoreboardRise = 2;
 /// No write needs to be further than this from an earlier read at a fixed time.
 inline constexpr uint8_t kLongestAfterRead = 7;
+/// The cycles that ptxas leaves between a BSSY and a branch, and before anything that may wait at its barrier.
+inline constexpr uint32_t kRegionToBranch = 4;
+inline constexpr uint32_t kRegionToWait = 8;
 /// Stall 0 does not mean no delay: it drains the pipelines, which takes at least this long.
 inline constexpr uint32_t kDrainCycles = 32;
 
@@ -37,13 +40,14 @@ enum class Port : uint8_t {
   WideLow,   ///< The low half of their addend or result.
   WideHigh,  ///< The high half.
   Half,
-  HalfMinMax,
+  HalfMinMax,  ///< With the comparisons of halves.
   Double,
   Vote,
   Cs2r,
+  MmaTiny,
   MmaShort,
   MmaLong,
-  MmaFactor,  ///< The A and B matrices of either.
+  MmaFactor,  ///< The A and B matrices of any of them.
   Wgmma,
   Slow,  ///< MUFU, conversions and other scoreboarded work that is no memory access.
   Memory,
@@ -92,7 +96,7 @@ struct Timing {
   }
   /// The port of word `word` of source number `source`, in general registers.
   constexpr Port sourcePort(uint32_t source, uint32_t word) const {
-    if ((port == Port::MmaShort || port == Port::MmaLong) && source != 2) return Port::MmaFactor;
+    if (port >= Port::MmaTiny && port <= Port::MmaLong && source != 2) return Port::MmaFactor;
     if (port != Port::Wide || source != 2) return port;
     return word == 0 ? Port::WideLow : Port::WideHigh;
   }
@@ -134,6 +138,9 @@ struct TimingModel {
   /// What the chip is taken to need, which is never more. Other compilers' code is held to this.
   const Distances& required;
 };
+
+/// How long after a BSSY this instruction may issue; 0 if at once.
+uint32_t cyclesAfterRegionStart(mercury::Mnemonic mnemonic, const mercury::Mods& mods);
 
 const TimingModel& sm90Timing();
 extern const Distances kSm90Distances;

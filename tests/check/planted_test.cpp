@@ -1,17 +1,15 @@
-// Plants one fault at a time in ptxas's code. With PTXNG_CUBINS set to a folder, it uses the cubins there instead,
-// and prints the share of each kind that is caught.
+// Plants one fault at a time in ptxas's code.
 #include <fmt/format.h>
 #include <llvm/Support/JSON.h>
 
 #include <algorithm>
 #include <catch2/catch.hpp>
-#include <cstdlib>
 #include <cstring>
-#include <filesystem>
 #include <functional>
 
 #include "check/check.h"
 #include "check/measure.h"
+#include "check/removed_waits.h"
 #include "common/environment.h"
 #include "mercury/codec.h"
 
@@ -29,25 +27,13 @@ std::string referenceAt(const std::string& level) {
   return test::referenceCubin(test::readFile(test::sourcePath("tests/check/kernels.ptx")), {"-arch=sm_90", level});
 }
 
-const std::vector<cubin::File>& victims() {
-  static const std::vector<cubin::File> files = [] {
-    std::vector<cubin::File> loaded;
-    if (const char* folder = std::getenv("PTXNG_CUBINS")) {
-      for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-        if (entry.path().extension() == ".cubin") loaded.push_back(cubin::File::load(entry.path()));
-      }
-    } else {
-      loaded.emplace_back(referenceAt("-O3"));
-    }
-    return loaded;
-  }();
-  return files;
+const cubin::File& victim() {
+  static const cubin::File file(referenceAt("-O3"));
+  return file;
 }
 
 Instruction instructionAt(cubin::Bytes code, uint32_t address) {
-  mercury::Word word;
-  std::memcpy(static_cast<void*>(&word), code.data() + address, sizeof word);
-  return mercury::decode(hopper().isa(), word, address).value();
+  return mercury::decode(hopper().isa(), mercury::wordAt(code, address), address).value();
 }
 
 bool overlaps(const Operand& result, const Operand& source) {
@@ -75,31 +61,27 @@ double shareCaught(std::string_view name, const Mutation& mutate) {
   constexpr size_t kMutantsPerKernel = 64;
   size_t planted = 0;
   size_t caught = 0;
-  for (const cubin::File& file : victims()) {
-    for (const cubin::Kernel& kernel : file.kernels()) {
-      std::vector<std::pair<uint32_t, mercury::Word>> mutants;
-      for (uint32_t address = 0; address + kInstructionBytes < kernel.code.size(); address += kInstructionBytes) {
-        Instruction instruction = instructionAt(kernel.code, address);
-        if (!mutate(instruction, instructionAt(kernel.code, address + kInstructionBytes))) continue;
-        if (const auto word = mercury::encode(hopper().isa(), instruction, address))
-          mutants.emplace_back(address, *word);
-      }
-      for (size_t index = 0; index < mutants.size(); index += 1 + mutants.size() / kMutantsPerKernel) {
-        const auto [address, word] = mutants[index];
-        std::vector<uint8_t> bytes(kernel.code.begin(), kernel.code.end());
-        std::memcpy(bytes.data() + address, &word, sizeof word);
-        Code code = codeOf(kernel);
-        code.bytes = bytes;
-        ++planted;
-        if (checkCode(hopper(), code).empty()) {
-          UNSCOPED_INFO(fmt::format("missed {} at {}+{:#x}", name, kernel.name, address));
-        } else {
-          ++caught;
-        }
+  for (const cubin::Kernel& kernel : victim().kernels()) {
+    std::vector<std::pair<uint32_t, mercury::Word>> mutants;
+    for (uint32_t address = 0; address + kInstructionBytes < kernel.code.size(); address += kInstructionBytes) {
+      Instruction instruction = instructionAt(kernel.code, address);
+      if (!mutate(instruction, instructionAt(kernel.code, address + kInstructionBytes))) continue;
+      if (const auto word = mercury::encode(hopper().isa(), instruction, address)) mutants.emplace_back(address, *word);
+    }
+    for (size_t index = 0; index < mutants.size(); index += 1 + mutants.size() / kMutantsPerKernel) {
+      const auto [address, word] = mutants[index];
+      std::vector<uint8_t> bytes(kernel.code.begin(), kernel.code.end());
+      std::memcpy(bytes.data() + address, &word, sizeof word);
+      Code code = codeOf(kernel);
+      code.bytes = bytes;
+      ++planted;
+      if (checkCode(hopper(), code).empty()) {
+        UNSCOPED_INFO(fmt::format("missed {} at {}+{:#x}", name, kernel.name, address));
+      } else {
+        ++caught;
       }
     }
   }
-  if (std::getenv("PTXNG_CUBINS") != nullptr) fmt::print("{}: caught {} of {}\n", name, caught, planted);
   REQUIRE(planted >= 10);
   return static_cast<double>(caught) / static_cast<double>(planted);
 }
@@ -115,9 +97,10 @@ TEST_CASE("ptxas's own code has no findings") {
 TEST_CASE("a removed wait is caught") {
   if (!test::haveNvidiaTool("ptxas")) return;
   // Some of ptxas's waits protect nothing, or nothing that a later wait does not.
-  CHECK(shareCaught("removed wait", [](Instruction& instruction, const Instruction&) {
-          return std::exchange(instruction.control.waitMask, 0) != 0;
-        }) >= 0.9);
+  RemovalTallies tallies;
+  removeWaits(victim(), 1, 1, tallies);
+  CHECK(countWaits(victim()) >= 10);
+  CHECK(10 * tallies[static_cast<size_t>(Removal::Caught)].count >= 9 * countWaits(victim()));
 }
 
 TEST_CASE("a stall that is one too short for the next instruction is caught") {
@@ -133,21 +116,19 @@ TEST_CASE("a stall that is one too short for the next instruction is caught") {
 
 TEST_CASE("a misaligned vector is caught") {
   if (!test::haveNvidiaTool("ptxas")) return;
-  for (const cubin::File& file : victims()) {
-    for (const cubin::Kernel& kernel : file.kernels()) {
-      for (uint32_t address = 0; address < kernel.code.size(); address += kInstructionBytes) {
-        const Instruction instruction = instructionAt(kernel.code, address);
-        const Operand& result = instruction.def(0);
-        if (instruction.mnemonic != mercury::Mnemonic::LDG || result.width == 1) continue;
-        std::vector<uint8_t> bytes(kernel.code.begin(), kernel.code.end());
-        bytes[address + 2] += result.width / 2;
-        Code code = codeOf(kernel);
-        code.bytes = bytes;
-        CHECK(std::ranges::any_of(checkCode(hopper(), code), [address](const Finding& finding) {
-          return finding.fault == Fault::Alignment && finding.address == address;
-        }));
-        break;
-      }
+  for (const cubin::Kernel& kernel : victim().kernels()) {
+    for (uint32_t address = 0; address < kernel.code.size(); address += kInstructionBytes) {
+      const Instruction instruction = instructionAt(kernel.code, address);
+      const Operand& result = instruction.def(0);
+      if (instruction.mnemonic != mercury::Mnemonic::LDG || result.width == 1) continue;
+      std::vector<uint8_t> bytes(kernel.code.begin(), kernel.code.end());
+      bytes[address + 2] += result.width / 2;
+      Code code = codeOf(kernel);
+      code.bytes = bytes;
+      CHECK(std::ranges::any_of(checkCode(hopper(), code), [address](const Finding& finding) {
+        return finding.fault == Fault::Alignment && finding.address == address;
+      }));
+      break;
     }
   }
 }

@@ -105,6 +105,102 @@ TEST_CASE("a wait for a later result of one queue covers an earlier one") {
   CHECK(faultsOf({load(3, 0), untracked, copy(4, 2, 1), end()}) == Faults{Fault::MissingWait});
 }
 
+TEST_CASE("a queue's order stands in only for a missing scoreboard, and only within a block") {
+  const Instruction untracked = load(2, Control::kNoScoreboard);
+  CHECK(faultsOf({load(2, 1), load(3, 0), copy(4, 2, 1), end()}) == Faults{Fault::MissingWait});
+  CHECK(faultsOf({untracked, jump(2), load(3, 0), copy(4, 2, 1), end()}) == Faults{Fault::MissingWait});
+  CHECK(faultsOf({load(2, 1), load(2, 0), end()}).empty());
+  CHECK(faultsOf({load(2, 1), jump(2), load(2, 0), end()}) == Faults{Fault::MissingWait});
+}
+
+TEST_CASE("nothing is in flight at the ends of a collective region") {
+  const auto closing = [](uint8_t waits) {
+    return faultsOf({load(2, 0), op(ENDCOLLECTIVE, {}, {}, {}, {.waitMask = waits}), end()});
+  };
+  CHECK(closing(1).empty());
+  CHECK(closing(0) == Faults{Fault::MissingWait});
+}
+
+TEST_CASE("results that come at no fixed time need a scoreboard") {
+  const Operand lane = {.kind = OperandKind::Special,
+                        .value = *mercury::findSpecialRegister(sm90().isa(), "SR_LANEID")};
+  Instruction late = GENERATE_COPY(op(POPC, {}, {r(2)}, {r(3)}), op(FLO, {Mod::U32}, {r(2)}, {r(3)}),
+                                   op(S2R, {}, {r(2)}, {lane}), op(F2F, {Mod::F16, Mod::F32}, {r(2)}, {r(3)}));
+  CHECK(faultsOf({late, copy(4, 2), end()}) == Faults{Fault::MissingWait});
+  late.control.writeScoreboard = 0;
+  CHECK(faultsOf({late, copy(4, 2, 1), end()}).empty());
+}
+
+TEST_CASE("each class of instruction keeps its own distance") {
+  const Operand address = {.kind = OperandKind::Mem, .reg = 4, .width = 2, .descriptor = 4};
+  const Instruction sum = op(HADD2, {}, {r(4)}, {r(4), r(3)});
+  const Instruction product = op(HMMA, {Mod::N16816, Mod::F32}, {r(4)}, {r(8), r(12), r(4)});
+  const auto [first, second, cycles] = GENERATE_COPY(table<Instruction, Instruction, int>({
+      {copy(4, 3), op(LDG, {Mod::E}, {r(2)}, {address}, {.writeScoreboard = 0}), 5},
+      {sum, sum, 4},
+      {sum, op(HSETP2, {Mod::LT, Mod::AND}, {p(0)}, {r(4), r(3), p(7)}), 5},
+      {op(HMNMX2, {}, {r(4)}, {r(2), r(3), p(7)}), sum, 5},
+      {product, copy(2, 4), 24},
+  }));
+  const auto apart = [&first = first, &second = second](int distance) {
+    Instruction writer = first;
+    writer.control = {.stall = static_cast<uint8_t>(distance / 2), .yield = true};
+    return faultsOf({writer,
+                     op(NOP, {}, {}, {}, {.stall = static_cast<uint8_t>(distance - distance / 2), .yield = true}),
+                     second, end()});
+  };
+  CHECK(apart(cycles).empty());
+  CHECK(apart(cycles - 1) == Faults{Fault::ReadAfterWrite});
+}
+
+TEST_CASE("vectors, accumulators and constant loads must be aligned") {
+  const Faults misaligned = {Fault::Alignment};
+  CHECK(faultsOf({op(LDS, {Mod::N128}, {r(25)}, {at(9)}), end()}) == misaligned);
+  CHECK(faultsOf({op(HMMA, {Mod::N16816, Mod::F32}, {r(6)}, {r(12), r(16), r(20)}), end()}) == misaligned);
+  const auto pairAt = [](int64_t offset) {
+    return faultsOf({op(ULDC, {Mod::N64}, {ur(6)}, {{.kind = OperandKind::Const, .value = offset}}), end()});
+  };
+  CHECK(pairAt(0x218).empty());
+  CHECK(pairAt(0x214) == misaligned);
+}
+
+TEST_CASE("strictly, a BSSY points past its BSYNC, and a branch keeps its distance from it") {
+  const auto after = [](uint8_t stall) {
+    return faultsOf({op(BSSY, {}, {kB0}, {line(3)}, {.stall = stall}), jump(2), op(BSYNC, {}, {}, {kB0}), end()},
+                    {.strict = true});
+  };
+  CHECK(after(4).empty());
+  CHECK(after(3) == Faults{Fault::ReadAfterWrite});
+  CHECK(faultsOf({op(BSSY, {}, {kB0}, {line(1)}), op(BSYNC, {}, {}, {kB0}), end()}, {.strict = true}) ==
+        Faults{Fault::ControlFlow});
+}
+
+TEST_CASE("strictly, an acquire and a bulk copy are waited for") {
+  const Operand address = {.kind = OperandKind::Mem, .reg = 4, .width = 2, .descriptor = 4};
+  const auto acquire = [&](uint8_t waits) {
+    return faultsOf({op(LDG, {Mod::E, Mod::STRONG, Mod::GPU}, {r(2)}, {address}, {.stall = 2, .writeScoreboard = 0}),
+                     op(CCTL, {Mod::IVALL}, {}, {}, {.waitMask = waits}), end()},
+                    {.strict = true});
+  };
+  CHECK(acquire(1).empty());
+  CHECK(acquire(0) == Faults{Fault::MissingWait});
+  const auto store = [](uint8_t waits) {
+    return faultsOf({op(UTMASTG, {Mod::N1D}, {}, {ur(8), ur(6)}, {.stall = 2, .readScoreboard = 0}),
+                     op(EXIT, {}, {}, {}, {.stall = 5, .waitMask = waits})},
+                    {.strict = true});
+  };
+  CHECK(store(1).empty());
+  CHECK(store(0) == Faults{Fault::MissingWait});
+}
+
+TEST_CASE("on request, only what ptxas was seen to emit passes") {
+  const Options seen = {.seenFormsOnly = true};
+  CHECK(faultsOf({copy(2, 3), end()}, seen).empty());
+  CHECK(faultsOf({op(ISETP, {Mod::T, Mod::XOR}, {p(0)}, {r(4), r(5), p(7)}), end()}, seen) ==
+        Faults{Fault::UnseenForm});
+  CHECK(faultsOf({op(UMOV, {}, {ur(2)}, {literal(1)}), end()}, seen) == Faults{Fault::UnseenForm});
+}
+
 TEST_CASE("hazards pass through calls, and return only to their own caller") {
   const auto call = [](int64_t index) { return op(CALL, {Mod::REL, Mod::NOINC}, {}, {line(index)}); };
   const Instruction back = op(RET, {Mod::REL, Mod::NODEC}, {}, {r(20), line(0)});
@@ -125,6 +221,9 @@ TEST_CASE("control fields must be ones that the chip has") {
   CHECK(faultsOf({op(MOV, {}, {r(2)}, {r(3)}, {.stall = 4, .writeScoreboard = 0}), end()}) == illegal);
   CHECK(faultsOf({op(LDS, {}, {r(2)}, {at(9)}, {.stall = 1, .writeScoreboard = 0}), copy(3, 2, 1), end()}) == illegal);
   CHECK(faultsOf({op(BRA, {}, {}, {line(1)}, {.stall = 4}), end()}) == illegal);
+  CHECK(faultsOf({op(MOV, {}, {r(2)}, {r(3)}, {.stall = 15, .yield = false}), end()}) == illegal);
+  CHECK(faultsOf({load(2, 6), end()}) == illegal);
+  CHECK(faultsOf({op(BMOV, {Mod::N32}, {kB0}, {r(3)}, {.stall = 5, .writeScoreboard = 0}), end()}) == illegal);
   const Instruction barrier = op(BAR, {Mod::SYNC, Mod::DEFER_BLOCKING}, {}, {literal(0)}, {.stall = 1});
   CHECK(faultsOf({barrier, copy(3, 4), load(2, 0), end()}).empty());
   CHECK(faultsOf({barrier, load(2, 0), end()}) == illegal);
@@ -178,13 +277,13 @@ TEST_CASE("strictly, a split warp may use a uniform register that it reads befor
   CHECK(staged(op(YIELD, {}, {}, {})) == Faults{Fault::DivergentUniformWrite});
 }
 
-TEST_CASE("an asynchronous copy keeps three idle loads from a shared load") {
+TEST_CASE("strictly, an asynchronous copy keeps three idle loads from a shared load") {
   const auto spacedBy = [](size_t count) {
     std::vector<Instruction> program(count, when(p(7, true), op(LDS, {}, {r(mercury::kRZ)}, {at(mercury::kRZ)})));
     program.insert(program.begin(), load(2, 1));
     const Operand source = {.kind = OperandKind::Mem, .reg = 4, .width = 2, .descriptor = 4};
     program.insert(program.end(), {op(LDGSTS, {Mod::E}, {}, {at(9), source}), end()});
-    return faultsOf(program);
+    return faultsOf(program, {.strict = true});
   };
   CHECK(spacedBy(3).empty());
   CHECK(spacedBy(2) == Faults{Fault::MissingWait});

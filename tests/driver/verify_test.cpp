@@ -73,5 +73,13 @@ TEST_CASE("--verify refuses a missing wait", "[verify]") {
   checkRefused(plant, "missing-wait");
 }
 
+TEST_CASE("--verify refuses modifiers that ptxas was never seen to emit", "[verify]") {
+  const Planter plant = [](ori::Function& fn, std::string_view phase) {
+    if (phase == "AdvancedScoreboardsAndOpexes") firstInstr(fn, ori::Opcode::FFMA).mods = {ori::Mod::FMZ, ori::Mod::RP};
+  };
+  CHECK(compileSaxpy(plant, false).succeeded);
+  checkRefused(plant, "unseen-form");
+}
+
 }  // namespace
 }  // namespace ptxng::driver

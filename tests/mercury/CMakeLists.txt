@@ -1,2 +1,2 @@
-ptxng_test(mercury mercury cubin)
+ptxng_test(mercury mercury cubin check)
 add_dependencies(test-mercury cubin-dis)

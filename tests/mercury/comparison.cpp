@@ -19,6 +19,19 @@ using namespace mercury;
 constexpr size_t kBatch = 100'000;
 constexpr Word kNop{0x7918, 0x000fc00000000000};
 
+std::string faultOf(Word word, uint32_t address, const std::string& expected) {
+  const std::optional<Instruction> decoded = decode(sm90Isa(), word, address);
+  if (!decoded) return "does not decode";
+  const std::string text = print(sm90Isa(), *decoded, address);
+  if (text != expected) return "prints as: " + text;
+  const std::optional<Word> again = encode(sm90Isa(), *decoded, address);
+  if (!again) return "does not encode";
+  if (*again != word) return fmt::format("encodes as: {:032x}", toBits(*again));
+  return sameMeaning(*decoded, *decoded) ? "" : "differs from itself";
+}
+
+}  // namespace
+
 /// One illegal word fails a whole batch, so those that nvdisasm names become NOPs until the rest passes.
 std::vector<std::string> nvdisasmTexts(std::vector<Word> words) {
   std::vector<std::string> texts(words.size());
@@ -32,7 +45,7 @@ std::vector<std::string> nvdisasmTexts(std::vector<Word> words) {
     for (size_t address = 0; !(rest = rest.split("at address 0x").second).consumeInteger(16, address);) {
       progress |= words.at(address / kInstructionBytes) != kNop;
       words.at(address / kInstructionBytes) = kNop;
-      texts.at(address / kInstructionBytes) = "(illegal)";
+      texts.at(address / kInstructionBytes) = kIllegal;
     }
     if (!progress) throw std::runtime_error("nvdisasm failed: " + result.err);
   } while (result.status != 0);
@@ -44,29 +57,16 @@ std::vector<std::string> nvdisasmTexts(std::vector<Word> words) {
   return texts;
 }
 
-std::string faultOf(Word word, uint32_t address, const std::string& expected) {
-  // nvdisasm has no name for a zero register where a pair is due.
-  if (expected.find("???255") != std::string::npos || expected.find("???63") != std::string::npos) return "";
-  const std::optional<Instruction> decoded = decode(sm90Isa(), word, address);
-  if (!decoded) return "does not decode";
-  const std::string text = print(sm90Isa(), *decoded, address);
-  if (text != expected) return "prints as: " + text;
-  const std::optional<Word> again = encode(sm90Isa(), *decoded, address);
-  if (!again) return "does not encode";
-  if (*again != word) return fmt::format("encodes as: {:032x}", toBits(*again));
-  return sameMeaning(*decoded, *decoded) ? "" : "differs from itself";
+void keepDistinct(std::vector<Word>& words) {
+  std::ranges::sort(words, {}, toBits);
+  words.erase(std::ranges::unique(words).begin(), words.end());
 }
 
-}  // namespace
-
 void collectWords(const cubin::File& file, std::vector<Word>& words) {
-  const auto start = static_cast<ptrdiff_t>(words.size());
   for (const cubin::Kernel& kernel : file.kernels()) {
     words.resize(words.size() + kernel.code.size() / sizeof(Word));
     std::ranges::copy(kernel.code, reinterpret_cast<uint8_t*>(words.data() + words.size()) - kernel.code.size());
   }
-  std::sort(words.begin() + start, words.end(), [](Word left, Word right) { return toBits(left) < toBits(right); });
-  words.erase(std::unique(words.begin() + start, words.end()), words.end());
 }
 
 ProgramResult runIsaTool(const std::string& name, const std::vector<std::string>& arguments) {
@@ -75,13 +75,16 @@ ProgramResult runIsaTool(const std::string& name, const std::vector<std::string>
   return runProgram(command);
 }
 
-std::string codecFaults(const std::vector<Word>& words) {
+std::string codecFaults(std::vector<Word> words, bool excuseNameless) {
+  keepDistinct(words);
   std::string faults;
   std::set<std::pair<uint64_t, char>> reported;
   for (size_t start = 0; start < words.size(); start += kBatch) {
     const std::span<const Word> batch = std::span(words).subspan(start, std::min(kBatch, words.size() - start));
     const std::vector<std::string> texts = nvdisasmTexts({batch.begin(), batch.end()});
     for (size_t index = 0; index < batch.size(); ++index) {
+      const llvm::StringRef text = texts[index];
+      if (excuseNameless && (text.contains("???255") || text.contains("???63"))) continue;
       const std::string fault = faultOf(batch[index], index * kInstructionBytes, texts[index]);
       const Bits bits = toBits(batch[index]);
       if (fault.empty() || !reported.emplace(kOpcodeField.read(bits), fault[0]).second) continue;

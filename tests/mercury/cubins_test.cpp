@@ -1,11 +1,14 @@
 // The codec on NVIDIA's code.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <catch2/catch.hpp>
 #include <chrono>
 #include <cstdlib>
 #include <filesystem>
+#include <set>
 
+#include "check/check.h"
 #include "common/environment.h"
 #include "mercury/codec.h"
 #include "mercury/comparison.h"
@@ -31,7 +34,37 @@ std::vector<std::string> namedCubins() {
   return paths;
 }
 
-TEST_CASE("what ptxas makes on request survives the codec", "[requests]") {
+/// Gives one word of each form other control fields. The checker must refuse each that nvdisasm does.
+void checkRefusedControls(const std::vector<mercury::Word>& words) {
+  const mercury::Isa& isa = mercury::sm90Isa();
+  std::set<uint16_t> forms;
+  std::vector<mercury::Word> variants;
+  for (const mercury::Word word : words) {
+    mercury::Instruction instruction = decode(isa, word, 0).value();
+    if (!forms.insert(instruction.form).second) continue;
+    for (const mercury::Control control : {mercury::Control{.stall = 8, .writeScoreboard = 1},
+                                           {.stall = 8, .readScoreboard = 1},
+                                           {.stall = 8, .waitMask = 1},
+                                           {.stall = 0},
+                                           {.stall = 12},
+                                           {.stall = 15}}) {
+      instruction.control = control;
+      variants.push_back(encode(isa, instruction, 0).value());
+    }
+  }
+  const std::vector<std::string> texts = nvdisasmTexts(variants);
+  CHECK(std::ranges::count(texts, kIllegal) > 1000);
+  for (size_t index = 0; index < variants.size(); ++index) {
+    if (texts[index] != kIllegal) continue;
+    const mercury::Instruction instruction = decode(isa, variants[index], 0).value();
+    const cubin::Bytes bytes = {reinterpret_cast<const uint8_t*>(&variants[index]), sizeof(mercury::Word)};
+    INFO(fmt::format("{:016x} {}", variants[index].high, print(isa, instruction)));
+    CHECK(std::ranges::count(check::checkCode(*target::findTarget("sm_90"), {"word", bytes, 255}),
+                             check::Fault::ControlField, &check::Finding::fault) != 0);
+  }
+}
+
+TEST_CASE("what ptxas makes on request survives the codec and the checker", "[requests]") {
   if (!haveNvidiaTool("nvdisasm") || !haveNvidiaTool("ptxas")) return;
   const std::string path = scratchPath("requests.cubin");
   const ProgramResult made = runIsaTool("requests.py", {path});
@@ -42,9 +75,11 @@ TEST_CASE("what ptxas makes on request survives the codec", "[requests]") {
   CHECK(codecFaults(words) == "");
 
   const ProgramResult unseen =
-      runProgram({programPath("cubin-dis"), "--unseen", sourcePath("tests/mercury/seen-sm90.txt"), path});
+      runProgram({programPath("cubin-dis"), "--unseen", sourcePath("src/check/sm90_seen.txt"), path});
   CHECK(unseen.out == "");
   CHECK(unseen.status == 0);
+  for (const check::Finding& finding : check::checkCubin(cubin::File::load(path))) FAIL_CHECK(describe(finding));
+  checkRefusedControls(words);
 }
 
 TEST_CASE("what ptxas makes of the repository's PTX survives the codec") {
@@ -67,13 +102,16 @@ TEST_CASE("every cubin of a folder survives the codec", "[.folder]") {
   size_t total = 0;
   const std::vector<std::string> paths = namedCubins();
   for (const std::string& path : paths) {
-    collectWords(cubin::File::load(path), words);
-    if (words.size() < 50'000 && path != paths.back()) continue;
-    CHECK(codecFaults(words) == "");
-    total += words.size();
-    words.clear();
+    const cubin::File file = cubin::File::load(path);
+    for (const cubin::Kernel& kernel : file.kernels()) total += kernel.code.size() / mercury::kInstructionBytes;
+    collectWords(file, words);
   }
-  fmt::print("{} cubins, {} words that are distinct within their cubin\n", paths.size(), total);
+  keepDistinct(words);
+  REQUIRE(codecFaults(words, /*excuseNameless=*/false) == "");
+  fmt::print(
+      "{} instructions in {} cubins, {} distinct words: all decode, print as nvdisasm does and encode to the same "
+      "bits\n",
+      total, paths.size(), words.size());
 }
 
 TEST_CASE("the speed of the codec on the code of a folder", "[.speed]") {

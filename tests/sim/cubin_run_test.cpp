@@ -105,6 +105,7 @@ TEST_CASE("cubin-run makes up arguments, and says why a launch proves nothing") 
       {".shared .u32 s; ld.volatile.shared.u32 a, [s]; st.global.u32 [own], a;", "uninitialised state"},
       {".local .u32 s; cvta.local.u64 w, s; st.global.u64 [base], w;", "stack address"},
       {"mov.u32 a, 0x100000; st.volatile.shared.u32 [a], 1;", "outside shared memory"},
+      {"st.volatile.global.u32 [base], tid;", "data race"},
       {"", "no effect"},
   }));
   const std::string cubin = Specimen(body).save("doubtful.cubin");

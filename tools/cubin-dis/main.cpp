@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <llvm/ADT/StringSet.h>
 #include <llvm/Support/CommandLine.h>
-#include <llvm/Support/Endian.h>
 #include <llvm/Support/JSON.h>
 #include <llvm/Support/LineIterator.h>
 #include <llvm/Support/MemoryBuffer.h>
@@ -34,8 +33,7 @@ struct Line {
 std::vector<Line> decodeAll(cubin::Bytes code) {
   std::vector<Line> lines;
   for (uint32_t address = 0; address < code.size(); address += kInstructionBytes) {
-    const Word word{llvm::support::endian::read64le(&code[address]),
-                    llvm::support::endian::read64le(&code[address + 8])};
+    const Word word = wordAt(code, address);
     lines.push_back({address, word, decode(sm90Isa(), word, address)});
   }
   return lines;

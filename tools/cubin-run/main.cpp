@@ -28,6 +28,8 @@ struct Flags {
   cl::opt<std::string> launches{"launches", cl::desc("Run each '// launch:' line of a file"),
                                 cl::value_desc("FILE.ptx"), cl::cat(group)};
   cl::opt<bool> automatic{"auto", cl::desc("Run each kernel with made-up arguments"), cl::cat(group)};
+  cl::opt<std::string> cache{"cache", cl::desc("Keep the launches that --auto finds in this folder"),
+                             cl::value_desc("DIR"), cl::cat(group)};
   cl::opt<std::string> against{"against", cl::desc("Compare memory with this cubin's"), cl::value_desc("B.cubin"),
                                cl::cat(group)};
   cl::opt<bool> gpu{"gpu", cl::desc("Run on the first GPU instead of the emulator"), cl::cat(group)};
@@ -99,8 +101,10 @@ class Runner {
   int run() {
     const Program* against = against_ ? &*against_ : nullptr;
     if (flags_.automatic && program_) {
-      for (const KernelSignature& kernel : program_->kernels()) {
-        if (wanted(kernel.name)) report(kernel.name, judgeMadeUpLaunch(*program_, against, kernel, options_));
+      for (const ptxng::cubin::Kernel& kernel : program_->file().kernels()) {
+        const std::string name(kernel.name);
+        if (kernel.isEntry && wanted(name))
+          report(name, judgeMadeUpLaunches(*program_, against, kernel, options_, flags_.cache));
       }
     }
     for (const Launch& launch : launches()) {
@@ -151,6 +155,14 @@ class Runner {
       result["against_instructions"] = count(against->instructions);
       result["against_cycles"] = count(against->cycles);
       counts += fmt::format("; against {} and {}", against->instructions, against->cycles);
+    }
+    if (const auto& coverage = judgement.coverage) {
+      result["launches"] = coverage->launches;
+      result["inconclusive_launches"] = coverage->inconclusiveLaunches;
+      result["code_instructions"] = coverage->instructions;
+      result["code_executed"] = coverage->executed;
+      counts += fmt::format("; {} launches ran {} of its {} instructions", coverage->launches, coverage->executed,
+                            coverage->instructions);
     }
     if (!judgement.cause.empty()) result["cause"] = judgement.cause;
     if (!judgement.detail.empty()) result["detail"] = text(judgement.detail);

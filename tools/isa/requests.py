@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 
 REQUESTS = Path(__file__).with_name("requests.txt")
-TYPES = {"h": "b16", "r": "b32", "d": "b64", "q": "b128", "p": "pred"}
-PLACEHOLDER = re.compile(r"([=%&])([hrdqp])(\d*)")
+TYPES = {"b": "b8", "h": "b16", "r": "b32", "d": "b64", "q": "b128", "p": "pred"}
+PLACEHOLDER = re.compile(r"([=%&])([bhrdqp])(\d*)")
 HEADER = [".version 9.0", ".target sm_90a", ".address_size 64"]
 PARAMETERS = ", ".join(f".param .{TYPES[kind]} u{kind}{index}" for kind in "hrd" for index in range(4))
 CONSTANTS = {"h": "0x4200", "r": "0x40400007", "d": "0x4008000000000000"}

@@ -1,2 +1,2 @@
-add_executable(measure-timing main.cpp)
+add_executable(measure-timing main.cpp proof.cpp)
 target_link_libraries(measure-timing PRIVATE ptxng_check)

@@ -7,10 +7,8 @@ Exit status: 0 fine, 1 a finding, 2 trouble.
 
 import argparse
 import csv
-import hashlib
 import os
 import re
-import shutil
 import struct
 import sys
 import tempfile
@@ -19,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Iterator
 
-from programs import add_bin_option, compare_launches, count_launch_lines, require, run
+from programs import References, add_bin_option, add_cache_option, compare_launches, count_launch_lines, require, run
 
 QUICK_PART = "^(basic|clang)/"
 SETTINGS = {
@@ -79,28 +77,14 @@ class Checker:
 
     def __init__(self, bin_folder: Path, cache: Path, judges: list[str], our_flags: list[str]) -> None:
         self.bin = bin_folder
-        self.cache = cache
+        self.references = References(cache)
         self.judges = judges
         self.our_flags = our_flags
-        self.ptxas_version = run([require("ptxas"), "--version"]).out
-        if "ptxas-ng" in self.ptxas_version:
-            sys.exit("the ptxas on PATH is ptxas-ng, which would be compared with itself")
 
     def reference(self, case: Case, linked: bool = True) -> Path:
-        key = hashlib.sha256(repr((self.ptxas_version, case.flags)).encode() + case.ptx.read_bytes()).hexdigest()
-        links = linked and "-c" in case.flags
-        cubin = self.cache / f"{case.ours.stem}.{key[:16]}.{'o' if '-c' in case.flags and not links else 'cubin'}"
-        if not cubin.exists():
-            with tempfile.TemporaryDirectory(dir=self.cache) as folder:
-                fresh = Path(folder) / "fresh.cubin"
-                if links:
-                    shutil.copyfile(self.reference(case, linked=False), fresh)
-                    if complaint := link(case, fresh):
-                        sys.exit(f"ptxas's {case.name}: {complaint}")
-                elif (result := run(["ptxas", *case.flags, case.ptx, "-o", fresh])).status != 0:
-                    sys.exit(f"ptxas refuses {case.name}: {result.summary()}")
-                fresh.replace(cubin)
-        return cubin
+        if "-c" in case.flags and not linked:
+            return self.references.of(case.ptx, case.flags, f"{case.ours.stem}.unlinked")
+        return self.references.of(case.ptx, case.flags, case.ours.stem, lambda cubin: link(case, cubin))
 
     def compare_containers(self, case: Case) -> Iterator[str]:
         result = run([require(self.bin / "cubin-diff"), "--abi", self.reference(case, linked=False), case.ours])
@@ -181,7 +165,6 @@ def choices(valid: list[str]) -> Callable[[str], list[str]]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ptxas-ng"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     add_bin_option(parser)
@@ -193,7 +176,7 @@ def parse_arguments() -> argparse.Namespace:
                              "run: cubin-run (default: all)")
     parser.add_argument("--flag", action="append", default=[], help="one more flag for ptxas-ng: --flag=--verify-each")
     parser.add_argument("--keep", type=Path, help="a folder to leave our cubins in")
-    parser.add_argument("--cache", type=Path, default=cache, help="where ptxas's cubins stay (default: %(default)s)")
+    add_cache_option(parser)
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     return parser.parse_args()
 
@@ -223,7 +206,6 @@ def list_cases(arguments: argparse.Namespace, output: Path) -> list[Case]:
 
 def main() -> int:
     arguments = parse_arguments()
-    arguments.cache.mkdir(parents=True, exist_ok=True)
     checker = Checker(arguments.bin, arguments.cache, arguments.judges, arguments.flag)
     failed = 0
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(arguments.jobs) as pool:

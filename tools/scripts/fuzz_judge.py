@@ -88,7 +88,7 @@ class Workbench:
         return run([require(self.judge.bin_folder / name), *words], SECONDS_PER_STEP)
 
     def compile_ours(self, setting: Setting) -> Result:
-        return run([require(self.judge.compiler), "-arch=sm_90", "-w", "--verify-each", "--split-compile=1",
+        return run([require(self.judge.compiler), "-arch=sm_90", "-w", "--verify", "--split-compile=1",
                     *setting.flags(), self.ptx, "-o", self.ours], SECONDS_PER_STEP)
 
     def compile_theirs(self, flags: list[str]) -> Result:
