@@ -29,7 +29,7 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-foreach(folder support mercury target cubin check diff sim ptx ori analysis debug lower opt warp warpgroup sched regalloc scoreboard emit explain phases
+foreach(folder support mercury target cubin profile check diff sim ptx ori analysis debug lower opt warp warpgroup sched regalloc scoreboard emit explain phases
                driver)
   add_subdirectory(src/${folder})
 endforeach()

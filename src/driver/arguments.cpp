@@ -201,7 +201,7 @@ Invocation parseLibraryOptions(std::span<const Argument> arguments) {
       call.listPhases || call.listKnobs) {
     throw UsageError("The library takes no option that names an input, or that prints a list");
   }
-  if (call.explanationPage) throw UsageError("The library writes no file");
+  if (call.explanationPage || call.historyPage) throw UsageError("The library writes no file");
   return call;
 }
 

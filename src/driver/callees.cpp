@@ -70,6 +70,7 @@ class CalleeLinker {
     const CompiledFunction& compiled = compile(id, unit);
     const ori::Resources& resources = compiled.code.resources;
     result_.phaseReport.dumps += compiled.dumps;
+    llvm::append_range(result_.phaseReport.histories, compiled.histories);
     if (result_.explanation && compiled.explanation) explain::addCallee(*result_.explanation, *compiled.explanation);
     noteWarpgroupLosses(compiled.code, result_.diagnostics);
     const uint32_t start = nodes_[node].start = emit::appendRoutine(kernel_, compiled.code);
@@ -104,18 +105,21 @@ class CalleeLinker {
     addSharedOffsets(id, key);
     for (const ptx::FunctionId member : unit.inlined) addSharedOffsets(member, key);
     return context_.callees.find({reinterpret_cast<const char*>(key.data()), 4 * key.size()}, [&] {
-      ori::Function fn = lower::lowerFunction(context_.module, context_.bodies, id, layout_, plan_, context_.target,
-                                              kernel_.options, firstTableByte, context_.debug.dwarf());
-      fn.resources.registerLimit = kernel_.resources.registerLimit;
+      const auto lowered = [&] {
+        ori::Function fn = lower::lowerFunction(context_.module, context_.bodies, id, layout_, plan_, context_.target,
+                                                kernel_.options, firstTableByte, context_.debug.dwarf());
+        fn.resources.registerLimit = kernel_.resources.registerLimit;
+        return fn;
+      };
       phases::Report report;
-      phases::runPhases(fn, context_.phases, report);
-      CompiledFunction compiled = {ori::Function(fn.name, context_.target, fn.options),
-                                   std::exchange(report.dumps, {})};
+      ori::Function fn = phases::compileFunction(lowered, context_.phases, report);
+      CompiledFunction compiled = {ori::Function(fn.name, context_.target, fn.options), std::move(report.dumps),
+                                   std::move(report.histories)};
       compiled.debug = debug::describeFunction(context_.module, context_.bodies, id, fn);
       compiled.explanation = explainFunction(context_, id, layout_, fn, report, "the kernel");
       compiled.code.resources = fn.resources;
       compiled.code.code = std::move(fn.code);
-      result_.phaseReport.add(report);
+      result_.phaseReport.addTimes(report);
       return compiled;
     });
   }

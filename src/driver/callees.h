@@ -14,6 +14,7 @@ namespace ptxng::driver {
 struct CompiledFunction {
   ori::Function code;
   std::string dumps;
+  std::vector<phases::History> histories;
   std::optional<explain::Explanation> explanation;
   debug::FunctionInfo debug;
 };

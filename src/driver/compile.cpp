@@ -26,6 +26,7 @@
 #include "driver/option_messages.h"
 #include "driver/own_link.h"
 #include "driver/report.h"
+#include "driver/steering.h"
 #include "driver/verify.h"
 
 namespace ptxng::driver {
@@ -89,7 +90,7 @@ class Compilation {
       options_.positionIndependence = false;
     settleDebugOptions(module_, options_, log_);
     const std::vector<ptx::FunctionId> selected = selectKernels();
-    const phases::Options settings = phaseOptions(options_);
+    const phases::Options settings = phaseOptions(options_, module_, log_);
 
     // The module's layout needs each body that declares module-wide data.
     std::vector<ptx::FunctionId> shared;
@@ -286,7 +287,11 @@ class Compilation {
       log_.addText(std::exchange(kernel.phaseReport.dumps, {}));
       log_.add(kernel.diagnostics);
       if (!kernel.diagnostics.failed()) warnAboutResources(kernel, options_, log_);
-      times.add(kernel.phaseReport);
+      times.addTimes(kernel.phaseReport);
+    }
+    for (const ptx::FunctionId id : llvm::reverse(kernels)) {
+      for (phases::History& history : job(id).result->phaseReport.histories)
+        options_.hooks.onHistory(std::move(history));
     }
     if (log_.failed()) return;
     if (options_.verbose) {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "explain/explanation.h"
+#include "phases/history.h"
 #include "support/diagnostics.h"
 
 namespace ptxng::ptx {
@@ -30,6 +31,8 @@ struct Hooks {
   std::function<void(const Progress& progress)> onProgress;
   /// Gets what --explain would say about each kernel, in order, once all have compiled.
   std::function<void(explain::Explanation explanation)> onExplanation;
+  /// Gets the changes that the phases made to each function, in order, also if a phase failed.
+  std::function<void(phases::History history)> onHistory;
 };
 
 }  // namespace ptxng::driver

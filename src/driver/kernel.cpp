@@ -18,20 +18,6 @@
 namespace ptxng::driver {
 namespace {
 
-phases::PhaseSet phasesNamed(const std::vector<std::string>& names) {
-  phases::PhaseSet set;
-  for (const std::string& name : names) {
-    if (name == "all") {
-      set.set();
-    } else if (const std::optional<size_t> index = phases::findPhase(name)) {
-      set.set(*index);
-    } else {
-      throw CompileError(0, fmt::format("Unknown phase '{}'; --list-phases names them", name));
-    }
-  }
-  return set;
-}
-
 ori::CodeOptions codeOptionsOf(const ModuleContext& context) {
   const Options& options = context.options;
   return {.optLevel = static_cast<uint8_t>(options.level()),
@@ -118,13 +104,16 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
   const uint32_t functionTableBytes =
       layout.callsIndirectly() && !options.forbidCompilerConstants ? context.layout.functionPointers().tableBytes() : 0;
   if (functionTableBytes > 0x10000) throw CompileError(0, "The addresses of more than 8191 functions are taken");
-  ori::Function fn = lower::lowerFunction(context.module, context.bodies, id, layout, plan, context.target,
-                                          codeOptionsOf(context), functionTableBytes, context.debug.dwarf());
-  fn.resources.registerLimit = bounds.registerLimit;
-  fn.resources.launchRegisters = bounds.fixesRegisters ? bounds.registerLimit : 0;
-  fn.resources.sharedBytes = layout.staticSharedBytes();
-  fn.resources.maxThreads = bounds.requiredThreads.value_or(bounds.maxThreads.value_or(cubin::Dim3()));
-  phases::runPhases(fn, context.phases, result.phaseReport);
+  const auto lowered = [&] {
+    ori::Function fn = lower::lowerFunction(context.module, context.bodies, id, layout, plan, context.target,
+                                            codeOptionsOf(context), functionTableBytes, context.debug.dwarf());
+    fn.resources.registerLimit = bounds.registerLimit;
+    fn.resources.launchRegisters = bounds.fixesRegisters ? bounds.registerLimit : 0;
+    fn.resources.sharedBytes = layout.staticSharedBytes();
+    fn.resources.maxThreads = bounds.requiredThreads.value_or(bounds.maxThreads.value_or(cubin::Dim3()));
+    return fn;
+  };
+  ori::Function fn = phases::compileFunction(lowered, context.phases, result.phaseReport);
   noteWarpgroupLosses(fn, result.diagnostics);
   result.explanation = explainFunction(context, id, layout, fn, result.phaseReport, bounds.limitSource);
   result.debug.push_back(debug::describeFunction(context.module, context.bodies, id, fn));
@@ -194,22 +183,6 @@ cubin::KernelCode machineCodeOf(ori::Function& fn, std::vector<uint32_t> service
     machine.indirectBranches.push_back({branch.address, std::move(branch.targets)});
   }
   return machine;
-}
-
-phases::Options phaseOptions(const Options& options) {
-  for (const std::string& name : options.disabledPhases) {
-    const std::optional<size_t> index = phases::findPhase(name);
-    if (index && phases::allPhases()[*index].required) {
-      throw CompileError(0, fmt::format("Phase '{}' cannot be disabled, since correct code needs it", name));
-    }
-  }
-  return {.dumpBefore = phasesNamed(options.dumpBefore),
-          .dumpAfter = phasesNamed(options.dumpAfter),
-          .disabled = phasesNamed(options.disabledPhases),
-          .verifyEach = options.verifyEach || options.verify,
-          .timeEach = options.timePhases,
-          .explain = options.explain || options.hooks.onExplanation,
-          .plantFault = options.plantFault};
 }
 
 CompiledKernel compileKernel(const ModuleContext& context, ptx::FunctionId kernel) {

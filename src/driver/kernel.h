@@ -59,9 +59,6 @@ struct CompiledKernel {
   Diagnostics diagnostics;
 };
 
-/// Throws CompileError for an unknown phase, or a required one that is to be disabled.
-phases::Options phaseOptions(const Options& options);
-
 /// Takes the finished code out of `fn`, which calls `services`.
 cubin::KernelCode machineCodeOf(ori::Function& fn, std::vector<uint32_t> services = {});
 

@@ -4,6 +4,7 @@
 #include <llvm/ADT/SmallVector.h>
 #include <llvm/ADT/StringRef.h>
 #include <llvm/ADT/StringSwitch.h>
+#include <llvm/Support/MemoryBuffer.h>
 
 #include <algorithm>
 #include <array>
@@ -59,6 +60,18 @@ void setFlag(Invocation& invocation, Value) {
 template <auto kList>
 void addItems(Invocation& invocation, Value value) {
   for (const llvm::StringRef item : itemsOf(value)) (invocation.*kList).push_back(item.str());
+}
+
+template <auto kList>
+void addFile(Invocation& invocation, Value path) {
+  const auto buffer = llvm::MemoryBuffer::getFile(path);
+  if (!buffer) throw UsageError(fmt::format("Could not open '{}': {}", path, buffer.getError().message()));
+  (invocation.*kList).push_back({std::string(path), (*buffer)->getBuffer().str()});
+}
+
+void setPhaseLimit(Invocation& invocation, Value value) {
+  if (numberOf(value) < 0) throw UsageError(fmt::format("Invalid value '{}' for option '--phase-limit'", value));
+  invocation.phaseLimit = countOf(value);
 }
 
 void setKnobs(Invocation& invocation, Value value) {
@@ -232,6 +245,15 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
     {"schedule", "", kSingle, "strategy", [](Invocation& i, Value v) { setKnobs(i, "schedule=" + std::string(v)); },
      "balanced, max-occupancy, max-ilp, max-memory-clause or min-registers"},
     {"list-knobs", "", kNone, "", setFlag<&Invocation::listKnobs>, "Print each knob with its default"},
+    {"recipe", "", kList, "file", addFile<&Options::recipes>, "Change the phases and knobs as this file says"},
+    {"recipe-text", "", kList, "statements", [](Invocation& i, Value v) { i.recipeTexts.emplace_back(v); },
+     "The same for these statements, separated by semicolons"},
+    {"random-recipe", "", kSingle, "seed", [](Invocation& i, Value v) { i.randomRecipe = numberOf(v); },
+     "Give each function a random sound recipe, to test the compiler"},
+    {"phase-limit", "", kSingle, "N", setPhaseLimit, "Run only the first N optional phases, to bisect a fault"},
+    {"phases-html", "", kSingle, "file", [](Invocation& i, Value v) { i.historyPage = v; },
+     "Write a page that shows what each phase changed"},
+    {"profile-use", "", kList, "file", addFile<&Options::profiles>, "Optimise by the counts of cubin-run --profile"},
     {"verify", "", kNone, "", setFlag<&Options::verify>, "Check the IR, registers and hazards; fail on any doubt"},
     {"verify-each", "", kNone, "", setFlag<&Options::verifyEach>, "Verify the IR after each phase"},
     {"time-phases", "", kNone, "", setFlag<&Options::timePhases>, "Report the time that each phase takes"},

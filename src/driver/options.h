@@ -22,6 +22,11 @@ namespace ptxng::driver {
 enum class FastCompile : uint8_t { Off, Min, Mid, Max };
 inline constexpr std::array<std::string_view, 4> kFastCompileNames = {"0", "min", "mid", "max"};
 
+struct UserFile {
+  std::string name;
+  std::string text;
+};
+
 struct Options {
   static constexpr uint32_t kMostOptimization = 5;
   /// Stands for `archmin` and `archmax`, which depend on the architecture.
@@ -71,6 +76,11 @@ struct Options {
   std::vector<std::string> dumpAfter;
   std::vector<std::string> disabledPhases;
   ori::Knobs knobs;
+  std::vector<UserFile> recipes;
+  std::vector<std::string> recipeTexts;
+  std::optional<uint64_t> randomRecipe;
+  std::optional<uint32_t> phaseLimit;
+  std::vector<UserFile> profiles;
   bool verifyEach = false;
   bool verify = false;
   /// For tests of the checkers: called after each phase, before anything checks its work.
@@ -98,6 +108,7 @@ struct Invocation : Options {
   std::vector<std::string> inputTexts;
   std::string output = "elf.o";
   std::optional<std::string> explanationPage;
+  std::optional<std::string> historyPage;
   bool showHelp = false;
   bool showVersion = false;
   bool listVersions = false;

@@ -148,8 +148,9 @@ void listMbarrierAccesses(ori::Function& fn) {
         accesses.push_back(access);
       }
       // A loop over lanes does not count, nor does the way back from a cold block.
-      const bool loops = instr->opcode == Opcode::BRA && instr->mods.empty() && !block.cold &&
-                         static_cast<size_t>(instr->offset) < blockStarts.size();
+      const bool loops = instr->opcode == Opcode::BRA && instr->mods.empty() &&
+                         static_cast<size_t>(instr->offset) < blockStarts.size() &&
+                         block.cold == fn.blocks[ori::BlockId(instr->offset)].cold;
       if (loops && lastInitialization != SIZE_MAX) {
         accesses[lastInitialization].repeats |= accesses[lastInitialization].address >= blockStarts[instr->offset];
       }

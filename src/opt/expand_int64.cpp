@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "opt/passes.h"
 #include "ori/builder.h"
 
@@ -36,6 +38,8 @@ void expandInt64(ori::Function& fn) {
   std::vector<Instr*> code;
   ori::Builder builder(fn, code);
   for (ori::Block& block : fn.blocks) {
+    if (std::ranges::none_of(block.instrs, [](const Instr* instr) { return instr->form == ori::Form::Int64; }))
+      continue;
     code.clear();
     for (Instr* instr : block.instrs) {
       builder.setLine(instr->line);
@@ -47,7 +51,7 @@ void expandInt64(ori::Function& fn) {
         expandAddition(builder, *instr);
       }
     }
-    if (code.size() != block.instrs.size()) block.instrs = code;
+    block.instrs = code;
   }
 }
 

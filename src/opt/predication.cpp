@@ -21,7 +21,8 @@ size_t longestArm(const ori::Function& fn, const Block& block) {
   const auto loads = [](const Instr* instr) {
     return (traits(instr->opcode).effects.reads & ori::kGlobal) != 0 && instr->defCount > 0;
   };
-  if (block.cold) return 2;
+  // A few idle instructions cost less than a branch, even if a profile says that they are seldom needed.
+  if (block.cold) return block.runs != 0 ? 5 : 2;
   return block.instrs.size() <= fn.knobs().predicateLoadSize + 1 && std::ranges::any_of(block.instrs, loads)
              ? fn.knobs().predicateLoadSize
              : fn.knobs().predicateSize;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "analysis/frequencies.h"
 #include "opt/counted_loops.h"
 #include "opt/passes.h"
 #include "ori/cfg.h"
@@ -27,6 +28,9 @@ using ori::Vec;
 constexpr uint32_t kMostUnrolledNesting = 3;
 /// Without loads to overlap, only the test is saved, which matters in a body up to this size.
 constexpr size_t kTinyBody = 10;
+/// With fewer iterations than this, testing for the fast copy costs more than it saves.
+constexpr uint32_t kFewestTrips = 4;
+constexpr uint32_t kMostTripsCounted = 1024;
 
 struct UnrollPlan {
   CountedLoop loop;
@@ -47,6 +51,9 @@ class Unroller {
   bool runOnInnermost() {
     plans_.clear();
     for (CountedLoop& loop : findCountedLoops(fn_)) {
+      // The search of -O4 and -O5 weighs each loop by its trips.
+      if (uint16_t& trips = fn_.blocks[loop.header()].trips; fn_.options.optLevel > 3 && trips == 0)
+        trips = loop.constantTrips(fn_, kMostTripsCounted).value_or(0);
       UnrollPlan plan = {std::move(loop)};
       decide(plan);
       if (plan.copies == 0 || plan.copies * plan.loop.size > allowance_) continue;
@@ -64,7 +71,9 @@ class Unroller {
       }
       addFastLoop(plan, plan.copies);
       if (plan.halvesRemainder) addFastLoop(plan, plan.copies / 2);
-      fn_.blocks[plan.loop.header()].keepRolled = true;
+      Block& remainder = fn_.blocks[plan.loop.header()];
+      remainder.keepRolled = true;
+      remainder.trips = plan.halvesRemainder ? plan.copies / 4 : plan.copies / 2;
     }
     sortBlocks(fn_);
     simplify(fn_);
@@ -74,6 +83,11 @@ class Unroller {
   }
 
  private:
+  uint32_t expectedTrips(const CountedLoop& loop) const {
+    const uint32_t trips = fn_.blocks[loop.header()].trips;
+    return trips != 0 ? trips : UINT32_MAX;
+  }
+
   void decide(UnrollPlan& plan) const {
     const CountedLoop& loop = plan.loop;
     bool mayRepeatApart = true;
@@ -97,8 +111,10 @@ class Unroller {
     if (const std::optional<uint32_t> trips = loop.constantTrips(fn_, knobs.fullUnrollSize / loop.size)) {
       plan.copies = *trips;
       plan.complete = true;
-    } else if (mayRepeatApart && (loaded != ori::kNoMemory || loop.size <= kTinyBody)) {
-      const uint32_t copies = std::bit_floor(std::min<size_t>(knobs.unrollFactor, knobs.unrollSize / loop.size));
+    } else if (mayRepeatApart && expectedTrips(loop) >= kFewestTrips &&
+               (loaded != ori::kNoMemory || loop.size <= kTinyBody)) {
+      const uint32_t copies =
+          std::bit_floor(std::min<size_t>({knobs.unrollFactor, knobs.unrollSize / loop.size, expectedTrips(loop)}));
       plan.copies = copies > 1 ? copies : 0;
       plan.halvesRemainder = copies > 2 && (loaded & ori::kGlobal) != 0;
     }
@@ -298,6 +314,9 @@ class Unroller {
     for (const auto [phi, value] : llvm::zip(fn_.blocks[fast].instrs, carried)) addSource(*phi, value);
     endWithBranch(loop, last, again, {fast, after});
     fn_.blocks[fast].keepRolled = true;
+    const Block& header = fn_.blocks[loop.header()];
+    fn_.blocks[fast].trips = std::max((header.trips != 0 ? header.trips : analysis::kUnknownTrips) / copies, 1U);
+    if (repeats) fn_.blocks[fast].runs = (header.runs + copies - 1) / copies;
 
     const Block& latch = fn_.blocks[loop.latch()];
     const Operand taken = inCopy(latch.terminator().guard());

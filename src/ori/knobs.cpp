@@ -62,4 +62,20 @@ void setKnob(Knobs& knobs, std::string_view assignment) {
   knobs.*knob->member = value;
 }
 
+bool hasDefault(const Knobs& knobs, std::string_view name) {
+  const auto* knob = std::ranges::find(kKnobTable, name, &KnobInfo::name);
+  return knob == kKnobTable.end() ? knobs.schedule == kDefaultKnobs.schedule
+                                  : knobs.*knob->member == kDefaultKnobs.*knob->member;
+}
+
+std::string drawKnobAssignment(uint64_t random) {
+  const size_t index = (random & 0xffff) % (kKnobTable.size() + 1);
+  const auto number = static_cast<uint32_t>(random >> 32);
+  if (index == kKnobTable.size())
+    return fmt::format("{}={}", kScheduleKnob, kStrategyNames[number % kStrategyNames.size()]);
+  // Small values differ most from each other.
+  const KnobInfo& knob = kKnobTable[index];
+  return fmt::format("{}={}", knob.name, number % (knob.highest + 1) >> (random >> 16 & 3) * 2);
+}
+
 }  // namespace ptxng::ori

@@ -22,4 +22,9 @@ std::string listKnobs();
 /// Obeys `NAME=VALUE`. Throws CompileError for an unknown name or a value out of range.
 void setKnob(Knobs& knobs, std::string_view assignment);
 
+bool hasDefault(const Knobs& knobs, std::string_view name);
+
+/// A valid `NAME=VALUE` that follows from `random`.
+std::string drawKnobAssignment(uint64_t random);
+
 }  // namespace ptxng::ori

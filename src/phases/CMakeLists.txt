@@ -1,1 +1,1 @@
-ptxng_library(phases lower opt warp warpgroup sched regalloc scoreboard emit explain)
+ptxng_library(phases lower opt warp warpgroup sched regalloc scoreboard emit explain profile)

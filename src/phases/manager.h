@@ -1,15 +1,21 @@
-// Runs the phases over a function, with the dumps, checks and timers that the user asked for.
+// Runs the phases over a function, with the recipe, dumps, checks and timers that the user asked for.
 #pragma once
+
+#include <llvm/ADT/STLFunctionalExtras.h>
 
 #include <array>
 #include <bitset>
 #include <chrono>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "explain/record.h"
 #include "ori/function.h"
+#include "phases/history.h"
+#include "phases/recipe.h"
 #include "phases/table.h"
+#include "profile/profile.h"
 
 namespace ptxng::phases {
 
@@ -23,21 +29,30 @@ struct Options {
   bool verifyEach = false;
   bool timeEach = false;
   bool explain = false;
+  bool keepHistory = false;
   void (*plantFault)(ori::Function&, std::string_view phase) = nullptr;
+  std::optional<uint32_t> limit;
+  std::optional<uint64_t> randomRecipe;
+  Recipe recipe;
+  profile::Profile profile;
+  profile::KernelCounts calleeCounts;  ///< The sum over all kernels, since they share the code of a callee.
 };
 
 struct Report {
   std::string dumps;
   std::array<std::chrono::nanoseconds, kPhaseCount> times{};
-  std::optional<explain::Record> record;  ///< With `explain`. `add` leaves it alone.
+  std::optional<explain::Record> record;  ///< With `explain`.
+  std::vector<History> histories;         ///< With `keepHistory`: its own, then those of its callees.
+  bool limited = false;                   ///< The number of its phases had a limit.
 
-  void add(const Report& other);
+  void addTimes(const Report& other);
 };
 
-/// Takes `fn` from lowered Ori to `fn.code`. A CompileError passes through, and `report` keeps the dumps so far.
-void runPhases(ori::Function& fn, const Options& options, Report& report);
+/// Takes what `lower` gives to finished code. Above -O3 it does so several times, and returns the best with its report.
+/// A CompileError passes through, and `report` keeps the dumps so far.
+ori::Function compileFunction(llvm::function_ref<ori::Function()> lower, const Options& options, Report& report);
 
-/// A line for each phase: index, name, gate, status and role.
+/// A line for each phase: index, name, gate, status, role and window.
 std::string listPhases();
 
 /// A line for each phase that ran, with its time and share.

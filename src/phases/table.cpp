@@ -8,6 +8,7 @@
 #include "debug/marks.h"
 #include "emit/passes.h"
 #include "opt/passes.h"
+#include "phases/run.h"
 #include "regalloc/regalloc.h"
 #include "sched/sched.h"
 #include "scoreboard/scoreboard.h"
@@ -27,6 +28,8 @@ constexpr std::array<Phase, kPhaseCount> kPhases = {{
   {#name, Category::category, Gate::gate, Status::status, required, run, role},
 #define OPTIONAL(name, category, gate, run, role) ROW(name, category, gate, Active, false, run, role)
 #define REQUIRED(name, category, gate, run, role) ROW(name, category, gate, Active, true, run, role)
+#define SERVICE(name, category, gate, serve, role) \
+  {#name, Category::category, Gate::gate, Status::Active, false, nullptr, role, serve},
 #define HOOK(name, category, gate, role) ROW(name, category, gate, Hook, false, nullptr, role)
 #define GRAPHICS(name, category, gate, role) ROW(name, category, gate, Graphics, false, nullptr, role)
 #define PLANNED(name, category, gate, role) ROW(name, category, gate, Planned, false, nullptr, role)
@@ -50,7 +53,13 @@ static_assert(inOrder({"PostExpansion", "PostSchedule", "PlaceBlocksInSourceOrde
 
 bool Phase::runsAt(uint32_t optLevel) const {
   if (gate == Gate::OnlyO0) return optLevel == 0;
-  return optLevel >= std::max(static_cast<uint32_t>(gate), required ? 0U : 1U);
+  return optLevel >= std::max(static_cast<uint32_t>(gate), isOptional() ? 1U : 0U);
+}
+
+bool Phase::onlyLooks() const { return serve != nullptr && category != Category::Optimization; }
+
+bool Phase::isOptional() const {
+  return status == Status::Active && !required && !onlyLooks() && serve != applyRecipes;
 }
 
 std::span<const Phase, kPhaseCount> allPhases() { return kPhases; }

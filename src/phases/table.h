@@ -12,6 +12,8 @@ class Function;
 
 namespace ptxng::phases {
 
+struct Run;
+
 inline constexpr size_t kPhaseCount = 159;
 inline constexpr size_t kDispatchedCount = 157;
 
@@ -38,7 +40,13 @@ struct Phase {
   bool required;  ///< Correct code needs it, so it cannot be switched off.
   void (*run)(ori::Function&);
   std::string_view role;
+  void (*serve)(Run&) = nullptr;  ///< In place of `run`, if it needs the options or the report.
 
+  /// It checks or prints, and so may run at any level.
+  bool onlyLooks() const;
+  bool printsFinishedCode() const { return name.starts_with("DumpNVuCode"); }
+  /// It may change the code, and correct code can do without it.
+  bool isOptional() const;
   bool runsAt(uint32_t optLevel) const;
 };
 

@@ -1,6 +1,7 @@
 // Builds the webs of a function in one forward walk, before any is merged.
 #include <algorithm>
 
+#include "analysis/frequencies.h"
 #include "analysis/liveness.h"
 #include "regalloc/webs.h"
 
@@ -25,6 +26,7 @@ class WebBuilder {
       webs_[WebId(index)].file = fn_.values[ValueId(index)].file;
       contents_[ValueId(index)] = ValueId(index);
     }
+    if (analysis::hasProfile(fn_)) measured_ = analysis::estimateFrequencies(fn_);
     const analysis::Liveness liveness(fn_);
     for (size_t index = 0; index < fn_.blocks.size(); ++index) addBlock(BlockId(index), liveness);
     out_.starts_.push_back(position_);
@@ -45,7 +47,9 @@ class WebBuilder {
     const std::span<Instr* const> phis = block.phis();
     for (const Instr* phi : phis) addPhi(*phi);
     position_ += 2;
-    out_.frequencies_.add(block.cold ? 1 : 16U << 3 * std::min(loops_.depth(id), 6U));
+    out_.frequencies_.add(block.cold               ? 1
+                          : measured_.contains(id) ? static_cast<uint32_t>(measured_[id])
+                                                   : analysis::kEntryRuns << 3 * std::min(loops_.depth(id), 6U));
     out_.work_ += uint64_t{out_.frequencies_[id]} * (block.instrs.size() - phis.size());
     for (const Instr* instr : std::span(block.instrs).subspan(phis.size())) {
       addSources(*instr);
@@ -184,6 +188,7 @@ class WebBuilder {
 
   const ori::Function& fn_;
   const analysis::Loops& loops_;
+  IdMap<BlockId, uint64_t> measured_;
   Webs& out_;
   IdMap<WebId, Web>& webs_;
   /// The value that each is a copy of, or itself.

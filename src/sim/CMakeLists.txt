@@ -1,1 +1,1 @@
-ptxng_library(sim mercury target cubin)
+ptxng_library(sim mercury target cubin profile)

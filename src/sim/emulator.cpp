@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "sim/block_counts.h"
 #include "sim/step.h"
 
 namespace ptxng::sim {
@@ -21,7 +22,11 @@ class Scheduler {
   explicit Scheduler(Device& device)
       : device_(device),
         model_(device.code, residentBlocks(device)),
+<<<<<<< HEAD
         executed_(device.code.size() / mercury::kInstructionBytes) {}
+=======
+        runs_(device.options.countsBlocks ? device.code.size() / mercury::kInstructionBytes : 0) {}
+>>>>>>> 6f318bf (Add recipes, profiles, a page of the phases, and the search of -O4 and -O5)
 
   void run() {
     const std::optional<uint64_t>& only = device_.options.onlyCluster;
@@ -49,6 +54,9 @@ class Scheduler {
   }
   llvm::BitVector takeExecuted() { return std::move(executed_); }
   uint64_t instructions() const { return instructions_; }
+  profile::KernelCounts counts(const profile::PtxLines& lines) const {
+    return {device_.launch.kernel, warps_, countLines(device_.target.isa(), device_.code, runs_, lines)};
+  }
   uint64_t cycles() { return model_.finish(); }
 
  private:
@@ -83,6 +91,7 @@ class Scheduler {
   void retire(Cluster& cluster) {
     cluster.signals.deliver();
     for (const auto& block : cluster.blocks) {
+      warps_ += block->warps.size();
       std::vector<WarpHistory> histories;
       for (Warp& warp : block->warps) {
         warp.bulkCopies.finishUpTo(warp.bulkCopies.added());
@@ -127,6 +136,7 @@ class Scheduler {
     Step step(warp, path, op, reached);
     const LaneMask enabled = step.lanes &= step.predicate(op.instruction.guard);
     warp.history.issue(op, enabled != 0);
+    if (enabled != 0 && !runs_.empty()) ++runs_[address_ / mercury::kInstructionBytes];
     warp.scoreboards.check(op, enabled);
     if (enabled != 0) warp.warpgroup.check(op);
     if (enabled != 0) {
@@ -204,7 +214,12 @@ class Scheduler {
 
   Device& device_;
   CycleModel model_;
+<<<<<<< HEAD
   llvm::BitVector executed_;
+=======
+  std::vector<uint64_t> runs_;
+  uint64_t warps_ = 0;
+>>>>>>> 6f318bf (Add recipes, profiles, a page of the phases, and the search of -O4 and -O5)
   std::vector<std::unique_ptr<Cluster>> clusters_;
   uint64_t clusterTurn_ = 0;
   uint64_t instructions_ = 0;
@@ -247,6 +262,7 @@ Outcome Program::run(const Launch& launch, const RunOptions& options) const {
     outcome.executed = scheduler->takeExecuted();
     outcome.instructions = scheduler->instructions();
     outcome.cycles = scheduler->cycles();
+    if (options.countsBlocks) outcome.counts = scheduler->counts(image_->ptxLines());
   }
   return outcome;
 }

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "cubin/reader.h"
+#include "profile/ptx_lines.h"
 #include "sim/op.h"
 #include "target/target.h"
 
@@ -54,11 +56,13 @@ class Image {
   const cubin::File& file() const { return file_; }
   const target::Target& target() const { return *target_; }
   Code& code(const cubin::Kernel& kernel);
+  const profile::PtxLines& ptxLines() { return ptxLines_ ? *ptxLines_ : ptxLines_.emplace(file_); }
 
  private:
   cubin::File file_;
   const target::Target* target_;
   std::vector<std::unique_ptr<Code>> code_;
+  std::optional<profile::PtxLines> ptxLines_;
 };
 
 }  // namespace ptxng::sim

@@ -33,7 +33,7 @@ std::string runTextTest(const std::string& text) {
   for (const std::string& list : directives(text, "phases")) {
     for (const llvm::StringRef name : llvm::split(list, ',')) {
       const phases::Phase& phase = phases::allPhases()[phases::findPhase(name.trim()).value()];
-      REQUIRE(phase.status == phases::Status::Active);
+      REQUIRE(phase.run != nullptr);
       phase.run(fn);
       analysis::verify(fn);
     }

@@ -1,6 +1,7 @@
 // cubin-run: runs a cubin's kernels on the emulator or on a GPU, and compares two cubins.
 #include <fmt/core.h>
 #include <llvm/Support/CommandLine.h>
+#include <llvm/Support/Error.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/JSON.h>
 #include <llvm/Support/MemoryBuffer.h>
@@ -35,6 +36,8 @@ struct Flags {
   cl::opt<bool> gpu{"gpu", cl::desc("Run on the first GPU instead of the emulator"), cl::cat(group)};
   cl::opt<std::string> dump{"dump", cl::desc("Write each buffer to DIR/argN.bin afterwards"), cl::value_desc("DIR"),
                             cl::cat(group)};
+  cl::opt<std::string> profile{"profile", cl::desc("Add the block counts to this file, for ptxas-ng --profile-use"),
+                               cl::value_desc("FILE"), cl::cat(group)};
   cl::opt<bool> json{"json", cl::desc("Print JSON"), cl::cat(group)};
   cl::opt<std::string> kernel{"kernel", cl::desc("Run only this kernel's launches"), cl::value_desc("NAME"),
                               cl::cat(group)};
@@ -88,9 +91,12 @@ class Runner {
       options_.trace = [](std::string_view line) { fmt::print(stderr, "{}\n", line); };
       options_.traceThread = flags.trace;
     }
+    options_.countsBlocks = !flags.profile.empty();
+    if (uint64_t size = 0; options_.countsBlocks && !llvm::sys::fs::file_size(flags.profile, size) && size != 0)
+      profile_ = ptxng::profile::parseProfile(readFile(flags.profile), flags.profile);
     if (flags.gpu) {
-      if (flags.automatic || options_.trace)
-        throw std::runtime_error("--auto and --trace need the emulator, not --gpu");
+      if (flags.automatic || options_.trace || options_.countsBlocks)
+        throw std::runtime_error("--auto, --trace and --profile need the emulator, not --gpu");
       gpu_.emplace();
       return;
     }
@@ -113,6 +119,7 @@ class Runner {
     }
     if (results_.empty() && !flags_.kernel.empty()) throw std::runtime_error("nothing launches " + flags_.kernel);
     if (results_.empty()) fmt::print(stderr, "cubin-run: there is nothing to launch\n");
+    if (options_.countsBlocks) writeProfile();
     if (flags_.json) llvm::json::OStream(llvm::outs(), 2).value(std::move(results_));
     if (flags_.json) llvm::outs() << '\n';
     return status_;
@@ -129,6 +136,14 @@ class Runner {
     return parsed;
   }
 
+  void writeProfile() const {
+    llvm::Error error = llvm::writeToOutput(flags_.profile, [&](llvm::raw_ostream& out) {
+      out << formatProfile(profile_);
+      return llvm::Error::success();
+    });
+    if (error) throw std::runtime_error(llvm::toString(std::move(error)));
+  }
+
   Judgement judgeOnGpu(const Launch& launch) const {
     const auto runFile = [&](const std::string& path) { return gpu_.value().run(readFile(path), launch); };
     return judgeOutcomes(runFile(flags_.cubin),
@@ -139,6 +154,9 @@ class Runner {
     if (judgement.verdict == Verdict::Differs || judgement.verdict == Verdict::Fault) {
       status_ = std::max(status_, judgement.trouble ? kTrouble : kFinding);
     }
+    const bool counted = !judgement.outcome.fault && judgement.outcome.counts.warps != 0;
+    if (counted && !profile_.add(judgement.outcome.counts))
+      fmt::print(stderr, "cubin-run: the PTX of {} has changed, so its earlier counts are replaced\n", kernel);
     if (!flags_.dump.empty()) dumpBuffers(flags_.dump, judgement.outcome);
     const auto text = [](std::string_view bytes) {
       return llvm::json::isUTF8(bytes) ? std::string(bytes) : llvm::json::fixUTF8(bytes);
@@ -178,6 +196,7 @@ class Runner {
   std::optional<Program> program_;
   std::optional<Program> against_;
   std::optional<Gpu> gpu_;
+  ptxng::profile::Profile profile_;
   llvm::json::Array results_;
   int status_ = 0;
 };

@@ -23,6 +23,7 @@
 #include "driver/compile.h"
 #include "driver/log.h"
 #include "driver/option_table.h"
+#include "explain/sources.h"
 #include "explanation_page.h"
 #include "phases/manager.h"
 #include "terminal.h"
@@ -167,11 +168,18 @@ int compile(driver::Invocation invocation) {
   }
   for (const std::string& text : invocation.inputTexts) inputs.push_back({driver::kUnnamedInput, text});
   ptxng::ExplanationPage page(invocation);
+  std::vector<ptxng::phases::History> histories;
+  if (invocation.historyPage) invocation.hooks.onHistory = [&](auto each) { histories.push_back(std::move(each)); };
   std::optional<cli::Terminal> terminal;
   if (cli::personIsWatching()) terminal.emplace(invocation.hooks);
   const ptxng::CompileResult result = driver::compileInputs(inputs, invocation);
   terminal.reset();
   fmt::print(stderr, "{}", result.log);
+  if (invocation.historyPage && (result.succeeded || !histories.empty())) {
+    const std::string title = fmt::format("{} across the phases", ptxng::explain::baseName(inputs.front().name));
+    if (!writeOutput(*invocation.historyPage, ptxng::phases::formatHistories(title, histories)))
+      return fail(fmt::format("Output file '{}' could not be opened", *invocation.historyPage));
+  }
   if (!result.succeeded) return kFailure;
   if (invocation.explanationPage && !result.cubin.empty() && !writeOutput(page.path(), page.text())) {
     return fail(fmt::format("Output file '{}' could not be opened", page.path()));

@@ -1,0 +1,1 @@
+ptxng_library(profile cubin)
