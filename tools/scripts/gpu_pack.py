@@ -85,12 +85,15 @@ class Packer:
     def ptx_file(self, number: int, ptx: Path, name: str) -> tuple[list[Module], list[Module]]:
         """What is to be checked, without fusing, and what is to be timed, with it."""
         text = ptx.read_text("utf-8-sig", "replace")
-        target = re.search(r"^\s*\.target\s+sm_(\d+)(a?)", text, re.MULTILINE)
+        target = re.search(r"^\s*\.target\s+sm_(\d+)(a?)(.*\bdebug\b)?", text, re.MULTILINE)
         stem = f"{number}-{re.sub(r'[^A-Za-z0-9_]', '_', ptx.stem)}"
         lines = launch_lines(corpus.launch_file(corpus.Case(name, ptx, [], self.scratch / stem)))
         if not lines or not target or int(target[1]) > 90:
             return [], []
         lines, arch = [self.with_own_inputs(line) for line in lines], f"-arch=sm_90{target[2]}"
+        if target[3]:
+            unoptimised = self.build(ptx, stem, ["O0"], [arch, "--fmad=false", "-g"], [])
+            return [Module("launch lines", name, *unoptimised, lines)], []
         checked = self.build(ptx, stem, SETTINGS, [arch, "--fmad=false"], ["-O3"])
         timed = self.build(ptx, f"{stem}.fused", ["O3"], [arch], ["-O3"])
         return [Module("launch lines", name, *checked, lines)], [
@@ -161,8 +164,8 @@ def fill(packer: Packer, arguments: argparse.Namespace) -> list[Module]:
         output_of([require("strip"), require(arguments.bin / name), "-o", packer.folder / name])
     files, seeds = ptx_files(arguments.ptx), range(arguments.random)
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        operations = pool.submit(packer.operations, arguments.operations)
         packed = list(pool.map(lambda each: packer.ptx_file(each[0], *each[1]), enumerate(files)))
+        operations = pool.submit(packer.operations, arguments.operations)
         checks = [module for modules, _ in packed for module in modules]
         checks += pool.map(lambda at: packer.random_programs(seeds[at:at + PROGRAMS_PER_MODULE]),
                            seeds[::PROGRAMS_PER_MODULE])
