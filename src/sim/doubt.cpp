@@ -10,7 +10,7 @@ Doubt doubtFrom(const Fault& fault) { return {std::string(spelling(fault.kind)),
 RunOptions plainRun(RunOptions options) {
   options.fixedSchedule = true;
   options.longTurns = false;
-  options.findRaces = false;
+  options.findRaces = options.countsBlocks = false;
   return options;
 }
 
@@ -18,7 +18,7 @@ RunOptions unkindRun(RunOptions options) {
   options.trace = nullptr;
   options.garbageSeed = options.seed + 1;
   options.moveStack = true;
-  options.modelCycles = false;
+  options.modelCycles = options.countsBlocks = false;
   return options;
 }
 

@@ -22,11 +22,8 @@ class Scheduler {
   explicit Scheduler(Device& device)
       : device_(device),
         model_(device.code, residentBlocks(device)),
-<<<<<<< HEAD
-        executed_(device.code.size() / mercury::kInstructionBytes) {}
-=======
+        executed_(device.code.size() / mercury::kInstructionBytes),
         runs_(device.options.countsBlocks ? device.code.size() / mercury::kInstructionBytes : 0) {}
->>>>>>> 6f318bf (Add recipes, profiles, a page of the phases, and the search of -O4 and -O5)
 
   void run() {
     const std::optional<uint64_t>& only = device_.options.onlyCluster;
@@ -214,12 +211,9 @@ class Scheduler {
 
   Device& device_;
   CycleModel model_;
-<<<<<<< HEAD
   llvm::BitVector executed_;
-=======
   std::vector<uint64_t> runs_;
   uint64_t warps_ = 0;
->>>>>>> 6f318bf (Add recipes, profiles, a page of the phases, and the search of -O4 and -O5)
   std::vector<std::unique_ptr<Cluster>> clusters_;
   uint64_t clusterTurn_ = 0;
   uint64_t instructions_ = 0;

@@ -12,11 +12,8 @@
 #include <string_view>
 #include <vector>
 
-<<<<<<< HEAD
 #include "cubin/reader.h"
-=======
 #include "profile/profile.h"
->>>>>>> 6f318bf (Add recipes, profiles, a page of the phases, and the search of -O4 and -O5)
 #include "sim/launch.h"
 
 namespace ptxng::sim {
@@ -58,15 +55,12 @@ struct RunOptions {
   EndlessMemory endlessMemory = EndlessMemory::None;
   /// Makes each cache hint and prefetch a region of the outcome. Correct cubins may differ in those of dead loads.
   bool recordsAdvice = false;
-<<<<<<< HEAD
   /// Runs only this cluster, or block, of the grid.
   std::optional<uint64_t> onlyCluster;
   /// Makes a data race a fault. It needs `onlyCluster`.
   bool findRaces = false;
-=======
   /// Fills in `Outcome::counts`. A run then throws if the cubin has no line tables.
   bool countsBlocks = false;
->>>>>>> 6f318bf (Add recipes, profiles, a page of the phases, and the search of -O4 and -O5)
   /// Receives a line for each instruction that reaches thread `traceThread`, counted through the whole grid.
   std::function<void(std::string_view)> trace;
   uint64_t traceThread = 0;
@@ -110,16 +104,10 @@ struct Outcome {
   std::optional<Fault> fault;
   std::vector<Argument> arguments;  ///< Those of the launch, with the buffers as it left them.
   std::vector<Region> regions;
-<<<<<<< HEAD
   std::string printed;        ///< By `printf`: all of the first thread, then all of the next.
   llvm::BitVector executed;   ///< A bit for each instruction that some lane ran.
   uint64_t instructions = 0;  ///< Warp issues, guarded-off ones too.
   uint64_t cycles = 0;        ///< Modelled, not measured: see docs/emulator.md.
-=======
-  std::string printed;                 ///< By `printf`: all of the first thread, then all of the next.
-  std::vector<uint64_t> endlessPages;  ///< The address of each page of endless memory that was touched.
-  uint64_t instructions = 0;           ///< Warp issues, guarded-off ones too.
-  uint64_t cycles = 0;                 ///< Modelled, not measured: see docs/emulator.md.
   profile::KernelCounts counts;
 };
 
@@ -130,7 +118,6 @@ struct KernelSignature {
   std::optional<Dim3> requiredBlock;
   uint32_t maxThreads = 1024;
   Dim3 cluster;
->>>>>>> 6f318bf (Add recipes, profiles, a page of the phases, and the search of -O4 and -O5)
 };
 
 class Image;

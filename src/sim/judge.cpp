@@ -12,49 +12,6 @@ namespace {
 
 /// A made-up launch of the cubin under test may take this much longer than its reference, as unoptimised code does.
 constexpr uint64_t kSlowdownAllowed = 200;
-<<<<<<< HEAD
-=======
-constexpr uint64_t kMadeUpBudget = 400'000;
-
-RunOptions plainRun(RunOptions options) {
-  options.countsBlocks = false;
-  options.fixedSchedule = true;
-  options.longTurns = false;
-  return options;
-}
-
-RunOptions unkindRun(RunOptions options) {
-  options.trace = nullptr;
-  options.garbageSeed = options.seed + 1;
-  options.moveStack = true;
-  options.modelCycles = options.countsBlocks = false;
-  return options;
-}
-
-struct Doubt {
-  std::string cause;
-  std::string detail;
-};
-
-Doubt doubtFrom(const Fault& fault) { return {std::string(spelling(fault.kind)), fault.message}; }
-
-/// Why a run cannot serve as a reference, if it cannot.
-std::optional<Doubt> findDoubt(const Program& program, const Launch& launch, RunOptions options, const Outcome& plain) {
-  if (plain.fault) return doubtFrom(*plain.fault);
-  options.trace = nullptr;
-  const auto disagreement = [&](const RunOptions& variation) {
-    const Outcome other = program.run(launch, variation);
-    return other.fault ? other.fault->message : findDifference(plain, other);
-  };
-  const std::optional<std::string> detail = disagreement(unkindRun(options));
-  if (!detail) return std::nullopt;
-  RunOptions variation = plainRun(options);
-  variation.garbageSeed = options.seed + 1;
-  if (disagreement(variation)) return Doubt{"uninitialised state", *detail};
-  variation.moveStack = true;
-  return Doubt{disagreement(variation) ? "stack address" : "thread order", *detail};
-}
->>>>>>> 6f318bf (Add recipes, profiles, a page of the phases, and the search of -O4 and -O5)
 
 Judgement inconclusive(Judgement judgement, Doubt doubt) {
   judgement.verdict = Verdict::Inconclusive;

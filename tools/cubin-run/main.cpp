@@ -92,6 +92,7 @@ class Runner {
       options_.traceThread = flags.trace;
     }
     options_.countsBlocks = !flags.profile.empty();
+    if (options_.countsBlocks && flags.automatic) throw std::runtime_error("--profile needs real launches, not --auto");
     if (uint64_t size = 0; options_.countsBlocks && !llvm::sys::fs::file_size(flags.profile, size) && size != 0)
       profile_ = ptxng::profile::parseProfile(readFile(flags.profile), flags.profile);
     if (flags.gpu) {
