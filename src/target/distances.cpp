@@ -46,13 +46,13 @@ struct Matrix {
 /// The largest entry of each row is its writer's worst case.
 constexpr void addReadsAfterWrites(Distances& table) {
   const Ports early = {Slow, Constant, Branch};
-  const Ports arithmetic = {Alu, Vote, Fma, Wide, WideLow, Half, HalfMinMax, ToUniform};
+  const Ports arithmetic = {Alu, Cs2r, Fma, Wide, WideLow, Half, HalfMinMax, ToUniform};
   const Ports vector = {Alu, Fma, Wide, Half, HalfMinMax, Double};
   Matrix{table, ReadAfterWrite, Gpr}
       .all(28)
       .after({Alu, Vote, Fma, WideHigh, Half, HalfMinMax}, 7,
              {{early, 4}, {arithmetic, 5}, {{Memory}, 5}, {{Double}, 6}, {{WideHigh}, 3}})
-      .but({Alu, Vote}, {{{Alu, Vote, ToUniform}, 4}})
+      .but({Alu, Vote}, {{{Alu, Cs2r, ToUniform}, 4}})
       .but({Fma}, {{{Fma, Wide, WideLow}, 4}, {{WideHigh}, 2}})
       .but({WideHigh}, {{{Fma, WideLow, WideHigh}, 4}, {{Wide}, 6}})
       .but({Half}, {{{Half}, 4}})
@@ -74,7 +74,7 @@ constexpr void addReadsAfterWrites(Distances& table) {
       .after({Wgmma}, 4);
   Matrix{table, ReadAfterWrite, Pred}
       .all(16)
-      .after({Alu, Vote, Fma, Wide, Half, HalfMinMax}, 13, {{{Alu, Fma, Wide, Half, HalfMinMax}, 5}})
+      .after({Alu, Vote, Cs2r, Fma, Wide, Half, HalfMinMax}, 13, {{{Alu, Fma, Wide, Half, HalfMinMax}, 5}})
       .but({Alu, Vote}, {{{Alu}, 4}})
       .but({Fma, Wide}, {{{Fma, Wide}, 4}})
       .after({Double}, 14, {{vector, 6}})

@@ -56,9 +56,9 @@ constexpr auto kTimings = [] {
   set(fixed(Port::HalfMinMax, Pipe::Half, 2), {HSET2, HSETP2});
   set(fixed(Port::HalfMinMax, Pipe::Alu, 2), {HMNMX2});
   set(kDoubleTiming, {DADD, DFMA, DMUL, DSETP});
-  set(kVoteTiming, {VOTE, ELECT, R2P});
+  set(kVoteTiming, {VOTE, ELECT});
   set(fixed(Port::Alu, Pipe::None, 1), {RPCMOV});
-  set(fixed(Port::Cs2r, Pipe::Alu, 2), {CS2R, LEPC});
+  set(fixed(Port::Cs2r, Pipe::Alu, 2), {CS2R, LEPC, R2P});
   set(fixed(Port::MmaLong, Pipe::Tensor, 8), {BMMA, HMMA, IMMA});
   set(fixed(Port::Wgmma, Pipe::Tensor, 4), {BGMMA, HGMMA, IGMMA, QGMMA});
   set(fixed(Port::Uniform, Pipe::Uniform, 2), {UBMSK, UBREV, UCLEA, UF2FP, UFLO, UIADD3, UIMAD, UISETP, ULEA, ULEPC});

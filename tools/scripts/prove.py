@@ -118,9 +118,9 @@ def report_verdicts(kernels: list[dict[str, Any]]) -> bool:
     for whose, group in (("all", kernels), ("the conclusive", same)):
         total = sum(kernel.get("code_instructions", 0) for kernel in group)
         print(f"Instructions executed, in {whose} kernels: {share(executed, total)}")
-    for count in ("instructions", "cycles") if same else ():
-        mean = statistics.geometric_mean(max(each[count], 1) / max(each[f"against_{count}"], 1) for each in same)
-        print(f"Our {count} over ptxas's in each conclusive kernel's first launch, geometric mean: {mean:.3f}")
+    for name in ("instructions", "cycles") if same else ():
+        mean = statistics.geometric_mean(max(each[name], 1) / max(each[f"against_{name}"], 1) for each in same)
+        print(f"Our {name} over ptxas's in each conclusive kernel's first launch, geometric mean: {mean:.3f}")
     return not failed and len(same) >= CONCLUSIVE_GOAL * len(kernels) > 0
 
 
