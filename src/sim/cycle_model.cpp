@@ -16,6 +16,8 @@ constexpr uint64_t kNever = ~uint64_t{0};
 constexpr uint32_t kSourceLatency = 10;
 constexpr uint32_t kBarrierLatency = 20;
 
+}  // namespace
+
 /// When the last few members of an in-order queue finish, for the waits that let some of them stay unfinished.
 class Completions {
  public:
@@ -31,8 +33,6 @@ class Completions {
   std::array<uint64_t, 8> times_{};
   uint64_t count_ = 0;
 };
-
-}  // namespace
 
 class CycleModel::Replay {
  public:
