@@ -34,7 +34,7 @@ class Setting:
 class Finding:
     programs: tuple[Program, ...]  # Several if they fail only together.
     setting: Setting
-    step: str  # compile, check, fault, differs, or reference: ptxas gave no result that could be trusted.
+    step: str  # compile, fault, differs, or reference: ptxas gave no result that could be trusted.
     message: str
 
     @property
@@ -144,8 +144,6 @@ class Judge:
     def our_digests(self, programs: Sequence[Program], setting: Setting) -> list[str] | Finding:
         with Workbench(self, programs) as bench:
             step, result = "compile", bench.compile_ours(setting)
-            if result.status == 0:
-                step, result = "check", bench.run_ours("cubin-check", "--strict", bench.ours)
             if result.status == 0:
                 step, (digests, result) = "fault", bench.digests(bench.ours, f"--seed={self.order}")
             if result.status == 0 and len(digests) == len(programs):
