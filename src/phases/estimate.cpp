@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "analysis/frequencies.h"
 #include "sched/accesses.h"
@@ -68,7 +69,8 @@ double estimateCycles(const ori::Function& fn) {
     }
     alone += weights[index] * static_cast<double>(now - start);
   }
-  return std::max(issued, std::ranges::max(busy)) + alone / warpsPerScheduler(fn);
+  // A launch may have anything from one warp to all that fit.
+  return std::max(issued, std::ranges::max(busy)) + alone / std::sqrt(warpsPerScheduler(fn));
 }
 
 }  // namespace ptxng::phases

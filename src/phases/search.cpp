@@ -25,8 +25,6 @@ constexpr auto kVariations = std::to_array<Variation>({
     {4, false, {"predicate-load-size=40"}},
     {4, true, {"full-unroll-size=1024"}},
     {5, true, {"unroll-factor=4", "unroll-size=640"}},
-    {5, true, {"unroll-factor=2"}},
-    {5, true, {"unroll-factor=1"}},
     {5, false, {"predicate-size=20"}},
     {5, false, {"occupancy-gain=100"}},
     {5, false, {"recompute-percent=0"}},
@@ -37,7 +35,7 @@ constexpr auto kVariations = std::to_array<Variation>({
 /// The finished instructions of all trials of one kernel, at -O4 and -O5.
 constexpr std::array<size_t, 2> kWorkBudgets = {30'000, 200'000};
 /// The estimate is rough, so a change must promise this much.
-constexpr double kLeastGain = 1.02;
+constexpr double kLeastGain = 1.01;
 
 /// What the user has set is not varied.
 bool overrules(const Variation& variation, const ori::Knobs& chosen) {
