@@ -60,7 +60,9 @@ void removeRedundantPhis(ori::Function& fn) {
     forwarding.forward(phi->def(), origin);
     changed = true;
   }
-  if (changed) forwarding.applyEverywhere();
+  if (!changed) return;
+  forwarding.applyEverywhere();
+  foldConstantBranches(fn);
 }
 
 void mergeEqualPhis(ori::Function& fn) {

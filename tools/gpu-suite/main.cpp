@@ -145,10 +145,8 @@ class Suite {
       const sim::Launch launch = sim::parseLaunch(line);
       const auto witness = [&](const sim::Program& program, const std::string& path) {
         if (!flags_.rehearse) return Witness{program, device.run(path, line, launch)};
-        // As unlike the run that it is compared with as the emulator gets.
-        return Witness{
-            program,
-            emulate(program, launch, {.seed = 77, .mufu = sim::MufuMode::Low, .garbageSeed = 78, .moveStack = true})};
+        // Another order and other garbage than in the run that it is compared with.
+        return Witness{program, emulate(program, launch, {.seed = 77, .garbageSeed = 78, .moveStack = true})};
       };
       const std::optional<Witness> theirs =
           reference && module.reference ? std::optional(witness(*reference, *module.reference)) : std::nullopt;
