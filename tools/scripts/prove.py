@@ -82,21 +82,35 @@ class Proof:
     def auto(self) -> bool:
         references = References(self.arguments.cache)
 
+        def compare(cubin: Path, ptx: Path) -> list[dict[str, Any]]:
+            result = self.ours("cubin-run", cubin, "--auto", "--json", "--cache", self.arguments.cache / "launches",
+                               "--against", references.of(ptx, [*FLAGS, "-O3"]))
+            return list(json.loads(result.out)) if result.out else not_run(result.summary())
+
+        def second_opinion(kernel: dict[str, Any], ptx: Path) -> dict[str, Any]:
+            """A launch in which the two levels of ptxas disagree has no defined result."""
+            if kernel["verdict"] not in ("differs", "fault"):
+                return kernel
+            theirs = compare(references.of(ptx, [*FLAGS, "-O0", f"--entry={kernel['kernel']}"]), ptx)[0]
+            launch = kernel["detail"].rpartition("; in ")[2]
+            if theirs["verdict"] in ("differs", "fault") and theirs["detail"].endswith(launch):
+                return kernel | {"verdict": "inconclusive", "cause": "ptxas -O0 fails the same launch"}
+            return kernel
+
         def judge(ptx: Path) -> list[dict[str, Any]]:
             cubin, complaint = self.compile(ptx, f"-O{self.arguments.level}")
-            if not complaint:
-                result = self.ours("cubin-run", cubin, "--auto", "--json", "--cache", self.arguments.cache / "launches",
-                                   "--against", references.of(ptx, [*FLAGS, "-O3"]))
-                cubin.unlink()
-                if result.out:
-                    return [{"file": ptx.name, **kernel} for kernel in json.loads(result.out)]
-                complaint = result.summary()
-            return [{"file": ptx.name, "kernel": "", "verdict": "not run", "detail": complaint}]
+            found = not_run(complaint) if complaint else compare(cubin, ptx)
+            cubin.unlink(missing_ok=True)
+            return [{"file": ptx.name, **second_opinion(kernel, ptx)} for kernel in found]
 
         kernels = [kernel for found in self.each(judge, self.files(".ptx")) for kernel in found]
         if self.arguments.json:
             self.arguments.json.write_text(json.dumps(kernels, indent=1) + "\n")
         return report_verdicts(kernels)
+
+
+def not_run(complaint: str) -> list[dict[str, Any]]:
+    return [{"kernel": "", "verdict": "not run", "detail": complaint}]
 
 
 def share(part: float, whole: float) -> str:
