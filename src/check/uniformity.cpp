@@ -88,7 +88,8 @@ class ConvergenceAnalysis {
           const bool changesGuard = access.file == RegisterFile::Pred && access.reg == guardRegister(write.step);
           return write.reg == access.reg || changesGuard;
         });
-        if (step.condition != kAlways && step.instruction.mnemonic == Mnemonic::MOV) {
+        const Mnemonic mnemonic = step.instruction.mnemonic;
+        if (step.condition != kAlways && (mnemonic == Mnemonic::MOV || mnemonic == Mnemonic::IMAD)) {
           state.guardedWrites.push_back({index, access.reg, state.varies[access.reg]});
         }
         state.varies[access.reg] = varies;

@@ -264,6 +264,20 @@ TEST_CASE("strictly, uniform registers are written only where the warp is togeth
   CHECK(branchOn("SR_CTAID.X", false, true).empty());
 }
 
+TEST_CASE("a copy for the lanes that take a branch does not reach those that stay") {
+  const Operand tid = {.kind = OperandKind::Special, .value = *mercury::findSpecialRegister(sm90().isa(), "SR_TID.X")};
+  const Instruction move = GENERATE(copy(3, 2), op(IMAD, {Mod::U32}, {r(3)}, {r(mercury::kRZ), r(mercury::kRZ), r(2)}));
+  const auto leavingOn = [&](const Operand& guard) {
+    return faultsOf(
+        {op(S2R, {}, {r(2)}, {tid}, {.stall = 2, .writeScoreboard = 0}), copy(3, 4, 1), when(p(1), move),
+         when(guard, jump(9)), op(ISETP, {Mod::LT, Mod::AND}, {p(0)}, {r(3), literal(4), p(7)}), when(p(0), jump(9)),
+         op(UMOV, {}, {ur(6)}, {literal(1)}), jump(8), op(MOV, {}, {r(6)}, {ur(6)}), end()},
+        {.strict = true});
+  };
+  CHECK(leavingOn(p(1)).empty());
+  CHECK(leavingOn(p(2)) == Faults{Fault::DivergentUniformWrite});
+}
+
 TEST_CASE("strictly, a split warp may use a uniform register that it reads before anything can switch paths") {
   const auto staged = [](const Instruction& between) {
     const Operand tid = {.kind = OperandKind::Special,
