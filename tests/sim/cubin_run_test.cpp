@@ -83,8 +83,7 @@ TEST_CASE("cubin-run separates findings from trouble") {
   CHECK(field(overrun, "verdict") == "fault");
   CHECK(cubinRun({cubin, "--launch", "k grid=(1,1,1) block=(1,1,1) smem=0 args: u32[8] u64:0"}).status == 2);
   CHECK(cubinRun({cubin, "--launch", "other grid=(1,1,1) block=(1,1,1) smem=0 args:"}).status == 2);
-  CHECK(cubinRun({Specimen("mov.u32 a, %pm0; st.global.u32 [own], a;").save("counter.cubin"), "--launch", kLaunchLine})
-            .status == 2);
+  CHECK(cubinRun({unmodelledSpecimen().save("ticket.cubin"), "--launch", kLaunchLine}).status == 2);
   CHECK(cubinRun({cubin}).status == 2);
   CHECK(cubinRun({cubin, "--auto", "--unknown"}).status == 2);
   writeFile(scratchPath("text.cubin"), "not a cubin");

@@ -84,4 +84,11 @@ std::string Specimen::save(std::string_view name) const {
   return path;
 }
 
+Specimen unmodelledSpecimen() {
+  constexpr int64_t kOrderingTicket = 15;
+  return Specimen("st.global.u32 [own], tid;").edit("SR_TID.X", [](mercury::Instruction& read) {
+    read.uses()[0].value = kOrderingTicket;
+  });
+}
+
 }  // namespace ptxng::test

@@ -35,4 +35,7 @@ class Specimen {
   std::string cubin_;
 };
 
+/// Reads a special register that only shaders have.
+Specimen unmodelledSpecimen();
+
 }  // namespace ptxng::test

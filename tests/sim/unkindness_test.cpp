@@ -166,7 +166,7 @@ TEST_CASE("a lock holder gets past lanes that spin for its lock") {
 
 TEST_CASE("what is not modelled is an error") {
   if (!haveNvidiaTool("ptxas")) return;
-  checkFault(Specimen("mov.u32 a, %pm0; st.global.u32 [own], a;").run(), FaultKind::Unmodelled, "special register");
+  checkFault(unmodelledSpecimen().run(), FaultKind::Unmodelled, "special register");
   Specimen product("ld.global.f32 a, [own]; mul.f32 a, a, a; st.global.f32 [own], a;");
   CHECK_FALSE(product.run().fault);
   product.edit("FMUL", [](Instruction& multiply) { multiply.mods.add(mercury::Mod::FMZ); });
