@@ -49,8 +49,8 @@ FAULTS = [
           "if (!instr.isGuarded()) {\n    for (const Operand def", "{\n    for (const Operand def"),
     Fault("PlaceBlocksInSourceOrder", "an exit on the untaken side keeps the branch's guard", "src/emit/layout.cpp",
           "exits(0) ? branch.guard() : inverted(branch.guard())", "branch.guard()"),
-    Fault("AdvancedScoreboardsAndOpexes", "late reads of sources are forgotten at labels", "src/scoreboard/waits.cpp",
-          "touched_[number] |= other.touched_[number];", "touched_[number] |= other.written_[number];"),
+    Fault("AdvancedScoreboardsAndOpexes", "what is in flight is forgotten on a back edge", "src/scoreboard/waits.cpp",
+          "reach(line.target, state);", "reach(line.target, line.target > index ? state : InFlight());"),
 ]
 
 
