@@ -94,7 +94,8 @@ class Checker:
     def read(self, case: Case) -> Iterator[str]:
         for tool, flags in (("nvdisasm", ""), ("cuobjdump", "-elf -sass -res-usage")):
             result = run([require(tool), *flags.split(), case.ours])
-            if result.status != 0 or result.err:
+            # cuobjdump says this of any module without code, also one from ptxas.
+            if result.status != 0 or result.err.replace("Skipping .debug_frame section, as length was 0", "").strip():
                 yield f"{tool}: {result.summary()}"
             elif odd := re.search(r".*(INVALID|\?\?\?).*", result.out):
                 yield f"{tool}: {' '.join(odd[0].split())}"
