@@ -12,6 +12,7 @@ endif()
 
 option(PTXNG_TESTS "Build the tests" OFF)
 option(PTXNG_WERROR "Treat compiler warnings as errors" OFF)
+option(PTXNG_PGO "Optimise the compiler by a profile of a first build; needs Clang" OFF)
 option(PTXNG_STATIC "Link ptxas-ng statically; turn this off for sanitizers" ON)
 
 # One file per folder builds several times faster, and lets the compiler inline across the folder.
@@ -33,6 +34,10 @@ foreach(folder support mercury target cubin profile check diff sim ptx ori analy
                driver)
   add_subdirectory(src/${folder})
 endforeach()
+if(PTXNG_PGO)
+  include(cmake/Training.cmake)
+  ptxng_use_profile(ptxng_driver)
+endif()
 add_subdirectory(src/library)
 add_subdirectory(tools)
 if(PROJECT_IS_TOP_LEVEL)

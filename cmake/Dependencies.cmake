@@ -16,6 +16,8 @@ target_link_libraries(ptxng_base INTERFACE $<TARGET_FILE:LLVMSupport> $<TARGET_F
                                            Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_features(ptxng_base INTERFACE cxx_std_20)
 target_compile_options(ptxng_base INTERFACE -Wall -Wextra -Wno-missing-field-initializers
+                                            # The std::stable_sort of libstdc++ 12 calls what it has itself deprecated.
+                                            $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>
                                             $<$<BOOL:${PTXNG_WERROR}>:-Werror>
                                             "$<$<CONFIG:Release>:-ffunction-sections;-fdata-sections>")
 target_link_options(ptxng_base INTERFACE LINKER:--gc-sections)

@@ -1,6 +1,22 @@
 # Builds all that is installed.
 add_custom_target(product)
 
+# Clang spends a third of a release build on the same few headers, unless it reads them once.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_BUILD_TYPE STREQUAL "Release")
+  add_library(ptxng_headers OBJECT "${CMAKE_CURRENT_LIST_DIR}/common_headers.cpp")
+  target_link_libraries(ptxng_headers PRIVATE ptxng_base)
+  target_precompile_headers(
+    ptxng_headers PRIVATE <algorithm> <array> <bitset> <chrono> <cmath> <functional> <memory> <numeric> <optional> <queue>
+                          <span> <string> <vector> <fmt/format.h> <llvm/ADT/DenseMap.h> <llvm/ADT/STLExtras.h>
+                          <llvm/ADT/SmallVector.h> <llvm/ADT/StringRef.h> <llvm/Support/Allocator.h>)
+endif()
+
+function(ptxng_reuse_headers target)
+  if(TARGET ptxng_headers)
+    target_precompile_headers(${target} REUSE_FROM ptxng_headers)
+  endif()
+endfunction()
+
 # Makes the static library ptxng_NAME from the sources of the current folder. Further arguments name the folders
 # that it depends on.
 function(ptxng_library name)
@@ -9,6 +25,7 @@ function(ptxng_library name)
   if(sources)
     add_library(ptxng_${name} STATIC ${sources})
     target_link_libraries(ptxng_${name} PUBLIC ptxng_base ${ARGN})
+    ptxng_reuse_headers(ptxng_${name})
   else()
     add_library(ptxng_${name} INTERFACE)
     target_link_libraries(ptxng_${name} INTERFACE ptxng_base ${ARGN})
@@ -37,6 +54,7 @@ function(ptxng_program name)
   list(TRANSFORM ARGN PREPEND ptxng_)
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE ptxng_base ${ARGN})
+  ptxng_reuse_headers(${name})
   install(TARGETS ${name})
   ptxng_manual(${name} ${name})
 endfunction()
@@ -47,6 +65,7 @@ function(ptxng_test name)
   list(TRANSFORM ARGN PREPEND ptxng_)
   add_executable(test-${name} ${sources})
   target_link_libraries(test-${name} PRIVATE ptxng_test_common ${ARGN})
+  ptxng_reuse_headers(test-${name})
   add_test(NAME ${name} COMMAND test-${name})
 endfunction()
 

@@ -1,6 +1,10 @@
 #include "analysis/liveness.h"
 
+#include <llvm/ADT/STLExtras.h>
+
+#include <bit>
 #include <numeric>
+#include <queue>
 #include <utility>
 
 namespace ptxng::analysis {
@@ -34,65 +38,132 @@ IdMap<ValueId, uint32_t> countUses(const ori::Function& fn) {
   return counts;
 }
 
-Liveness::Liveness(const ori::Function& fn) : home_(findHomes(fn)), starts_(2 * fn.blocks.size() + 1) {
+namespace {
+
+/// Finds where values are live, 64 of them at a time. Each climbs from its uses to its definition.
+class Climber {
+ public:
+  /// The values of one group that are in one list. Block `b` has the lists `2 * b`, at its start, and `2 * b + 1`.
+  struct Members {
+    uint32_t list;
+    uint32_t group;
+    uint64_t mask;
+  };
+
+  explicit Climber(const ori::Function& fn) : fn_(fn), blocks_(fn.blocks.size()) {}
+
+  void define(BlockId block, uint64_t mask) { touch(block).defined |= mask; }
+
+  /// All definitions of the group come first.
+  void add(uint32_t list, uint64_t mask) {
+    const BlockId block(list / 2);
+    State& state = touch(block);
+    if (list % 2 != 0) state.out |= mask;
+    mask &= ~(state.defined | state.in);
+    if (mask == 0) return;
+    state.in |= mask;
+    if (!std::exchange(state.pending, true)) pending_.push(block);
+  }
+
+  void finishGroup(uint32_t group, std::vector<Members>& found) {
+    // Later blocks go first, so that one is visited again only for a loop.
+    while (!pending_.empty()) {
+      const BlockId block = pending_.top();
+      pending_.pop();
+      blocks_[block].pending = false;
+      for (const BlockId pred : fn_.blocks[block].preds) add(2 * pred.index() + 1, blocks_[block].in);
+    }
+    for (const BlockId block : touched_) {
+      const State state = std::exchange(blocks_[block], {});
+      if (state.in != 0) found.push_back({2 * block.index(), group, state.in});
+      if (state.out != 0) found.push_back({2 * block.index() + 1, group, state.out});
+    }
+    touched_.clear();
+  }
+
+ private:
+  struct State {
+    uint64_t defined = 0;
+    uint64_t in = 0;
+    uint64_t out = 0;
+    bool touched = false;
+    bool pending = false;
+  };
+
+  State& touch(BlockId block) {
+    if (!std::exchange(blocks_[block].touched, true)) touched_.push_back(block);
+    return blocks_[block];
+  }
+
+  const ori::Function& fn_;
+  IdMap<BlockId, State> blocks_;
+  std::vector<BlockId> touched_;
+  std::priority_queue<BlockId> pending_;
+};
+
+}  // namespace
+
+Liveness::Liveness(const ori::Function& fn) : home_(fn.values.size()), starts_(2 * fn.blocks.size() + 2) {
   // The uses of a value outside its block form a chain, which index 0 ends.
   struct Use {
-    BlockId block;
+    uint32_t list = 0;
     uint32_t next = 0;
-    bool atEnd = false;
   };
   std::vector<Use> uses(1);
+  uses.reserve(fn.values.size() / 2);
   IdMap<ValueId, uint32_t> firstUse(fn.values.size());
-  const auto addUse = [&](ValueId value, BlockId block, bool atEnd) {
-    uses.push_back({block, firstUse[value], atEnd});
+  const auto addUse = [&](ValueId value, uint32_t list) {
+    if (uses[firstUse[value]].list == list && firstUse[value] != 0) return;
+    uses.push_back({list, firstUse[value]});
     firstUse[value] = uses.size() - 1;
   };
   for (size_t index = 0; index < fn.blocks.size(); ++index) {
     const BlockId block(index);
     for (const Instr* instr : fn.blocks[block].instrs) {
-      const std::span<Operand> inputs = instr->inputs();
-      for (size_t slot = 0; slot < inputs.size(); ++slot) {
-        if (!inputs[slot].isValue()) continue;
-        const ValueId value = inputs[slot].value();
-        if (instr->isPhi()) {
-          addUse(value, fn.blocks[block].preds[slot], true);
-        } else if (home_[value] != block) {
-          addUse(value, block, false);
+      if (instr->isPhi()) {
+        for (const auto [source, pred] : llvm::zip(instr->uses(), fn.blocks[block].preds)) {
+          if (source.isValue()) addUse(source.value(), 2 * pred.index() + 1);
+        }
+      } else {
+        for (const Operand input : instr->inputs()) {
+          if (input.isValue() && home_[input.value()] != block) addUse(input.value(), 2 * block.index());
         }
       }
-    }
-  }
-
-  // One value at a time climbs from its uses to its definition, so the last entry of a list says if it has been there.
-  std::vector<std::pair<uint32_t, ValueId>> entries;
-  std::vector<ValueId> last(starts_.size());
-  const auto insert = [&](uint32_t list, ValueId value) {
-    if (std::exchange(last[list], value) == value) return false;
-    entries.emplace_back(list, value);
-    ++starts_[list];
-    return true;
-  };
-  std::vector<BlockId> pending;
-  for (size_t index = fn.values.size(); index-- > 0;) {
-    const ValueId value(index);
-    for (uint32_t use = firstUse[value]; use != 0; use = uses[use].next) {
-      if (uses[use].atEnd) insert(2 * uses[use].block.index() + 1, value);
-      pending.push_back(uses[use].block);
-    }
-    while (!pending.empty()) {
-      const BlockId block = pending.back();
-      pending.pop_back();
-      if (block == home_[value] || !insert(2 * block.index(), value)) continue;
-      for (const BlockId pred : fn.blocks[block].preds) {
-        if (insert(2 * pred.index() + 1, value)) pending.push_back(pred);
+      for (const Operand def : instr->defs()) {
+        if (def.isValue()) home_[def.value()] = block;
       }
     }
   }
 
-  // Each list is filled from its end.
+  std::vector<ValueId> leaving;
+  for (size_t index = 0; index < firstUse.size(); ++index) {
+    if (firstUse[ValueId(index)] != 0) leaving.emplace_back(index);
+  }
+  constexpr size_t kGroupSize = 64;
+  Climber climber(fn);
+  std::vector<Climber::Members> found;
+  for (size_t first = 0; first < leaving.size(); first += kGroupSize) {
+    const std::span<const ValueId> group(&leaving[first], std::min(kGroupSize, leaving.size() - first));
+    for (size_t bit = 0; bit < group.size(); ++bit) {
+      if (home_[group[bit]].valid()) climber.define(home_[group[bit]], uint64_t{1} << bit);
+    }
+    for (size_t bit = 0; bit < group.size(); ++bit) {
+      for (uint32_t use = firstUse[group[bit]]; use != 0; use = uses[use].next)
+        climber.add(uses[use].list, uint64_t{1} << bit);
+    }
+    climber.finishGroup(first / kGroupSize, found);
+  }
+
+  // While the lists are filled, the start of the next one serves as the end of each.
+  for (const Climber::Members& members : found) starts_[members.list + 2] += std::popcount(members.mask);
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-  values_.resize(entries.size());
-  for (const auto& [list, value] : entries) values_[--starts_[list]] = value;
+  values_.resize(starts_.back());
+  for (const Climber::Members& members : found) {
+    const ValueId* group = &leaving[members.group * kGroupSize];
+    ValueId* end = values_.data() + starts_[members.list + 1];
+    for (uint64_t rest = members.mask; rest != 0; rest &= rest - 1) *end++ = group[std::countr_zero(rest)];
+    starts_[members.list + 1] = end - values_.data();
+  }
 }
 
 }  // namespace ptxng::analysis

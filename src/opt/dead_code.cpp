@@ -1,3 +1,5 @@
+#include <llvm/ADT/STLExtras.h>
+
 #include <algorithm>
 
 #include "opt/passes.h"
@@ -18,36 +20,64 @@ bool hasOptionalPredicates(Opcode opcode) {
 
 class DeadCode {
  public:
-  explicit DeadCode(ori::Function& fn) : fn_(fn), live_(fn.values.size()) {}
+  explicit DeadCode(ori::Function& fn) : fn_(fn), states_(fn.values.size()) {}
 
+  /// One walk backwards settles all but what is read only around a loop.
   void run() {
-    for (const ori::Block& block : fn_.blocks) {
-      for (const Instr* instr : block.instrs) {
-        if (effectsOf(*instr).observable() || (instr->defCount > 0 && instr->def().isReg())) markInputs(*instr);
+    for (size_t index = fn_.blocks.size(); index-- > 0;) {
+      const ori::BlockId block(index);
+      for (Instr*& instr : llvm::reverse(fn_.blocks[block].instrs)) {
+        if (visit(*instr)) continue;
+        if (doubtful_.empty() || doubtful_.back().first != block) doubtful_.emplace_back(block, places_.size());
+        places_.push_back(&instr);
       }
     }
-    while (!pending_.empty()) {
-      const Instr* instr = pending_.back();
-      pending_.pop_back();
-      markInputs(*instr);
-    }
-    for (ori::Block& block : fn_.blocks) {
-      std::erase_if(block.instrs, [&](Instr* instr) {
-        if (std::ranges::none_of(instr->defs(), [&](Operand def) { return isLive(def); })) {
-          if (!effectsOf(*instr).observable()) return true;
+    while (!revived_.empty()) markInputs(*revived_.pop_back_val());
+
+    for (const auto& [block, first] : llvm::reverse(doubtful_)) {
+      bool removes = false;
+      for (; places_.size() > first; places_.pop_back()) {
+        Instr*& instr = *places_.back();
+        if (std::ranges::none_of(instr->defs(), [&](Operand def) { return isLive(def); }) &&
+            !effectsOf(*instr).observable()) {
+          instr = nullptr;
+          removes = true;
+        } else if (instr->defCount > 1 && instr->tiedCount == 0) {
+          dropDeadResults(*instr);
         }
-        if (instr->defCount > 1 && instr->tiedCount == 0) dropDeadResults(*instr);
-        return false;
-      });
+      }
+      if (removes) std::erase(fn_.blocks[block].instrs, nullptr);
     }
   }
 
  private:
-  bool isLive(Operand def) const { return def.isValue() ? live_[def.value()] != 0 : def.isReg(); }
+  /// `Passed` is unread when the walk came by its instruction.
+  enum class State : uint8_t { Unread, Live, Passed };
+
+  bool isLive(Operand def) const { return def.isValue() ? states_[def.value()] == State::Live : def.isReg(); }
+
+  /// Returns whether the instruction surely stays as it is.
+  bool visit(const Instr& instr) {
+    size_t liveDefs = 0;
+    bool needed = instr.defCount > 0 && instr.def().isReg();
+    for (const Operand def : instr.defs()) {
+      if (def.isValue() && states_[def.value()] == State::Live) ++liveDefs;
+    }
+    needed = needed || liveDefs > 0 || effectsOf(instr).observable();
+    if (needed) {
+      markInputs(instr);
+      return liveDefs == instr.defCount;
+    }
+    for (const Operand def : instr.defs()) {
+      if (def.isValue()) states_[def.value()] = State::Passed;
+    }
+    return false;
+  }
 
   void markInputs(const Instr& instr) {
     for (const Operand input : instr.inputs()) {
-      if (input.isValue() && std::exchange(live_[input.value()], 1) == 0) pending_.push_back(fn_.defOf(input));
+      if (input.isValue() && std::exchange(states_[input.value()], State::Live) == State::Passed)
+        revived_.push_back(fn_.defOf(input));
     }
   }
 
@@ -101,8 +131,11 @@ class DeadCode {
   }
 
   ori::Function& fn_;
-  IdMap<ori::ValueId, uint8_t> live_;
-  std::vector<const Instr*> pending_;
+  IdMap<ori::ValueId, State> states_;
+  /// Where the instructions are that have a result which nothing was yet seen to read, and each block's first of them.
+  std::vector<Instr**> places_;
+  std::vector<std::pair<ori::BlockId, size_t>> doubtful_;
+  llvm::SmallVector<const Instr*> revived_;
 };
 
 }  // namespace

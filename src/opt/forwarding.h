@@ -7,7 +7,7 @@ namespace ptxng::opt {
 /// Says which values stand for other operands, and rewrites their readers.
 class Forwarding {
  public:
-  explicit Forwarding(ori::Function& fn) : fn_(fn), targets_(fn.values.size()) {}
+  explicit Forwarding(ori::Function& fn) : fn_(fn) {}
 
   /// `replacement` may be an inverted predicate, and has no other modifier. It must dominate `value`.
   void forward(ori::Operand value, ori::Operand replacement) {
@@ -18,13 +18,13 @@ class Forwarding {
   }
 
   void apply(const ori::Instr& instr) const {
-    const std::span<ori::Operand> inputs = instr.inputs();
-    for (size_t slot = 0; slot < inputs.size(); ++slot) {
-      ori::Operand& input = inputs[slot];
-      while (input.isValue() && targets_.contains(input.value())) {
-        const ori::Operand target = targets_[input.value()];
-        const bool mustBePlain = instr.isPhi() || (slot >= instr.useCount && slot + 1 < inputs.size());
-        if (target.isUndef() || (target.invert && mustBePlain)) break;
+    const size_t count = targets_.size();
+    if (count == 0) return;
+    const ori::Operand* targets = &*targets_.begin();
+    for (ori::Operand& input : instr.inputs()) {
+      while (input.isValue() && input.bits < count && !targets[input.bits].isUndef()) {
+        const ori::Operand target = targets[input.bits];
+        if (target.invert && (instr.isPhi() || (&input >= instr.tied().data() && &input != &instr.guard()))) break;
         input.invert = input.invert != target.invert;
         input.retarget(target);
       }

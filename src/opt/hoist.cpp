@@ -39,6 +39,7 @@ class Hoister {
         pressure_(fn.blocks.size()) {}
 
   void run() {
+    if (!hasInvariant()) return;
     measurePressure();
     IdMap<BlockId, std::vector<Instr*>> arrivals(fn_.blocks.size());
     for (size_t index = 0; index < fn_.blocks.size(); ++index) {
@@ -66,6 +67,29 @@ class Hoister {
   static constexpr int32_t kExtraRegisters = 6;
   static constexpr int32_t kFreePredicates = 4;
   static constexpr size_t kMostLatchesChecked = 8;
+
+  static bool mayMove(const Instr& instr) {
+    const ori::Effects effects = effectsOf(instr);
+    return !instr.isPhi() && instr.defCount != 0 && effects.pure() && !effects.mayFault &&
+           std::ranges::none_of(instr.defs(), [](Operand def) { return isUniform(def.file) || def.isReg(); });
+  }
+
+  bool isComputableIn(const Instr& instr, BlockId block) const {
+    return std::ranges::all_of(instr.inputs(), [&](Operand input) {
+      return !input.isValue() || dominators_.dominates(homes_[input.value()], block);
+    });
+  }
+
+  bool hasInvariant() const {
+    for (size_t index = 0; index < fn_.blocks.size(); ++index) {
+      const BlockId block(index);
+      if (loops_.depth(block) == 0 || fn_.blocks[block].cold) continue;
+      const BlockId before = dominators_.parent(loops_.innermost(block));
+      const auto isInvariant = [&](const Instr* instr) { return isComputableIn(*instr, before) && mayMove(*instr); };
+      if (std::ranges::any_of(fn_.blocks[block].instrs, isInvariant)) return true;
+    }
+    return false;
+  }
 
   /// The highest pressure in each loop, by its header.
   void measurePressure() {
@@ -109,19 +133,15 @@ class Hoister {
   }
 
   BlockId findPlace(const Instr& instr, BlockId block) {
-    const ori::Effects effects = effectsOf(instr);
-    if (instr.isPhi() || instr.defCount == 0 || !effects.pure() || effects.mayFault) return block;
+    if (!mayMove(instr)) return block;
     Pressure added;
     for (const Operand def : instr.defs()) {
-      if (isUniform(def.file) || def.isReg()) return block;
       if (def.isValue()) added.add(def.file, 1);
     }
     while (loops_.depth(block) > 0) {
       const BlockId header = loops_.innermost(block);
       const BlockId before = dominators_.parent(header);
-      const bool invariant = std::ranges::all_of(instr.inputs(), [&](Operand input) {
-        return !input.isValue() || dominators_.dominates(homes_[input.value()], before);
-      });
+      const bool invariant = isComputableIn(instr, before);
       Pressure& pressure = pressure_[header];
       if (!invariant || loops_.depth(before) >= loops_.depth(header) || pressure.registers + added.registers > ceiling_)
         break;

@@ -2,6 +2,7 @@
 #include <llvm/ADT/STLExtras.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "opt/accesses.h"
@@ -118,10 +119,10 @@ class Residues {
   Residue logicOf(const Instr& instr) const {
     uint32_t ones = 0;
     uint32_t zeros = 0;
+    const std::array known = {of(instr.use(0)), of(instr.use(1)), of(instr.use(2))};
     for (uint32_t guess = 0; guess < 8; ++guess) {
       const auto bits = [&](size_t slot) {
-        const Residue known = of(instr.use(slot));
-        return known.remainder | ((guess >> slot & 1) != 0 ? ~(known.modulus - 1U) : 0);
+        return known[slot].remainder | ((guess >> slot & 1) != 0 ? ~(known[slot].modulus - 1U) : 0);
       };
       const uint32_t result = ori::applyLut(instr.use(3).bits, bits(0), bits(1), bits(2));
       ones |= result;

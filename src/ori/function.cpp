@@ -5,12 +5,6 @@
 
 namespace ptxng::ori {
 
-std::span<Instr* const> Block::phis() const {
-  size_t count = 0;
-  while (count < instrs.size() && instrs[count]->isPhi()) ++count;
-  return {instrs.data(), count};
-}
-
 size_t Block::predIndex(BlockId pred) const { return std::find(preds.begin(), preds.end(), pred) - preds.begin(); }
 
 Instr* Function::newInstr(Opcode opcode, size_t defCount, size_t useCount, size_t tiedCount) {

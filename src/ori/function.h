@@ -36,7 +36,11 @@ struct Block {
   uint32_t runs = 0;  ///< By a profile, for `analysis::kEntryRuns` runs of the entry, and at least 1; 0 if unknown.
 
   Instr& terminator() const { return *instrs.back(); }
-  std::span<Instr* const> phis() const;
+  std::span<Instr* const> phis() const {
+    size_t count = 0;
+    while (count < instrs.size() && instrs[count]->isPhi()) ++count;
+    return {instrs.data(), count};
+  }
   size_t predIndex(BlockId pred) const;
 };
 

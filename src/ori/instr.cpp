@@ -4,7 +4,7 @@
 
 namespace ptxng::ori {
 
-Effects effectsOf(const Instr& instr) {
+Effects adjustedEffects(const Instr& instr) {
   Effects effects = traits(instr.opcode).effects;
   if (effects.mayFault) {
     if (instr.mods.has(Mod::CONSTANT)) effects.reads = kNoMemory;

@@ -4,6 +4,7 @@
 // must place in adjacent, aligned registers. Packing and unpacking are therefore no instructions at all.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <span>
 
@@ -31,14 +32,15 @@ struct Operand {
   };
 
   uint32_t bits = 0;
-  Kind kind : 2 = Kind::Undef;
-  RegFile file : 3 = RegFile::Gpr;
+  Kind kind : 4 = Kind::Undef;
+  RegFile file : 4 = RegFile::Gpr;
   uint8_t width = 1;  ///< 0 in the later slots of a run.
   Selector selector = Selector::None;
   bool negate : 1 = false;
   bool absolute : 1 = false;  ///< Applies before `negate`.
   bool invert : 1 = false;    ///< `!p` or `~x`.
   bool reuse : 1 = false;
+  uint8_t spare : 4 = 0;  ///< Leaves no padding, so that two slots compare as one word.
 
   static constexpr Operand ofValue(ValueId id, RegFile file) { return Operand{id.index(), Kind::Value, file}; }
   static constexpr Operand ofReg(uint32_t number, RegFile file) { return Operand{number, Kind::Reg, file}; }
@@ -48,9 +50,12 @@ struct Operand {
   constexpr bool isReg() const { return kind == Kind::Reg; }
   constexpr bool isImm() const { return kind == Kind::Imm; }
   constexpr bool isUndef() const { return kind == Kind::Undef; }
-  constexpr bool hasModifiers() const { return negate || absolute || invert || selector != Selector::None; }
+  bool hasModifiers() const { return (word() & modifierBits()) != 0; }
   /// Whether it is exactly this constant, without modifiers.
-  constexpr bool is(uint32_t constant) const { return isImm() && bits == constant && !hasModifiers(); }
+  bool is(uint32_t constant) const {
+    const uint64_t compared = Operand{~0U, Kind::Imm, RegFile::Gpr, 0}.word() | modifierBits();
+    return (word() & compared) == Operand{constant, Kind::Imm, RegFile::Gpr, 0}.word();
+  }
   constexpr ValueId value() const { return ValueId(bits); }
 
   /// The same value, register or constant as a plain one-slot operand.
@@ -66,9 +71,15 @@ struct Operand {
     }
   }
 
-  constexpr bool operator==(const Operand&) const = default;
+  bool operator==(const Operand& other) const { return word() == other.word(); }
+
+ private:
+  uint64_t word() const { return std::bit_cast<uint64_t>(*this); }
+  static uint64_t modifierBits() {
+    return Operand{.width = 0, .selector = Selector{0xff}, .negate = true, .absolute = true, .invert = true}.word();
+  }
 };
-static_assert(sizeof(Operand) == 8);
+static_assert(sizeof(Operand) == 8 && static_cast<int>(Operand::Kind::Imm) == 3, "`is` needs all bits of a kind");
 
 constexpr Operand imm(uint32_t bits) { return Operand{bits, Operand::Kind::Imm, RegFile::Gpr}; }
 constexpr Operand boolean(bool value) { return Operand{value ? 1U : 0U, Operand::Kind::Imm, RegFile::Pred}; }
@@ -174,8 +185,16 @@ struct Instr {
 };
 static_assert(sizeof(Instr) == 48);
 
+/// `effectsOf`, where the opcode alone may not tell.
+Effects adjustedEffects(const Instr& instr);
+
 /// The one answer to what an instruction does besides computing its results.
-Effects effectsOf(const Instr& instr);
+inline Effects effectsOf(const Instr& instr) {
+  const Effects usual = traits(instr.opcode).effects;
+  const bool unusual = usual.mayFault || instr.opcode == Opcode::LDC || instr.form >= Form::Masked ||
+                       instr.flags.isVolatile || instr.flags.awaited || instr.flags.anchored;
+  return unusual ? adjustedEffects(instr) : usual;
+}
 
 /// Calls `visit` with each whole operand of `slots`, as a span.
 template <typename Visit>

@@ -37,6 +37,8 @@ constexpr Effects together(Effects effects) {
 constexpr Effects kCopyToShared = {.reads = kGlobal, .writes = kShared, .mayFault = true};
 constexpr Effects kSignal = {.reads = kShared, .writes = kShared, .orders = true, .isVolatile = true, .mayFault = true};
 
+}  // namespace
+
 constexpr std::array<OpcodeTraits, kOpcodeCount> kOpcodeTraits = [] {
   std::array<OpcodeTraits, kOpcodeCount> table{};
 #define TRAITS(opcode, mnemonic, sources, number, symmetry, effects, implied)                \
@@ -46,10 +48,6 @@ constexpr std::array<OpcodeTraits, kOpcodeCount> kOpcodeTraits = [] {
 #undef TRAITS
   return table;
 }();
-
-}  // namespace
-
-const OpcodeTraits& traits(Opcode opcode) { return kOpcodeTraits[static_cast<size_t>(opcode)]; }
 
 std::string_view spelling(Opcode opcode) { return kOpcodeSpellings[static_cast<size_t>(opcode)]; }
 

@@ -1,6 +1,7 @@
 // Ori's opcodes, and the facts about each that phases share.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -29,7 +30,7 @@ enum class Symmetry : uint8_t { None, FirstTwo, AllThree, LookupTable, Compariso
 /// Sets of memory spaces.
 enum Spaces : uint8_t { kNoMemory = 0, kGlobal = 1, kShared = 2, kLocal = 4, kAnyMemory = 7 };
 
-struct Effects {
+struct alignas(4) Effects {
   uint8_t reads = kNoMemory;
   uint8_t writes = kNoMemory;
   bool orders : 1 = false;      ///< A fence: no memory access crosses it.
@@ -62,7 +63,8 @@ struct OpcodeTraits {
   Mod implied = Mod::None;  ///< A modifier that the opcode's name already says.
 };
 
-const OpcodeTraits& traits(Opcode opcode);
+extern const std::array<OpcodeTraits, kOpcodeCount> kOpcodeTraits;
+inline const OpcodeTraits& traits(Opcode opcode) { return kOpcodeTraits[static_cast<size_t>(opcode)]; }
 std::string_view spelling(Opcode opcode);
 std::optional<Opcode> findOpcode(std::string_view text);
 

@@ -18,9 +18,8 @@ Origin originOfSlot(Operand slot) {
   return isUniform(slot.file) ? Origin::Uniform : Origin::Register;
 }
 
-Origin originOf(const Operand* operand, Number number) {
+Origin originOfRun(const Operand* operand, Number number) {
   const Origin first = originOfSlot(*operand);
-  if (operand->width == 1) return first;
   // Only the high word of a double has room in the instruction.
   if (number == Number::F64 && first == Origin::Zero && originOfSlot(operand[1]) == Origin::Immediate) {
     return Origin::Immediate;
@@ -28,6 +27,10 @@ Origin originOf(const Operand* operand, Number number) {
   const bool alike =
       std::all_of(operand, operand + operand->width, [&](Operand s) { return originOfSlot(s) == first; });
   return alike && first != Origin::Immediate ? first : Origin::Mixed;
+}
+
+Origin originOf(const Operand* operand, Number number) {
+  return operand->width == 1 ? originOfSlot(*operand) : originOfRun(operand, number);
 }
 
 bool fitsRegisterField(Origin origin) { return origin == Origin::Register || origin == Origin::Zero; }
@@ -148,8 +151,9 @@ void arrangeSources(Instr& instr) {
   if (instr.mods.has(Mod::XORSIGN)) return;
   if (instr.opcode == Opcode::DSETP && (instr.mods.has(Mod::MIN) || instr.mods.has(Mod::MAX))) return;
   const OpcodeTraits& opcode = traits(instr.opcode);
-  forEachOperand(instr.uses(),
-                 [&](std::span<Operand> source) { foldModifiersIntoConstant(source.data(), opcode.number); });
+  for (Operand& source : instr.uses()) {
+    if (source.hasModifiers() && source.width != 0) foldModifiersIntoConstant(&source, opcode.number);
+  }
   if (opcode.symmetry == Symmetry::None) return;
 
   const size_t width = instr.use(0).width;

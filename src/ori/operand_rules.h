@@ -25,12 +25,9 @@ void arrangeSources(Instr& instr);
 
 /// The table of a LOP3 or PLOP3 applied to each bit of three words. With kLutA, kLutB and kLutC it composes tables.
 constexpr uint32_t applyLut(uint32_t table, uint32_t a, uint32_t b, uint32_t c) {
-  uint32_t result = 0;
-  for (uint32_t row = 0; row < 8; ++row) {
-    if ((table >> row & 1) != 0)
-      result |= ((row & 4) != 0 ? a : ~a) & ((row & 2) != 0 ? b : ~b) & ((row & 1) != 0 ? c : ~c);
-  }
-  return result;
+  const auto choose = [](uint32_t by, uint32_t ifZero, uint32_t ifOne) { return ifZero ^ (by & (ifZero ^ ifOne)); };
+  const auto byC = [&](uint32_t row) { return choose(c, 0 - (table >> row & 1), 0 - (table >> (row + 1) & 1)); };
+  return choose(a, choose(b, byC(0), byC(2)), choose(b, byC(4), byC(6)));
 }
 
 }  // namespace ptxng::ori

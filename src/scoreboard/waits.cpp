@@ -1,7 +1,5 @@
 // Finds the waits by forward dataflow. Scoreboards stay pending across branches, so a load can overlap a whole loop.
 #include <array>
-#include <bit>
-#include <bitset>
 #include <functional>
 #include <queue>
 #include <utility>
@@ -18,61 +16,51 @@ class InFlight {
   uint8_t strong() const { return strong_; }
 
   /// The scoreboards that must fall before `reg` is read, or written.
-  uint8_t blockers(uint16_t reg, bool write) const {
-    uint32_t found = 0;
-    for (uint32_t rest = active_; rest != 0; rest &= rest - 1) {
-      const int number = std::countr_zero(rest);
-      if ((write ? touched_ : written_)[number][reg]) found |= 1U << number;
-    }
-    return static_cast<uint8_t>(found);
-  }
+  uint8_t blockers(uint16_t reg, bool write) const { return masks_[2 * reg + (write ? kTouched : kWritten)]; }
 
   void wait(uint8_t mask) {
-    for (uint32_t rest = active_ & mask; rest != 0; rest &= rest - 1) {
-      written_[std::countr_zero(rest)].reset();
-      touched_[std::countr_zero(rest)].reset();
-    }
+    for (uint8_t& each : masks_) each &= ~mask;
     active_ &= ~mask;
     strong_ &= ~mask;
   }
 
   void issue(const Listing& listing, const Line& line) {
     if (line.writeScoreboard != kNone) {
-      active_ |= 1U << line.writeScoreboard;
-      if (line.strong) strong_ |= 1U << line.writeScoreboard;
+      const uint8_t bit = 1U << line.writeScoreboard;
+      active_ |= bit;
+      if (line.strong) strong_ |= bit;
       for (const Access& write : listing.writes(line)) {
-        written_[line.writeScoreboard][write.reg] = true;
-        touched_[line.writeScoreboard][write.reg] = true;
+        masks_[2 * write.reg + kWritten] |= bit;
+        masks_[2 * write.reg + kTouched] |= bit;
       }
     }
     const uint8_t forSources = line.readScoreboard != kNone ? line.readScoreboard : line.writeScoreboard;
     if (forSources == kNone) return;
     active_ |= 1U << forSources;
     for (const Access& read : listing.reads(line)) {
-      if (line.timing.readsLate(read.file)) touched_[forSources][read.reg] = true;
+      if (line.timing.readsLate(read.file)) masks_[2 * read.reg + kTouched] |= 1U << forSources;
     }
   }
 
   /// Returns whether anything was new.
   bool absorb(const InFlight& other) {
-    bool grew = (other.active_ & ~active_) != 0 || (other.strong_ & ~strong_) != 0;
+    if (other.active_ == 0) return false;
+    uint8_t fresh = (other.active_ & ~active_) | (other.strong_ & ~strong_);
     active_ |= other.active_;
     strong_ |= other.strong_;
-    for (uint32_t rest = other.active_; rest != 0; rest &= rest - 1) {
-      const int number = std::countr_zero(rest);
-      grew = grew || (other.written_[number] & ~written_[number]).any() ||
-             (other.touched_[number] & ~touched_[number]).any();
-      written_[number] |= other.written_[number];
-      touched_[number] |= other.touched_[number];
+    for (size_t index = 0; index < masks_.size(); ++index) {
+      fresh |= other.masks_[index] & ~masks_[index];
+      masks_[index] |= other.masks_[index];
     }
-    return grew;
+    return fresh != 0;
   }
 
  private:
-  using Registers = std::bitset<target::kFlatRegisterCount>;
+  static constexpr size_t kWritten = 0;
+  static constexpr size_t kTouched = 1;
 
-  std::array<Registers, target::kScoreboardCount> written_{};
-  std::array<Registers, target::kScoreboardCount> touched_{};
+  /// Two sets of scoreboards for each register.
+  std::array<uint8_t, 2 * target::kFlatRegisterCount> masks_{};
   uint8_t active_ = 0;
   uint8_t strong_ = 0;
 };

@@ -16,13 +16,17 @@ GOLDENS = Path(__file__).resolve().parents[2] / "tests" / "golden"
 OPTIONS_PREFIX = "// options:"
 
 
+def options_of(ptx: Path) -> list[str]:
+    return ptx.read_text().splitlines()[0].removeprefix(OPTIONS_PREFIX).split()
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add_bin_option(parser)
     arguments, diff_options = parser.parse_known_args()
     with tempfile.TemporaryDirectory(prefix="fresh-") as fresh:
         for ptx in sorted(GOLDENS.glob("*.ptx")):
-            options = ptx.read_text().splitlines()[0].removeprefix(OPTIONS_PREFIX).split()
+            options = options_of(ptx)
             result = run([require(arguments.bin / "ptxas-ng"), *options, ptx, "-o", f"{fresh}/{ptx.stem}.cubin"])
             if result.status != 0:
                 print(f"{ptx}: {result.summary()}", file=sys.stderr)
