@@ -4,7 +4,6 @@
 
 #include <bit>
 #include <numeric>
-#include <queue>
 #include <utility>
 
 namespace ptxng::analysis {
@@ -50,7 +49,7 @@ class Climber {
     uint64_t mask;
   };
 
-  explicit Climber(const ori::Function& fn) : fn_(fn), blocks_(fn.blocks.size()) {}
+  explicit Climber(const ori::Function& fn) : fn_(fn), blocks_(fn.blocks.size()), pending_(fn.blocks.size() / 64 + 1) {}
 
   void define(BlockId block, uint64_t mask) { touch(block).defined |= mask; }
 
@@ -62,15 +61,16 @@ class Climber {
     mask &= ~(state.defined | state.in);
     if (mask == 0) return;
     state.in |= mask;
-    if (!std::exchange(state.pending, true)) pending_.push(block);
+    uint64_t& word = pending_[block.index() / 64];
+    pendingWords_ += word == 0 ? 1 : 0;
+    word |= uint64_t{1} << block.index() % 64;
+    lastPending_ = std::max<size_t>(lastPending_, block.index() / 64);
   }
 
   void finishGroup(uint32_t group, std::vector<Members>& found) {
     // Later blocks go first, so that one is visited again only for a loop.
-    while (!pending_.empty()) {
-      const BlockId block = pending_.top();
-      pending_.pop();
-      blocks_[block].pending = false;
+    while (pendingWords_ != 0) {
+      const BlockId block = takeLastPending();
       for (const BlockId pred : fn_.blocks[block].preds) add(2 * pred.index() + 1, blocks_[block].in);
     }
     for (const BlockId block : touched_) {
@@ -79,6 +79,7 @@ class Climber {
       if (state.out != 0) found.push_back({2 * block.index() + 1, group, state.out});
     }
     touched_.clear();
+    lastPending_ = 0;
   }
 
  private:
@@ -87,8 +88,16 @@ class Climber {
     uint64_t in = 0;
     uint64_t out = 0;
     bool touched = false;
-    bool pending = false;
   };
+
+  BlockId takeLastPending() {
+    while (pending_[lastPending_] == 0) --lastPending_;
+    uint64_t& word = pending_[lastPending_];
+    const size_t bit = std::bit_width(word) - 1;
+    word ^= uint64_t{1} << bit;
+    pendingWords_ -= word == 0 ? 1 : 0;
+    return BlockId(64 * lastPending_ + bit);
+  }
 
   State& touch(BlockId block) {
     if (!std::exchange(blocks_[block].touched, true)) touched_.push_back(block);
@@ -98,7 +107,9 @@ class Climber {
   const ori::Function& fn_;
   IdMap<BlockId, State> blocks_;
   std::vector<BlockId> touched_;
-  std::priority_queue<BlockId> pending_;
+  std::vector<uint64_t> pending_;  ///< A bit for each block that has news for its predecessors.
+  size_t pendingWords_ = 0;
+  size_t lastPending_ = 0;  ///< No later word has a bit.
 };
 
 }  // namespace
@@ -135,10 +146,13 @@ Liveness::Liveness(const ori::Function& fn) : home_(fn.values.size()), starts_(2
     }
   }
 
-  std::vector<ValueId> leaving;
+  std::vector<ValueId> leaving(uses.size());
+  size_t leavingCount = 0;
   for (size_t index = 0; index < firstUse.size(); ++index) {
-    if (firstUse[ValueId(index)] != 0) leaving.emplace_back(index);
+    leaving[leavingCount] = ValueId(index);
+    leavingCount += firstUse[ValueId(index)] != 0 ? 1 : 0;
   }
+  leaving.resize(leavingCount);
   constexpr size_t kGroupSize = 64;
   Climber climber(fn);
   std::vector<Climber::Members> found;

@@ -65,7 +65,10 @@ std::string_view fileName(const ptx::Module& module, uint32_t file) {
 uint8_t lineBitsOf(const ptx::Module& module) {
   const auto mayBeInlined = [](const ptx::Function& function) { return function.defined && !function.isKernel; };
   if (module.files.empty() || std::ranges::none_of(module.functions, mayBeInlined)) return ori::CodeOptions().lineBits;
-  return std::bit_width(static_cast<uint32_t>(std::ranges::count(module.text, '\n') + 1));
+  uint32_t lastLine = 0;
+  for (const ptx::Function& function : module.functions)
+    lastLine = std::max({lastLine, function.line, function.endLine});
+  return std::bit_width(lastLine);
 }
 
 }  // namespace ptxng::debug

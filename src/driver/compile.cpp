@@ -35,15 +35,6 @@ namespace {
 /// Text for about 5 ms of compiling, against the 0.2 ms that a thread costs.
 constexpr size_t kBytesPerThread = 128 << 10;
 
-/// False only if the body has neither `txq` nor `suq`.
-bool mayQueryHandles(const ptx::Function& function) {
-  const std::string_view text = function.bodyText;
-  for (size_t at = text.find("q.", 2); at != std::string_view::npos; at = text.find("q.", at + 2)) {
-    if (text.substr(at - 2, 2) == "tx" || text.substr(at - 2, 2) == "su") return true;
-  }
-  return false;
-}
-
 class Compilation {
  public:
   Compilation(std::span<const ptx::Input> inputs, const Options& options)
@@ -86,7 +77,7 @@ class Compilation {
     if (!architecture_.checkOnly) moduleDiagnostics_.append(module_.whenCompiled);
     logIdleOptions(options_, module_, log_);
     // ptxas gives such a module the container of -pic=false.
-    if (!options_.positionIndependence && llvm::any_of(module_.functions, mayQueryHandles))
+    if (!options_.positionIndependence && std::ranges::any_of(module_.functions, &ptx::Function::mayQueryHandles))
       options_.positionIndependence = false;
     settleDebugOptions(module_, options_, log_);
     const std::vector<ptx::FunctionId> selected = selectKernels();

@@ -31,6 +31,7 @@ ori::CodeOptions codeOptionsOf(const ModuleContext& context) {
           .loadCache = options.loadCache,
           .storeCache = options.storeCache,
           .debug = options.debug,
+          .decodesEveryWord = options.verify || context.phases.verifyEach,
           .lineBits = context.debug.lineBits,
           .knobs = &options.knobs};
 }

@@ -2,6 +2,10 @@
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/Support/MathExtras.h>
 
+#include <array>
+#include <bit>
+#include <utility>
+
 #include "cubin/format.h"
 #include "emit/passes.h"
 #include "mercury/codec.h"
@@ -194,15 +198,39 @@ cubin::Compatibility compatibilityOf(const Instr& instr) {
   }
 }
 
-void appendWord(ori::Function& fn, const mercury::Instruction& machine, uint32_t line) {
+/// Remembers instructions by all but their register numbers, nonzero constants and control fields. It may forget.
+class Shapes {
+ public:
+  bool isNew(const Instr& instr) {
+    uint64_t hash = static_cast<uint64_t>(instr.opcode) + 1;
+    const auto mix = [&](uint64_t word) { hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15; };
+    for (const uint64_t word : std::bit_cast<std::array<uint64_t, 2>>(instr.mods)) mix(word);
+    for (Operand slot : std::span(instr.slots, &instr.guard() + 1)) {
+      slot.bits = slot.isImm() && slot.bits != 0 ? 1 : 0;
+      mix(std::bit_cast<uint64_t>(slot));
+    }
+    return std::exchange(seen_[hash >> (64 - kIndexBits)], hash) != hash;
+  }
+
+ private:
+  static constexpr size_t kIndexBits = 9;
+  std::array<uint64_t, size_t{1} << kIndexBits> seen_{};
+};
+
+void checkWord(const mercury::Isa& isa, const mercury::Instruction& machine, mercury::Word word, uint32_t address,
+               uint32_t line) {
+  const std::optional<mercury::Instruction> decoded = decode(isa, word, address);
+  if (!decoded || !sameMeaning(machine, *decoded)) {
+    throw CompileError(line, fmt::format("Internal error: '{}' decodes to something else", describe(machine)));
+  }
+}
+
+void appendWord(ori::Function& fn, const mercury::Instruction& machine, uint32_t line, bool decodes = true) {
   const mercury::Isa& isa = fn.target->isa();
   const auto address = static_cast<uint32_t>(fn.code.words.size()) * kInstructionBytes;
   const std::optional<mercury::Word> word = encode(isa, machine, address);
   if (!word) throw CompileError(line, fmt::format("Internal error: no encoding for '{}'", describe(machine)));
-  const std::optional<mercury::Instruction> decoded = decode(isa, *word, address);
-  if (!decoded || !sameMeaning(machine, *decoded)) {
-    throw CompileError(line, fmt::format("Internal error: '{}' decodes to something else", describe(machine)));
-  }
+  if (decodes) checkWord(isa, machine, *word, address, line);
   fn.code.words.push_back(*word);
   fn.code.lines.push_back(line);
 }
@@ -259,6 +287,7 @@ void encodeInstructions(ori::Function& fn) {
   });
 
   const std::vector<uint32_t> returns = returnAddresses(fn);
+  Shapes shapes;
   forEachPlacedInstr(fn, [&](const ori::Block&, const Instr& instr, uint32_t address) {
     mercury::Instruction machine = toMachine(instr);
     if (instr.opcode == Opcode::LEPC) {
@@ -273,7 +302,7 @@ void encodeInstructions(ori::Function& fn) {
       if (end == regionEnds.end()) throw CompileError(instr.line, "Internal error: a convergence region has no end");
       machine.addUse({.kind = OperandKind::Target, .value = end->second});
     }
-    appendWord(fn, machine, instr.line);
+    appendWord(fn, machine, instr.line, fn.options.decodesEveryWord || shapes.isNew(instr));
   });
 }
 

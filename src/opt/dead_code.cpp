@@ -58,6 +58,10 @@ class DeadCode {
 
   /// Returns whether the instruction surely stays as it is.
   bool visit(const Instr& instr) {
+    if (instr.defCount == 1 && isLive(instr.def())) {
+      markInputs(instr);
+      return true;
+    }
     size_t liveDefs = 0;
     bool needed = instr.defCount > 0 && instr.def().isReg();
     for (const Operand def : instr.defs()) {

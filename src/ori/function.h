@@ -74,7 +74,8 @@ struct CodeOptions {
   CacheRule loadCache;
   CacheRule storeCache;
   bool debug = false;
-  uint8_t lineBits = 32;  ///< Of `Instr::line`, those that hold the PTX line: see DebugFacts.
+  bool decodesEveryWord = true;  ///< Otherwise only the first of each shape is decoded again, to check the encoder.
+  uint8_t lineBits = 32;         ///< Of `Instr::line`, those that hold the PTX line: see DebugFacts.
   const Knobs* knobs = &kDefaultKnobs;
 };
 

@@ -24,11 +24,12 @@ constexpr bool isUniform(RegFile file) { return file == RegFile::UGpr || file ==
 
 /// One slot. The first slot of an operand has its width and its modifiers.
 struct Operand {
+  /// A bit each, which is the quickest to test.
   enum class Kind : uint8_t {
-    Undef,  ///< Any bits will do. Once operands are legal, only phis and tied sources have it.
-    Value,
-    Reg,  ///< A machine register. Before allocation only reserved ones appear: see `kDescriptorRegister`.
-    Imm,  ///< 0 is RZ. In the predicate file 1 is PT and 0 is !PT. As a result, it is discarded.
+    Undef = 0,  ///< Any bits will do. Once operands are legal, only phis and tied sources have it.
+    Value = 1,
+    Reg = 2,  ///< A machine register. Before allocation only reserved ones appear: see `kDescriptorRegister`.
+    Imm = 4,  ///< 0 is RZ. In the predicate file 1 is PT and 0 is !PT. As a result, it is discarded.
   };
 
   uint32_t bits = 0;
@@ -46,9 +47,9 @@ struct Operand {
   static constexpr Operand ofReg(uint32_t number, RegFile file) { return Operand{number, Kind::Reg, file}; }
   static constexpr Operand undefined(RegFile file) { return Operand{0, Kind::Undef, file}; }
 
-  constexpr bool isValue() const { return kind == Kind::Value; }
-  constexpr bool isReg() const { return kind == Kind::Reg; }
-  constexpr bool isImm() const { return kind == Kind::Imm; }
+  constexpr bool isValue() const { return isOfKind(Kind::Value); }
+  constexpr bool isReg() const { return isOfKind(Kind::Reg); }
+  constexpr bool isImm() const { return isOfKind(Kind::Imm); }
   constexpr bool isUndef() const { return kind == Kind::Undef; }
   bool hasModifiers() const { return (word() & modifierBits()) != 0; }
   /// Whether it is exactly this constant, without modifiers.
@@ -74,12 +75,13 @@ struct Operand {
   bool operator==(const Operand& other) const { return word() == other.word(); }
 
  private:
+  constexpr bool isOfKind(Kind one) const { return (static_cast<uint8_t>(kind) & static_cast<uint8_t>(one)) != 0; }
   uint64_t word() const { return std::bit_cast<uint64_t>(*this); }
   static uint64_t modifierBits() {
     return Operand{.width = 0, .selector = Selector{0xff}, .negate = true, .absolute = true, .invert = true}.word();
   }
 };
-static_assert(sizeof(Operand) == 8 && static_cast<int>(Operand::Kind::Imm) == 3, "`is` needs all bits of a kind");
+static_assert(sizeof(Operand) == 8);
 
 constexpr Operand imm(uint32_t bits) { return Operand{bits, Operand::Kind::Imm, RegFile::Gpr}; }
 constexpr Operand boolean(bool value) { return Operand{value ? 1U : 0U, Operand::Kind::Imm, RegFile::Pred}; }

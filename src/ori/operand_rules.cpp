@@ -33,6 +33,12 @@ Origin originOf(const Operand* operand, Number number) {
   return operand->width == 1 ? originOfSlot(*operand) : originOfRun(operand, number);
 }
 
+/// The usual case, found quickly. It is false for anything wider than a pair.
+bool isInOrdinaryRegisters(const Operand* operand) {
+  const auto isOrdinary = [](Operand slot) { return (slot.isValue() || slot.isReg()) && !isUniform(slot.file); };
+  return isOrdinary(operand[0]) && (operand->width == 1 || (operand->width == 2 && isOrdinary(operand[1])));
+}
+
 bool fitsRegisterField(Origin origin) { return origin == Origin::Register || origin == Origin::Zero; }
 
 /// False where ptxas was never seen to put a uniform register.
@@ -130,6 +136,7 @@ std::optional<size_t> findIllegalSource(const Instr& instr) {
   size_t index = 0;
   for (size_t slot = 0; slot < instr.useCount; slot += instr.use(slot).width, ++index) {
     const Operand& source = instr.use(slot);
+    if (isInOrdinaryRegisters(&source)) continue;
     const bool isMask = instr.form == Form::Masked && slot + 1 == instr.useCount;
     const char kind = isMask || isPredicate(source.file) ? 'p' : index < kinds.size() ? kinds[index] : 'r';
     const Origin origin = originOf(&source, number);
@@ -147,23 +154,25 @@ std::optional<size_t> findIllegalSource(const Instr& instr) {
 
 void arrangeSources(Instr& instr) {
   if (instr.form != Form::Machine) return;
+  const OpcodeTraits& opcode = traits(instr.opcode);
+  if (opcode.symmetry == Symmetry::None && opcode.number == Number::Bits) return;
   // XORSIGN reads the signs that its magnitudes hide, and DSETP.MIN and MAX name a source by its place.
   if (instr.mods.has(Mod::XORSIGN)) return;
   if (instr.opcode == Opcode::DSETP && (instr.mods.has(Mod::MIN) || instr.mods.has(Mod::MAX))) return;
-  const OpcodeTraits& opcode = traits(instr.opcode);
   for (Operand& source : instr.uses()) {
-    if (source.hasModifiers() && source.width != 0) foldModifiersIntoConstant(&source, opcode.number);
+    if (source.hasModifiers() && source.isImm() && source.width != 0) foldModifiersIntoConstant(&source, opcode.number);
   }
   if (opcode.symmetry == Symmetry::None) return;
 
   const size_t width = instr.use(0).width;
   const auto inRegister = [&](size_t index) {
-    return fitsRegisterField(originOf(&instr.use(index * width), opcode.number));
+    const Operand* source = &instr.use(index * width);
+    return isInOrdinaryRegisters(source) || fitsRegisterField(originOf(source, opcode.number));
   };
   const bool three = opcode.symmetry == Symmetry::AllThree || opcode.symmetry == Symmetry::LookupTable;
-  if (inRegister(1) && !inRegister(0)) {
-    exchangeWithSecond(instr, 0);
-  } else if (three && inRegister(1) && !inRegister(2)) {
+  if (!inRegister(0)) {
+    if (inRegister(1)) exchangeWithSecond(instr, 0);
+  } else if (three && !inRegister(2) && inRegister(1)) {
     exchangeWithSecond(instr, 2);
   }
   // A product's sign goes on its second factor, where ptxas puts it.

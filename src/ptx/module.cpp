@@ -226,7 +226,8 @@ class ModuleParser {
       function.bodyText = block.text;
       function.endLine = block.endLine;
       function.declaresStatics = block.declaresStatics;
-      function.mayUseGradients = llvm::StringRef(block.text).contains(".grad");
+      function.mayUseGradients = block.mayUseGradients;
+      function.mayQueryHandles = block.mayQueryHandles;
     } else if (isKernel && declaredAt != afterParameters) {
       in_.syntaxError();
     } else if (!in_.accept(';') && in_.peek() != '.' && !in_.atEnd()) {  // Old compilers leave the semicolon out.

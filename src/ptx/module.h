@@ -79,6 +79,7 @@ struct Function {
   bool defined = false;          ///< It has a body.
   bool declaresStatics = false;  ///< The body declares `.global` or `.const` variables.
   bool mayUseGradients = false;  ///< False only if the body has no `tex.grad`.
+  bool mayQueryHandles = false;  ///< False only if it has neither `txq` nor `suq`.
   bool noReturn = false;
   bool unified = false;
   bool explicitCluster = false;

@@ -41,8 +41,10 @@ const char* skipPlainText(const char* at, const char* end, uint32_t& line) {
         ((after == 'f') & (second == 'u')) | ((after == 't') & (second == 'a')) | ((after == 'a') & (second == 'l'));
     const auto declaration =
         (here == '.') & ((after == 'g') | (after == 'c') | isRare) & ((before < 'a') | (before > 'z'));
+    const auto texture = ((here == '.') & (after == 'g') & (second == 'r')) |
+                         ((here == 'q') & (after == '.') & ((before == 'x') | (before == 'u')));
     const auto stops =
-        halvesOf((here == '{') | (here == '}') | (here == '/') | (here == '"') | (here == '#') | declaration);
+        halvesOf((here == '{') | (here == '}') | (here == '/') | (here == '"') | (here == '#') | declaration | texture);
     const auto newlines = halvesOf(here == '\n');
     for (size_t half = 0; half < 2; ++half) {
       if (stops[half] != 0) {
@@ -148,6 +150,11 @@ Scanner::Block Scanner::skimBlock() {
         const std::string_view word = peekDirective();
         block.declaresStatics = block.declaresStatics || word == ".global" || word == ".const";
         block.mayNeedHoisting = block.mayNeedHoisting || word == ".func" || word == ".alias" || word == ".target";
+      }
+      if (c == '.' && rest().starts_with(".grad")) block.mayUseGradients = true;
+      if (c == 'q' && peek(1) == '.') {
+        const std::string_view before(start, at_);
+        block.mayQueryHandles = block.mayQueryHandles || before.ends_with("tx") || before.ends_with("su");
       }
       line_ += c == '\n' ? 1 : 0;
       depth += c == '{' ? 1 : 0;

@@ -89,6 +89,8 @@ class Scanner {
     std::string_view text;
     uint32_t endLine = 0;
     bool declaresStatics = false;
+    bool mayUseGradients = false;
+    bool mayQueryHandles = false;
     bool mayNeedHoisting = false;  ///< It has `.func`, `.alias` or `.target`.
   };
   /// Consumes a `{ ... }` block without parsing it.

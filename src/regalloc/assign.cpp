@@ -11,6 +11,7 @@
 #include "ori/warpgroup.h"
 #include "regalloc/call_hints.h"
 #include "regalloc/split.h"
+#include "support/counting_sort.h"
 
 namespace ptxng::regalloc {
 namespace {
@@ -35,6 +36,7 @@ struct Unit {
   Position start;
   uint32_t length;  ///< The positions that its longest member covers.
   bool pinned = false;
+  RegFile file{};
 };
 
 enum class Order : uint8_t {
@@ -44,12 +46,14 @@ enum class Order : uint8_t {
   WideFirst,
 };
 
-/// Only the 34 highest bits are set.
-uint64_t sortKey(const Unit& unit, Order order) {
-  if (unit.pinned) return uint64_t{255 - unit.width} << 30;
-  const uint64_t narrowness = unit.width > 2 ? 0 : 3 - unit.width;
-  const uint64_t shortness = order == Order::LongFirst && unit.length < kShortLife ? 1 : 0;
-  return shortness << 63 | narrowness << 61 | uint64_t{unit.start + 256} << 30;
+constexpr size_t kPinnedRanks = 256;
+constexpr size_t kRankCount = kPinnedRanks + 6;
+
+/// Units of one rank are placed in the order in which they start.
+size_t rankOf(const Unit& unit, Order order) {
+  if (unit.pinned) return kPinnedRanks - 1 - unit.width;
+  const size_t narrowness = unit.width > 2 ? 0 : 3 - unit.width;
+  return kPinnedRanks + narrowness + (order == Order::LongFirst && unit.length < kShortLife ? 3 : 0);
 }
 
 /// First-fit packing of one file.
@@ -70,11 +74,9 @@ class Packer {
       result_.occupancy.take(ori::abi::kFramePointer, 0, webs_.positionCount());
     }
     if (file_ == RegFile::Gpr) takeUnowned(cap);
-    std::vector<uint64_t> sorted(units_.size());
-    for (uint32_t index = 0; index < units_.size(); ++index) sorted[index] = sortKey(units_[index], order) | index;
-    std::ranges::sort(sorted);
-    for (const uint64_t key : sorted) {
-      const Unit& unit = units_[key % (1U << 30)];
+    std::vector<Unit> sorted(units_.begin(), units_.end());
+    sortByCounting(sorted, kRankCount, [order](const Unit& unit) { return rankOf(unit, order); });
+    for (const Unit& unit : sorted) {
       const std::span<const WebId> members =
           unit.width > 1 ? webs_.members(webs_[unit.first].bundle) : std::span(&unit.first, 1);
       const bool isLast = order == Order::LongFirst ? unit.length < kShortLife : unit.width == 1;
@@ -106,9 +108,11 @@ class Packer {
     const IdMap<ori::BlockId, uint32_t> owned = ownedRegisters(fn_);
     for (size_t index = 0; index < owned.size(); ++index) {
       const ori::BlockId block(index);
-      const auto take = [&](uint32_t reg) { result_.occupancy.take(reg, webs_.start(block), webs_.end(block)); };
-      for (uint32_t reg = owned[block] - target::kReservedRegisters; reg < cap; ++reg) take(reg);
-      for (uint32_t reg = 0; reg < fn_.resources.scratchRegisters; ++reg) take(ori::kFirstScratchRegister + reg);
+      const auto take = [&](uint32_t first, uint32_t last) {
+        result_.occupancy.takeAll(first, last, webs_.start(block), webs_.end(block));
+      };
+      take(owned[block] - target::kReservedRegisters, cap);
+      take(ori::kFirstScratchRegister, ori::kFirstScratchRegister + fn_.resources.scratchRegisters);
     }
   }
 
@@ -229,8 +233,10 @@ class Packer {
   FileAssignment result_;
 };
 
+/// The pinned ones come first, and the others in the order in which they start.
 PerFile<std::vector<Unit>> collectUnits(const Webs& webs) {
-  PerFile<std::vector<Unit>> units;
+  std::vector<Unit> all;
+  all.reserve(webs.size());
   for (size_t index = 0; index < webs.size(); ++index) {
     const WebId id(index);
     const Web& web = webs[id];
@@ -244,8 +250,13 @@ PerFile<std::vector<Unit>> collectUnits(const Webs& webs) {
       unit.pinned |= webs[member].pinned;
       unit.start = std::min(unit.start, webs[member].segments.front().start);
     }
-    units[web.file].push_back(unit);
+    unit.file = web.file;
+    all.push_back(unit);
   }
+  sortByCounting(all, webs.positionCount() + 1, [](const Unit& unit) { return unit.pinned ? 0 : unit.start + 1; });
+  PerFile<std::vector<Unit>> units;
+  units[RegFile::Gpr].reserve(all.size());
+  for (const Unit& unit : all) units[unit.file].push_back(unit);
   return units;
 }
 

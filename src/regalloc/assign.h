@@ -36,13 +36,20 @@ struct FileAssignment {
   Occupancy occupancy;
   uint32_t count = 0;  ///< One more than the highest register taken.
 
-  uint32_t registerAt(WebId leader, Position position) const;
+  uint32_t registerAt(WebId leader, Position position) const {
+    const uint32_t reg = registers[leader.index()];
+    return reg < kSplit ? reg : registerOfSplit(reg, position);
+  }
+  uint32_t registerOfSplit(uint32_t reg, Position position) const;
 };
 
 using Assignment = PerFile<FileAssignment>;
 
 /// The registers of any 64 at which a run may start.
-constexpr uint64_t alignedBases(size_t width) { return ~uint64_t{0} / ((1U << alignmentOfRun(width)) - 1); }
+constexpr uint64_t alignedBases(size_t width) {
+  const uint32_t alignment = alignmentOfRun(width);
+  return 0x0101010101010101 * uint64_t{alignment == 1 ? 0xffU : alignment == 2 ? 0x55U : alignment == 4 ? 0x11U : 1U};
+}
 
 /// The registers among the first 64 that no web may have.
 constexpr uint64_t reservedRegisters(ori::RegFile file) {

@@ -33,8 +33,19 @@ bool clash(std::span<const Segment> shorter, std::span<const Segment> longer) {
   return false;
 }
 
+/// Extends `earlier` by `later`, if they touch and hold the same.
+bool absorb(Segment& earlier, const Segment& later) {
+  if (earlier.end < later.start || earlier.content != later.content) return false;
+  earlier.end = std::max(earlier.end, later.end);
+  return true;
+}
+
 void mergeInto(llvm::SmallVectorImpl<Segment>& into, std::span<const Segment> from, std::vector<Segment>& scratch) {
   if (from.empty()) return;
+  if (from.size() == 1 && !into.empty() && into.back().start <= from[0].start) {
+    if (!absorb(into.back(), from[0])) into.push_back(from[0]);
+    return;
+  }
   // Only the stretch that `from` touches is rebuilt.
   auto* first = firstReaching(into.begin(), into.end(), std::max(from.front().start, 1U) - 1);
   auto* last = std::partition_point(first, into.end(), [&](const Segment& s) { return s.start <= from.back().end; });
@@ -43,11 +54,7 @@ void mergeInto(llvm::SmallVectorImpl<Segment>& into, std::span<const Segment> fr
                      &Segment::start);
   size_t count = 0;
   for (const Segment segment : scratch) {
-    if (count > 0 && scratch[count - 1].end >= segment.start && scratch[count - 1].content == segment.content) {
-      scratch[count - 1].end = std::max(scratch[count - 1].end, segment.end);
-    } else {
-      scratch[count++] = segment;
-    }
+    if (count == 0 || !absorb(scratch[count - 1], segment)) scratch[count++] = segment;
   }
   const size_t reused = std::min<size_t>(count, last - first);
   first = into.erase(std::copy_n(scratch.data(), reused, first), last);
@@ -98,8 +105,9 @@ void Webs::tryMerge(WebId a, WebId b) {
 bool Webs::interfere(WebId a, WebId b) const {
   const std::span<const Segment> lateA = lateSegments_[webs_[a].late];
   const std::span<const Segment> lateB = lateSegments_[webs_[b].late];
-  return clash(webs_[a].segments, webs_[b].segments) || clash(lateA, webs_[b].segments) ||
-         clash(webs_[a].segments, lateB) || clash(lateA, lateB);
+  if (clash(webs_[a].segments, webs_[b].segments)) return true;
+  if (lateA.empty() && lateB.empty()) return false;
+  return clash(lateA, webs_[b].segments) || clash(webs_[a].segments, lateB) || clash(lateA, lateB);
 }
 
 void Webs::unite(WebId kept, WebId merged) {

@@ -173,9 +173,7 @@ class Splitter {
 
 }  // namespace
 
-uint32_t FileAssignment::registerAt(WebId leader, Position position) const {
-  const uint32_t reg = registers[leader.index()];
-  if (reg < kSplit) return reg;
+uint32_t FileAssignment::registerOfSplit(uint32_t reg, Position position) const {
   return std::prev(std::ranges::upper_bound(splits[reg - kSplit], position, {}, &Piece::start))->reg;
 }
 

@@ -26,20 +26,25 @@ constexpr target::RegisterFile machineFile(ori::RegFile file) {
 
 constexpr bool namesStorage(const ori::Operand& slot) { return slot.isReg() || slot.isValue(); }
 
+/// For a source or tied source of `instr` in a general register.
+inline target::Port portOfInput(const ori::Instr& instr, const target::Timing& timing, const ori::Operand& slot) {
+  const auto place = static_cast<uint32_t>(&slot - instr.uses().data());
+  if (place >= instr.useCount) return timing.port;
+  uint32_t source = 0;
+  uint32_t first = 0;
+  for (; first + instr.use(first).width <= place; ++source) first += instr.use(first).width;
+  return timing.sourcePort(source, place - first);
+}
+
 /// Calls `visit(slot, port)` for each value or register that `instr` reads.
 template <typename Visit>
 void forEachRead(const ori::Instr& instr, const target::Timing& timing, Visit visit) {
   const target::Port port = instr.opcode == ori::Opcode::ULDC ? target::Port::Constant : timing.port;
-  uint32_t sources = 0;
-  uint32_t word = 0;
-  for (const ori::Operand& slot : instr.uses()) {
-    sources += slot.width != 0 ? 1 : 0;
-    word = slot.width != 0 ? 0 : word + 1;
+  const bool onePort = timing.hasOnePort();
+  const std::span<const ori::Operand> slots = instr.inputs().first(instr.useCount + instr.tiedCount);
+  for (const ori::Operand& slot : slots) {
     if (!namesStorage(slot)) continue;
-    visit(slot, slot.file == ori::RegFile::Gpr ? timing.sourcePort(sources - 1, word) : port);
-  }
-  for (const ori::Operand& slot : instr.tied()) {
-    if (namesStorage(slot)) visit(slot, port);
+    visit(slot, onePort || slot.file != ori::RegFile::Gpr ? port : portOfInput(instr, timing, slot));
   }
   if (namesStorage(instr.guard())) visit(instr.guard(), target::Port::Guard);
 }

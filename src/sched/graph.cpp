@@ -60,9 +60,9 @@ void DependenceGraph::preferSharing(ori::ValueId later, ori::ValueId earlier) { 
 
 [[gnu::flatten]] void DependenceGraph::build(const Region& region) {
   ++region_;
-  nodes_.assign(region.instrs.size(), {});
-  edges_.assign(1, {});
-  readers_.assign(1, {});
+  nodes_.resize(region.instrs.size());
+  edges_.resize(1);
+  readers_.resize(1);
   lastVolatile_ = lastConvergent_ = kNoNode;
   for (MemoryChain& chain : chains_) {
     chain.fence = kNoNode;
@@ -74,6 +74,8 @@ void DependenceGraph::preferSharing(ori::ValueId later, ori::ValueId earlier) { 
     node.instr = region.instrs[current_];
     node.timing = timingOf(model_, *node.instr);
     node.firstIn = static_cast<uint32_t>(edges_.size());
+    node.firstOut = node.height = 0;
+    node.leadsToLoad = false;
     const ori::Effects& effects = region.effects[current_];
     if (!effects.pure()) addEffectEdges(*node.instr, effects);
     addDataEdges(node);
@@ -82,9 +84,13 @@ void DependenceGraph::preferSharing(ori::ValueId later, ori::ValueId earlier) { 
   computeHeights();
 }
 
+DependenceGraph::Storage& DependenceGraph::placeOf(const Operand& slot) {
+  return storage_[slot.isValue() ? target::kFlatRegisterCount + slot.bits
+                                 : target::flatRegister(machineFile(slot.file), slot.bits)];
+}
+
 DependenceGraph::Storage& DependenceGraph::storageOf(const Operand& slot) {
-  Storage& storage = storage_[slot.isValue() ? target::kFlatRegisterCount + slot.bits
-                                             : target::flatRegister(machineFile(slot.file), slot.bits)];
+  Storage& storage = placeOf(slot);
   if (storage.region != region_) storage = {.region = region_};
   return storage;
 }
@@ -133,9 +139,11 @@ void DependenceGraph::addDataEdges(const Node& node) {
     if (slot.isValue() && sharesWith_[slot.value()].valid()) {
       takeRegisterOf(Operand::ofValue(sharesWith_[slot.value()], slot.file));
     }
-    Storage& storage = storageOf(slot);
-    followWriter(storage, Hazard::WriteAfterWrite, slot, port);
-    followReaders(storage, true);
+    Storage& storage = placeOf(slot);
+    if (storage.region == region_) {
+      followWriter(storage, Hazard::WriteAfterWrite, slot, port);
+      followReaders(storage, true);
+    }
     storage = {region_, current_, 0, port};
   });
 }
@@ -169,9 +177,9 @@ DependenceGraph::MemoryAccess DependenceGraph::describeAccess(const ori::Instr& 
   MemoryAccess access = {current_, instr.flags.spill, {}, instr.offset, 0};
   for (size_t word = 0; word < std::min<size_t>(instr.use(0).width, 2); ++word) {
     const Operand& slot = instr.use(word);
-    const uint64_t version = slot.isReg() ? (storageOf(slot).writer + 1) % (1U << 24) : 0;
+    const uint64_t version = slot.isReg() ? storageOf(slot).writer + 1 : 0;
     const uint64_t kind = static_cast<uint64_t>(slot.kind) << 3 | static_cast<uint64_t>(slot.file);
-    (word == 0 ? access.base.first : access.base.second) = spaces << 61 | kind << 56 | version << 32 | slot.bits;
+    (word == 0 ? access.base.first : access.base.second) = spaces << 61 | kind << 48 | version << 16 | slot.bits;
   }
   return access;
 }

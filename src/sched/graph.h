@@ -96,6 +96,8 @@ class DependenceGraph {
     std::vector<MemoryAccess> stores;
   };
 
+  /// It may still tell of an earlier region.
+  Storage& placeOf(const ori::Operand& slot);
   Storage& storageOf(const ori::Operand& slot);
   void addEdge(uint32_t from, uint32_t latency);
   void followReaders(const Storage& storage, bool sameRegister);

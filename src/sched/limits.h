@@ -37,6 +37,13 @@ class PressureLimits {
 
   bool admit(uint32_t node, uint32_t oldest) {
     const ori::Instr& instr = *graph_[node].instr;
+    if (node == oldest) {
+      // It passes nothing, and nothing looks back at its place.
+      for (const ori::Operand slot : instr.inputs()) {
+        if (slot.isValue()) --readsLeft_[slot.value()].count;
+      }
+      return true;
+    }
     Pressure change;
     for (const ori::Operand& slot : instr.defs()) change[slot.file] += slot.isValue() ? 1 : 0;
     for (const ori::Operand& slot : instr.inputs()) {

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "analysis/liveness.h"
@@ -29,24 +30,22 @@ class LiveValues {
   explicit LiveValues(const ori::Function& fn) : fn_(fn), liveness_(fn), stamps_(fn.values.size()) {}
 
   void startAtEnd(ori::BlockId block) {
-    ++stamp_;
+    const uint32_t stamp = ++stamp_;
     pressure_ = {};
     for (const ori::ValueId value : liveness_.liveOut(block)) {
-      stamps_[value] = stamp_;
+      stamps_[value] = stamp;
       ++pressure_[fn_.values[value].file];
     }
   }
 
   void stepBackOver(const ori::Instr& instr) {
-    for (const ori::Operand& slot : instr.defs()) {
-      if (!contains(slot)) continue;
-      stamps_[slot.value()] = 0;
-      --pressure_[slot.file];
+    const uint32_t stamp = stamp_;
+    const std::span<const ori::Operand> inputs = instr.inputs();
+    for (const ori::Operand slot : instr.defs()) {
+      if (slot.isValue()) pressure_[slot.file] -= std::exchange(stamps_[slot.value()], 0) == stamp ? 1 : 0;
     }
-    for (const ori::Operand& slot : instr.inputs()) {
-      if (!slot.isValue() || contains(slot)) continue;
-      stamps_[slot.value()] = stamp_;
-      ++pressure_[slot.file];
+    for (const ori::Operand slot : inputs) {
+      if (slot.isValue()) pressure_[slot.file] += std::exchange(stamps_[slot.value()], stamp) != stamp ? 1 : 0;
     }
   }
 

@@ -18,8 +18,36 @@ class RangeMaximum {
   }
 
   int32_t highest() const { return nodes_[1].highest; }
-  int32_t highest(size_t begin, size_t end) const { return highestBelow(1, 0, leaves_, begin, end); }
-  void add(size_t begin, size_t end, int32_t amount) { addBelow(1, 0, leaves_, begin, end, amount); }
+
+  int32_t highest(size_t begin, size_t end) const {
+    if (begin >= end) return INT32_MIN / 2;
+    size_t left = leaves_ + begin;
+    size_t right = leaves_ + end - 1;
+    int32_t onLeft = nodes_[left].highest;
+    int32_t onRight = nodes_[right].highest;
+    for (; left / 2 != right / 2; left /= 2, right /= 2) {
+      onLeft = std::max(onLeft, left % 2 == 0 ? nodes_[left ^ 1].highest : onLeft) + nodes_[left / 2].added;
+      onRight = std::max(onRight, right % 2 != 0 ? nodes_[right ^ 1].highest : onRight) + nodes_[right / 2].added;
+    }
+    int32_t found = std::max(onLeft, onRight);
+    while ((left /= 2) != 0) found += nodes_[left].added;
+    return found;
+  }
+
+  void add(size_t begin, size_t end, int32_t amount) {
+    if (begin >= end) return;
+    size_t left = leaves_ + begin;
+    size_t right = leaves_ + end - 1;
+    addToAll(left, amount);
+    if (right != left) addToAll(right, amount);
+    for (; left / 2 != right / 2; left /= 2, right /= 2) {
+      addToAll(left ^ 1, left % 2 == 0 ? amount : 0);
+      addToAll(right ^ 1, right % 2 != 0 ? amount : 0);
+      refresh(left / 2);
+      refresh(right / 2);
+    }
+    while ((left /= 2) != 0) refresh(left);
+  }
 
  private:
   struct Node {
@@ -31,25 +59,9 @@ class RangeMaximum {
     nodes_[node].highest = nodes_[node].added + std::max(nodes_[2 * node].highest, nodes_[2 * node + 1].highest);
   }
 
-  int32_t highestBelow(size_t node, size_t first, size_t last, size_t begin, size_t end) const {
-    if (end <= first || last <= begin) return INT32_MIN / 2;
-    if (begin <= first && last <= end) return nodes_[node].highest;
-    const size_t middle = (first + last) / 2;
-    return nodes_[node].added + std::max(highestBelow(2 * node, first, middle, begin, end),
-                                         highestBelow(2 * node + 1, middle, last, begin, end));
-  }
-
-  void addBelow(size_t node, size_t first, size_t last, size_t begin, size_t end, int32_t amount) {
-    if (end <= first || last <= begin) return;
-    if (begin <= first && last <= end) {
-      nodes_[node].highest += amount;
-      nodes_[node].added += amount;
-      return;
-    }
-    const size_t middle = (first + last) / 2;
-    addBelow(2 * node, first, middle, begin, end, amount);
-    addBelow(2 * node + 1, middle, last, begin, end, amount);
-    refresh(node);
+  void addToAll(size_t node, int32_t amount) {
+    nodes_[node].highest += amount;
+    nodes_[node].added += amount;
   }
 
   size_t leaves_ = 0;

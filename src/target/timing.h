@@ -89,6 +89,8 @@ struct Timing {
   constexpr bool readsLate(RegisterFile file) const {
     return file == RegisterFile::Gpr ? scoreboarded : file == RegisterFile::UGpr && readsUniformLate;
   }
+  /// Whether all general registers are read and written at `port`.
+  constexpr bool hasOnePort() const { return port != Port::Wide && (port < Port::MmaTiny || port > Port::MmaLong); }
   /// The port of word `word` of a result that has `width` words in general registers.
   constexpr Port resultPort(uint32_t word, uint32_t width) const {
     if (port != Port::Wide) return port;
