@@ -26,7 +26,7 @@ bool endsBlock(const Instr& instr) {
 
 class Verifier {
  public:
-  explicit Verifier(const ori::Function& fn) : fn_(fn), places_(fn.values.size()) {}
+  explicit Verifier(const ori::Function& fn) : fn_(fn), places_(fn.values.size()), latestSuccessor_(fn.blocks.size()) {}
 
   void run() {
     forEachBlock([&](const Block& block) {
@@ -71,11 +71,13 @@ class Verifier {
                                    instr != nullptr ? ": " + print(*instr) : ""));
   }
 
-  void checkEdges(const Block& block) const {
+  void checkEdges(const Block& block) {
     for (const BlockId succ : block.succs) {
-      require(std::ranges::count(fn_.blocks[succ].preds, here_.block) == 1, "a successor must list the edge once");
+      const Block& target = fn_.blocks[succ];
+      require(target.predIndex(here_.block) < target.preds.size(), "a successor must list the edge once");
     }
     for (const BlockId pred : block.preds) {
+      require(std::exchange(latestSuccessor_[pred], here_.block) != here_.block, "a successor must list the edge once");
       require(std::ranges::count(fn_.blocks[pred].succs, here_.block) == 1, "a predecessor must list the edge once");
     }
     if (fn_.stage >= Stage::LaidOut) return;
@@ -169,6 +171,7 @@ class Verifier {
 
   const ori::Function& fn_;
   IdMap<ori::ValueId, Place> places_;
+  IdMap<BlockId, BlockId> latestSuccessor_;
   Place here_;
 };
 

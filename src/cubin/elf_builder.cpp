@@ -5,8 +5,6 @@
 
 #include <algorithm>
 
-#include "support/diagnostics.h"
-
 namespace ptxng::cubin {
 namespace {
 
@@ -14,6 +12,7 @@ namespace elf = llvm::ELF;
 
 constexpr uint32_t kSectionNameTable = 1;
 constexpr uint32_t kSymbolNameTable = 2;
+constexpr uint32_t kLargeIndexTable = 4;
 constexpr uint64_t kTableAlignment = 8;
 
 uint64_t memorySizeOf(const OutputSection& section) { return std::max<uint64_t>(section.size, section.bytes.size()); }
@@ -21,7 +20,7 @@ uint64_t fileSizeOf(const OutputSection& section) { return takesRoomInFile(secti
 
 }  // namespace
 
-ElfBuilder::ElfBuilder() {
+ElfBuilder::ElfBuilder(Numbering numbering) : numbering_(numbering) {
   addSection("", {.alignment = 0});
   addSection(".shstrtab", {.type = elf::SHT_STRTAB});
   addSection(".strtab", {.type = elf::SHT_STRTAB});
@@ -29,21 +28,26 @@ ElfBuilder::ElfBuilder() {
                          .link = kSymbolNameTable,
                          .alignment = kTableAlignment,
                          .entrySize = sizeof(elf::Elf64_Sym)});
+  if (numbering == Numbering::Extended)
+    addSection(".symtab_shndx", {.type = elf::SHT_SYMTAB_SHNDX, .link = kSymbolTable, .alignment = 4, .entrySize = 4});
   addSymbol("", {});
 }
 
 uint32_t ElfBuilder::addSection(std::string_view name, OutputSection section) {
-  if (sections_.size() + 1 >= elf::SHN_LORESERVE) {
-    throw CompileError(0, "ptxas-ng does not support more than 65279 sections in a cubin yet");
-  }
+  if (numbering_ == Numbering::Plain && sections_.size() + 1 >= elf::SHN_LORESERVE) throw NeedsExtendedNumbering();
   sections_.push_back({std::string(name), std::move(section)});
   return sections_.size() - 1;
 }
 
 uint32_t ElfBuilder::addSymbol(std::string_view name, const OutputSymbol& symbol) {
+  const bool large = symbol.section >= elf::SHN_LORESERVE && symbol.section != kCommon;
+  const uint32_t index = large                       ? uint32_t{elf::SHN_XINDEX}
+                         : symbol.section == kCommon ? uint32_t{elf::SHN_COMMON}
+                                                     : symbol.section;
+  if (numbering_ == Numbering::Extended) largeIndices_.put<uint32_t>(large ? symbol.section : 0);
   elf::Elf64_Sym record{.st_name = symbolNames_.putString(name),
                         .st_other = symbol.other,
-                        .st_shndx = static_cast<uint16_t>(symbol.section),
+                        .st_shndx = static_cast<uint16_t>(index),
                         .st_value = symbol.value,
                         .st_size = symbol.size};
   record.setBindingAndType(symbol.binding, symbol.type);
@@ -87,6 +91,11 @@ void ElfBuilder::writeSegments(ByteWriter& table, uint64_t tableOffset, bool sin
 std::string ElfBuilder::finish(uint16_t type, uint32_t flags, bool sinceHopper) && {
   section(kSymbolTable).bytes = std::move(symbols_).take();
   section(kSymbolNameTable).bytes = std::move(symbolNames_).take();
+  const bool extended = numbering_ == Numbering::Extended;
+  if (extended) {
+    section(0).size = sections_.size();
+    section(kLargeIndexTable).bytes = std::move(largeIndices_).take();
+  }
   ByteWriter names;
   std::vector<uint32_t> nameOffsets;
   nameOffsets.reserve(sections_.size());
@@ -116,7 +125,7 @@ std::string ElfBuilder::finish(uint16_t type, uint32_t flags, bool sinceHopper) 
       .e_flags = flags,
       .e_ehsize = sizeof(elf::Elf64_Ehdr),
       .e_shentsize = sizeof(elf::Elf64_Shdr),
-      .e_shnum = static_cast<uint16_t>(sections_.size()),
+      .e_shnum = static_cast<uint16_t>(extended ? 0 : sections_.size()),
       .e_shstrndx = kSectionNameTable};
   if (type == elf::ET_EXEC) {
     header.e_phoff = header.e_shoff + tables.size();

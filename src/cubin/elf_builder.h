@@ -32,15 +32,24 @@ struct OutputSymbol {
   uint64_t size = 0;
 };
 
+/// ELF has 16 bits for the index of a section, and an extension for larger ones.
+enum class Numbering : uint8_t { Plain, Extended };
+
 /// Sections and symbols keep the order in which they are added, and are named by their indices.
 class ElfBuilder {
  public:
   static constexpr uint32_t kSymbolTable = 3;
 
-  /// Starts with the null section, the two string tables and the symbol table.
-  ElfBuilder();
+  /// For `OutputSymbol::section`.
+  static constexpr uint32_t kCommon = ~0U;
 
-  /// Throws CompileError if the file has too many sections.
+  /// The table that `Numbering::Extended` adds comes before most sections, so the file has to be written again.
+  struct NeedsExtendedNumbering {};
+
+  /// Starts with the null section, the two string tables and the symbol table.
+  explicit ElfBuilder(Numbering numbering);
+
+  /// May throw NeedsExtendedNumbering.
   uint32_t addSection(std::string_view name, OutputSection section);
   OutputSection& section(uint32_t index) { return sections_[index].content; }
   std::string_view sectionName(uint32_t index) const { return sections_[index].name; }
@@ -74,9 +83,21 @@ class ElfBuilder {
 
   std::vector<NamedSection> sections_;
   std::vector<SegmentRange> segments_;
+  Numbering numbering_;
   ByteWriter symbols_;
+  ByteWriter largeIndices_;
   ByteWriter symbolNames_;
 };
+
+/// Returns what `write` makes with the plainest numbering that will do.
+template <typename Write>
+std::string withEitherNumbering(Write write) {
+  try {
+    return write(Numbering::Plain);
+  } catch (const ElfBuilder::NeedsExtendedNumbering&) {
+    return write(Numbering::Extended);
+  }
+}
 
 /// Appends one entry to the bytes of a `.rela` section.
 void putRelocation(ByteWriter& table, uint64_t offset, RelocationType type, uint32_t symbol, int64_t addend);

@@ -22,8 +22,8 @@ constexpr auto kUnifiedTableSymbols = std::to_array<std::string_view>(
 
 class ObjectWriter : SectionWriter {
  public:
-  ObjectWriter(const ModuleDescription& module, const ObjectLinks& links)
-      : SectionWriter(module),
+  ObjectWriter(const ModuleDescription& module, const ObjectLinks& links, Numbering numbering)
+      : SectionWriter(module, numbering),
         links_(links),
         code_(module.kernels.size()),
         codeSymbols_(module.kernels.size()),
@@ -376,7 +376,7 @@ class ObjectWriter : SectionWriter {
 }  // namespace
 
 std::string writeObject(const ModuleDescription& module, const ObjectLinks& links) {
-  return ObjectWriter(module, links).write();
+  return withEitherNumbering([&](Numbering numbering) { return ObjectWriter(module, links, numbering).write(); });
 }
 
 }  // namespace ptxng::cubin

@@ -2,11 +2,12 @@
 
 #include <fmt/core.h>
 #include <llvm/BinaryFormat/ELF.h>
-#include <llvm/Support/MemoryBuffer.h>
 
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include "support/files.h"
+#include "support/limits.h"
 
 namespace ptxng::cubin {
 namespace {
@@ -92,7 +93,7 @@ File::File(std::string_view bytes) : bytes_(bytes.begin(), bytes.end()) {
 }
 
 File File::load(const std::string& path) {
-  const auto buffer = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  const auto buffer = readInput(path, limits::kCubinBytes);
   if (!buffer) throw FormatError(fmt::format("{}: {}", path, buffer.getError().message()));
   try {
     return File((*buffer)->getBuffer());
@@ -117,10 +118,12 @@ void File::readHeaders() {
     const Bytes table = slice(bytes_, header.e_shoff, (index + 1) * sizeof(elf::Elf64_Shdr), "the section table");
     return recordAt<elf::Elf64_Shdr>(table, index * sizeof(elf::Elf64_Shdr), "the section table");
   };
-  if (header.e_shstrndx >= header.e_shnum) throw FormatError("the section names are missing");
+  // A count that the header has no room for is the size of section 0.
+  const uint64_t count = header.e_shnum != 0 || header.e_shoff == 0 ? header.e_shnum : sectionHeader(0).sh_size;
+  if (header.e_shstrndx >= count) throw FormatError("the section names are missing");
   const elf::Elf64_Shdr namesHeader = sectionHeader(header.e_shstrndx);
   const Bytes names = slice(bytes_, namesHeader.sh_offset, namesHeader.sh_size, "the table of section names");
-  for (uint32_t index = 0; index < header.e_shnum; ++index) {
+  for (uint32_t index = 0; index < count; ++index) {
     const elf::Elf64_Shdr raw = sectionHeader(index);
     Section section{.name = stringAt(names, raw.sh_name),
                     .index = index,
@@ -151,6 +154,10 @@ void File::readHeaders() {
 
 std::vector<Symbol> File::readSymbols(const Section& table) const {
   if (table.link >= sections_.size()) throw FormatError("the symbol names are missing");
+  const auto extension = std::ranges::find_if(sections_, [&](const Section& section) {
+    return section.type == elf::SHT_SYMTAB_SHNDX && section.link == table.index;
+  });
+  const Bytes largeIndices = extension != sections_.end() ? extension->data : Bytes();
   std::vector<Symbol> symbols;
   for (uint64_t at = 0; at < table.data.size(); at += sizeof(elf::Elf64_Sym)) {
     const auto raw = recordAt<elf::Elf64_Sym>(table.data, at, "the symbol table");
@@ -161,9 +168,13 @@ std::vector<Symbol> File::readSymbols(const Section& table) const {
                   .binding = raw.getBinding(),
                   .other = raw.st_other,
                   .common = raw.st_shndx == elf::SHN_COMMON};
-    if (raw.st_shndx != elf::SHN_UNDEF && raw.st_shndx < elf::SHN_LORESERVE) {
-      if (raw.st_shndx >= sections_.size()) throw FormatError(fmt::format("symbol '{}' has no section", symbol.name));
-      symbol.section = &sections_[raw.st_shndx];
+    const bool large = raw.st_shndx == elf::SHN_XINDEX;
+    // ptxas still writes the first reserved index in place.
+    if (raw.st_shndx != elf::SHN_UNDEF && (raw.st_shndx <= elf::SHN_LORESERVE || large)) {
+      const uint32_t index =
+          large ? recordAt<uint32_t>(largeIndices, 4 * symbols.size(), "the table of section indices") : raw.st_shndx;
+      if (index >= sections_.size()) throw FormatError(fmt::format("symbol '{}' has no section", symbol.name));
+      symbol.section = &sections_[index];
     }
     symbols.push_back(symbol);
   }

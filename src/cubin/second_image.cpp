@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include <fmt/core.h>
 #include "cubin/section_writer.h"
 #include "support/diagnostics.h"
 
@@ -131,6 +132,11 @@ class TwinWriter {
 
 }  // namespace
 
-void addSecondImage(ElfBuilder& builder, const Generation& generation) { TwinWriter(builder, generation).write(); }
+void addSecondImage(ElfBuilder& builder, const Generation& generation) {
+  if (builder.sectionCount() >= elf::SHN_LORESERVE / 2)
+    throw CompileError(
+        0, fmt::format("A cubin for this architecture exceeds the limit of {} sections", elf::SHN_LORESERVE / 2));
+  TwinWriter(builder, generation).write();
+}
 
 }  // namespace ptxng::cubin

@@ -214,7 +214,7 @@ uint32_t SectionWriter::addVariableSymbol(const DataVariable& variable, uint32_t
                       .size = variable.size};
   if (variable.definition != Definition::External) {
     const bool common = variable.definition == Definition::Common;
-    symbol.section = common ? uint32_t{elf::SHN_COMMON} : section;
+    symbol.section = common ? ElfBuilder::kCommon : section;
     // What the linker places has its alignment for a value.
     symbol.value = common || variable.section == DataKind::Shared ? variable.alignment : variable.offset;
   }

@@ -29,7 +29,8 @@ class SectionWriter {
     uint32_t plainRelocations = 0;  ///< Before sm_90, those without an addend have a table of their own.
   };
 
-  explicit SectionWriter(const ModuleDescription& module) : module_(module), generation_(generationOf(module.sm)) {}
+  SectionWriter(const ModuleDescription& module, Numbering numbering)
+      : module_(module), generation_(generationOf(module.sm)), elf_(numbering) {}
 
   void addCommonSections();
   void addCompatibility();

@@ -16,8 +16,8 @@ constexpr std::array<uint8_t, 16> kRelocationActions = {0x73, 0, 0, 0, 0, 0, 0, 
 
 class ModuleWriter : SectionWriter {
  public:
-  explicit ModuleWriter(const ModuleDescription& module)
-      : SectionWriter(module),
+  ModuleWriter(const ModuleDescription& module, Numbering numbering)
+      : SectionWriter(module, numbering),
         kernelSections_(module.kernels.size()),
         kernelSymbols_(module.kernels.size()),
         variableSymbols_(module.data.variables.size()),
@@ -331,6 +331,8 @@ class ModuleWriter : SectionWriter {
 
 }  // namespace
 
-std::string write(const ModuleDescription& module) { return ModuleWriter(module).write(); }
+std::string write(const ModuleDescription& module) {
+  return withEitherNumbering([&](Numbering numbering) { return ModuleWriter(module, numbering).write(); });
+}
 
 }  // namespace ptxng::cubin

@@ -6,9 +6,11 @@
 #include <llvm/Support/raw_ostream.h>
 #include <unistd.h>
 
+#include <llvm/ADT/StringExtras.h>
 #include <algorithm>
 #include <filesystem>
 #include <stdexcept>
+#include "support/files.h"
 
 namespace ptxng::diff {
 namespace {
@@ -92,7 +94,7 @@ bool liesWithin(const fs::path& inner, const fs::path& outer) {
   return !relative.empty() && relative != "." && *relative.begin() != "..";
 }
 
-/// A complete copy on the disk, beside the golden that it will replace.
+/// A complete copy beside the golden that it will replace.
 struct StagedCopy {
   fs::path copy;
   fs::path golden;
@@ -105,16 +107,11 @@ void stage(const FilePair& pair, std::vector<StagedCopy>& staged) {
     if (error) throw std::runtime_error(fmt::format("{}: {}", pair.before.string(), error.message()));
   };
   if (fs::is_directory(golden)) require(std::make_error_code(std::errc::is_a_directory));
+  if (fs::exists(golden)) require(llvm::sys::fs::access(golden.string(), llvm::sys::fs::AccessMode::Write));
   require(llvm::sys::fs::create_directories(golden.parent_path().string()));
   const fs::path copy = golden.parent_path() / fmt::format(".cubin-diff.{}.{}", ::getpid(), staged.size());
-  int descriptor = -1;
-  require(llvm::sys::fs::openFileForWrite(copy.string(), descriptor, llvm::sys::fs::CD_CreateNew));
+  require(writeOutput(copy, llvm::toStringRef(llvm::ArrayRef(fresh.bytes().data(), fresh.bytes().size()))));
   staged.push_back({copy, golden});
-  llvm::raw_fd_ostream out(descriptor, /*shouldClose=*/true, /*unbuffered=*/true);
-  out.write(reinterpret_cast<const char*>(fresh.bytes().data()), fresh.bytes().size());
-  const std::error_code error = out.has_error() || ::fsync(descriptor) == 0 ? out.error() : llvm::errnoAsErrorCode();
-  out.clear_error();
-  require(error);
   if (fs::exists(golden)) fs::permissions(copy, fs::status(golden).permissions());
 }
 

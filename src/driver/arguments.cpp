@@ -1,12 +1,13 @@
 // From the words of a command line to an Invocation.
 #include <fmt/core.h>
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/Support/MemoryBuffer.h>
 
 #include <algorithm>
 #include <optional>
 
 #include "driver/option_table.h"
+#include "support/files.h"
+#include "support/limits.h"
 
 namespace ptxng::driver {
 namespace {
@@ -26,7 +27,7 @@ const OptionInfo* findOption(std::string_view spelling) {
 
 /// Blanks separate words, and double quotes group them.
 std::vector<std::string> wordsOfFile(const std::string& path) {
-  const auto buffer = llvm::MemoryBuffer::getFile(path);
+  const auto buffer = readInput(path, limits::kSettingsBytes);
   if (!buffer) throw UsageError(fmt::format("Could not open options file '{}'", path));
   llvm::StringRef text = (*buffer)->getBuffer();
   text.consume_front("\xef\xbb\xbf");
@@ -170,10 +171,13 @@ std::vector<Argument> splitArguments(std::span<const std::string_view> words) {
 
 void InvocationBuilder::add(const OptionInfo* option, std::string_view value) {
   if (option == nullptr) {
+    invocation_.words.emplace_back(value);
     invocation_.inputs.emplace_back(value);
     return;
   }
   option->apply(invocation_, value);
+  const std::string_view equals = option->kind == ValueKind::None ? "" : "=";
+  if (option->name != "output-file") invocation_.words.push_back(fmt::format("--{}{}{}", option->name, equals, value));
   if (option->kind != ValueKind::Single) return;
   const auto last = std::find_if(given_.rbegin(), given_.rend(), [&](const Argument& a) { return a.option == option; });
   if (last != given_.rend() && last->value != value) {

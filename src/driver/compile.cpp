@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 #include <llvm/ADT/STLExtras.h>
-#include <llvm/Support/ErrorHandling.h>
 #include <llvm/Support/Threading.h>
 
 #include <algorithm>
@@ -28,6 +27,7 @@
 #include "driver/report.h"
 #include "driver/steering.h"
 #include "driver/verify.h"
+#include "support/activity.h"
 
 namespace ptxng::driver {
 namespace {
@@ -351,13 +351,7 @@ CompileResult compileModule(std::string_view text, std::string_view fileName, co
 }
 
 CompileResult compileInputs(std::span<const ptx::Input> inputs, const Options& options) {
-  // LLVM would end the caller's process. The library's copy of it is private, so these handlers are too.
-  static std::once_flag once;
-  std::call_once(once, [] {
-    llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); });
-    llvm::install_fatal_error_handler(
-        [](void*, const char* reason, bool) { throw CompileError(0, fmt::format("Internal error: {}", reason)); });
-  });
+  throwOnLlvmFailures();
   return Compilation(inputs, options).run();
 }
 

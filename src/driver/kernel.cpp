@@ -14,6 +14,7 @@
 #include "driver/warpgroup_notes.h"
 #include "lower/convention.h"
 #include "lower/lower.h"
+#include "support/activity.h"
 
 namespace ptxng::driver {
 namespace {
@@ -115,6 +116,8 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
     return fn;
   };
   ori::Function fn = phases::compileFunction(lowered, context.phases, result.phaseReport);
+  if (fn.resources.frameBytes > lower::kMaxFrameBytes)
+    throw CompileError(0, fmt::format("The stack of '{}' exceeds 512 KB for each thread", kernel.name));
   noteWarpgroupLosses(fn, result.diagnostics);
   result.explanation = explainFunction(context, id, layout, fn, result.phaseReport, bounds.limitSource);
   result.debug.push_back(debug::describeFunction(context.module, context.bodies, id, fn));
@@ -191,7 +194,7 @@ CompiledKernel compileKernel(const ModuleContext& context, ptx::FunctionId kerne
   const Clock::time_point start = Clock::now();
   CompiledKernel result;
   try {
-    generateCode(context, kernel, result);
+    Activity::run(context.module.functions[kernel].name, "Linking", [&] { generateCode(context, kernel, result); });
   } catch (const CompileError& error) {
     const uint32_t line = error.line() != 0 ? ori::ptxLineOf(error.line(), context.debug.lineBits)
                                             : context.module.functions[kernel].line;

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <llvm/ADT/StringExtras.h>
 #include <array>
+#include "driver/compile.h"
+#include "support/activity.h"
 
 namespace ptxng::driver {
 namespace {
@@ -19,6 +22,19 @@ std::string formatMessage(Severity severity, std::string_view text) {
   return fmt::format("ptxas {:8}: {}\n", labelOf(severity), text);
 }
 
+std::string formatReproduction(const Options& options) {
+  std::string command(kToolName);
+  for (const llvm::StringRef word : options.words) {
+    const auto isPlain = [](char c) { return llvm::isAlnum(c) || llvm::StringRef("-_=.,/+:").contains(c); };
+    command += llvm::all_of(word, isPlain) ? fmt::format(" {}", word.str())
+                                           : fmt::format(" '{}'", llvm::join(llvm::split(word, '\''), R"('\'')"));
+  }
+  return formatMessage(Severity::Info,
+                       fmt::format("This is a fault of {} {}, not of the PTX. To reproduce it, keep the "
+                                   "PTX (nvcc: --keep) and run: {} -o /dev/null",
+                                   kToolName, version(), command));
+}
+
 void Log::add(Severity severity, uint32_t line, std::string_view text) {
   if (stopped_ || (severity == Severity::Warning && options_.disableWarnings)) return;
   if (severity == Severity::Warning && options_.warningsAreErrors) {
@@ -26,6 +42,7 @@ void Log::add(Severity severity, uint32_t line, std::string_view text) {
     endsWithAborted_ = true;
   }
   failed_ = failed_ || severity >= Severity::Error;
+  hasInternalError_ = hasInternalError_ || text.starts_with(kInternalError);
   stopped_ = severity == Severity::Fatal;
   if (line == 0) return append(severity, line, text, formatMessage(severity, text));
   const ptx::SourcePosition position = module_.position(line);
@@ -53,6 +70,7 @@ void Log::append(Severity severity, uint32_t line, std::string_view message, std
 }
 
 std::string Log::finish() && {
+  if (hasInternalError_) addText(formatReproduction(options_));
   if (endsWithAborted_) append(Severity::Fatal, 0, kAborted, formatMessage(Severity::Fatal, kAborted));
   return std::move(text_);
 }

@@ -17,6 +17,9 @@ inline constexpr std::string_view kDeviceSynchronizeRefused =
 /// A line without a position, such as `ptxas fatal   : text`.
 std::string formatMessage(Severity severity, std::string_view text);
 
+/// The message that follows an internal error.
+std::string formatReproduction(const Options& options);
+
 /// The messages of one compilation, after -w and -Werror.
 class Log {
  public:
@@ -41,6 +44,7 @@ class Log {
   std::string text_;
   bool failed_ = false;
   bool stopped_ = false;
+  bool hasInternalError_ = false;
   bool endsWithAborted_ = false;
 };
 

@@ -4,7 +4,6 @@
 #include <llvm/ADT/SmallVector.h>
 #include <llvm/ADT/StringRef.h>
 #include <llvm/ADT/StringSwitch.h>
-#include <llvm/Support/MemoryBuffer.h>
 
 #include <algorithm>
 #include <array>
@@ -13,6 +12,8 @@
 #include "driver/architecture.h"
 
 #include "support/diagnostics.h"
+#include "support/files.h"
+#include "support/limits.h"
 
 namespace ptxng::driver {
 namespace {
@@ -64,7 +65,7 @@ void addItems(Invocation& invocation, Value value) {
 
 template <auto kList>
 void addFile(Invocation& invocation, Value path) {
-  const auto buffer = llvm::MemoryBuffer::getFile(path);
+  const auto buffer = readInput(std::string(path), limits::kSettingsBytes);
   if (!buffer) throw UsageError(fmt::format("Could not open '{}': {}", path, buffer.getError().message()));
   (invocation.*kList).push_back({std::string(path), (*buffer)->getBuffer().str()});
 }

@@ -88,6 +88,8 @@ struct Options {
   bool timePhases = false;
   bool explain = false;
 
+  /// The arguments that made these options, to say how an internal error is reproduced.
+  std::vector<std::string> words;
   /// Messages about the options themselves.
   std::vector<std::string> warnings;
   std::vector<std::string> errors;

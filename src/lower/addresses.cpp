@@ -133,7 +133,7 @@ Address Lowering::address(const ptx::Operand& operand, Space space) {
     base = toGeneric(space, add(base.low(), imm(static_cast<uint32_t>(std::exchange(offset, 0)))));
     space = Space::Generic;
   }
-  if (space == Space::Param) offset += fn().target->constants.parameters;
+  if (space == Space::Param) offset = static_cast<uint32_t>(offset) + fn().target->constants.parameters;
 
   const bool inBank = space == Space::Const || space == Space::Param;
   if (inBank && base.low().isImm()) return {space, kZero, static_cast<int32_t>((base.low().bits + offset) & 0xffff)};

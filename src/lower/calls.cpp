@@ -9,7 +9,7 @@
 namespace ptxng::lower {
 
 Storage Lowering::allocate(const ptx::Variable& variable, bool inFrame) {
-  if (!inFrame) {
+  if (!inFrame && variable.size <= kMaxFrameBytes) {
     const Variable first = newVariable();
     for (uint32_t word = 1; word < wordsOf(variable.size); ++word) newVariable();
     return {false, first.index()};

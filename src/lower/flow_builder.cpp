@@ -2,179 +2,17 @@
 
 #include <llvm/ADT/DenseMap.h>
 
-#include "analysis/dominators.h"
 #include "ori/cfg.h"
 #include "support/diagnostics.h"
 
+#include <fmt/core.h>
 #include "cubin/format.h"
+#include "support/limits.h"
 
 namespace ptxng::lower {
 
 using ori::Instr;
 using ori::Opcode;
-
-/// Resolves the placeholders of one variable at a time.
-class PhiPlacer {
- public:
-  PhiPlacer(FlowBuilder& builder, std::span<const BlockId> oldIds, size_t oldCount)
-      : builder_(builder),
-        fn_(builder.fn()),
-        dominators_(fn_),
-        renamed_(oldCount),
-        facts_(fn_.blocks.size()),
-        replacements_(fn_.values.size(), kUnreplaced) {
-    for (size_t index = 0; index < oldIds.size(); ++index) renamed_[oldIds[index]] = BlockId(index);
-    findFrontiers();
-  }
-
-  void run() {
-    for (const FlowBuilder::VariableState& variable : builder_.variables_) {
-      if (variable.placeholders != FlowBuilder::kEndOfList) resolve(variable);
-    }
-    for (size_t index = 0; index < fn_.blocks.size(); ++index) {
-      std::vector<Instr*>& instrs = fn_.blocks[BlockId(index)].instrs;
-      const std::vector<Instr*>& phis = facts_[BlockId(index)].phis;
-      instrs.insert(instrs.begin(), phis.begin(), phis.end());
-      for (Instr* instr : instrs) replaceInputs(*instr);
-    }
-  }
-
- private:
-  static constexpr Operand kUnreplaced = {.width = 0};
-
-  /// The stamps say for which variable the values hold.
-  struct BlockFacts {
-    llvm::SmallVector<BlockId, 2> frontier;
-    std::vector<Instr*> phis;
-    uint32_t assignedStamp = 0;
-    uint32_t joinStamp = 0;
-    uint32_t entryStamp = 0;
-    Operand atExit;
-    Operand atEntry;
-  };
-
-  void findFrontiers() {
-    for (size_t index = 1; index < fn_.blocks.size(); ++index) {
-      const BlockId join(index);
-      for (BlockId block : fn_.blocks[join].preds) {
-        for (; block != dominators_.parent(join); block = dominators_.parent(block)) {
-          auto& frontier = facts_[block].frontier;
-          if (!frontier.empty() && frontier.back() == join) break;
-          frontier.push_back(join);
-        }
-      }
-    }
-  }
-
-  template <typename Visit>
-  void forEachBinding(uint32_t list, Visit visit) const {
-    for (; list != FlowBuilder::kEndOfList; list = builder_.bindings_[list].next) {
-      const FlowBuilder::Binding& binding = builder_.bindings_[list];
-      if (renamed_[binding.block].valid()) visit(renamed_[binding.block], binding.value);
-    }
-  }
-
-  void resolve(const FlowBuilder::VariableState& variable) {
-    ++stamp_;
-    file_ = variable.file;
-    forEachBinding(variable.assignments, [&](BlockId block, Operand value) {
-      facts_[block].assignedStamp = stamp_;
-      facts_[block].atExit = value;
-      pending_.push_back(block);
-    });
-    if (pending_.size() == 1 && resolveFromOnlyAssignment(variable, pending_.front())) {
-      pending_.clear();
-      return;
-    }
-    markJoins();
-    forEachBinding(variable.placeholders,
-                   [&](BlockId block, Operand placeholder) { replacements_[placeholder.value()] = atEntry(block); });
-    while (!pending_.empty()) {
-      const BlockId join = pending_.back();
-      pending_.pop_back();
-      const Instr& phi = *facts_[join].phis.back();
-      for (size_t edge = 0; edge < phi.useCount; ++edge) {
-        const BlockId pred = fn_.blocks[join].preds[edge];
-        phi.use(edge) = facts_[pred].assignedStamp == stamp_ ? facts_[pred].atExit : atEntry(pred);
-      }
-    }
-  }
-
-  bool resolveFromOnlyAssignment(const FlowBuilder::VariableState& variable, BlockId home) {
-    bool dominatesAll = true;
-    forEachBinding(variable.placeholders, [&](BlockId block, Operand placeholder) {
-      dominatesAll = dominatesAll && block != home && dominators_.dominates(home, block);
-      replacements_[placeholder.value()] = facts_[home].atExit;
-    });
-    return dominatesAll;
-  }
-
-  void markJoins() {
-    while (!pending_.empty()) {
-      const BlockId block = pending_.back();
-      pending_.pop_back();
-      for (const BlockId join : facts_[block].frontier) {
-        if (std::exchange(facts_[join].joinStamp, stamp_) != stamp_) pending_.push_back(join);
-      }
-    }
-  }
-
-  /// Climbs the dominator tree to the nearest assignment or join, and remembers the answer along the way.
-  Operand atEntry(BlockId start) {
-    BlockId block = start;
-    while (facts_[block].entryStamp != stamp_ && facts_[block].joinStamp != stamp_ && block.index() != 0 &&
-           facts_[dominators_.parent(block)].assignedStamp != stamp_) {
-      block = dominators_.parent(block);
-    }
-    const Operand value = facts_[block].entryStamp == stamp_  ? facts_[block].atEntry
-                          : facts_[block].joinStamp == stamp_ ? addPhi(block)
-                          : block.index() == 0                ? Operand::undefined(file_)
-                                                              : facts_[dominators_.parent(block)].atExit;
-    for (BlockId passed = start;; passed = dominators_.parent(passed)) {
-      facts_[passed].entryStamp = stamp_;
-      facts_[passed].atEntry = value;
-      if (passed == block) return value;
-    }
-  }
-
-  Operand addPhi(BlockId join) {
-    Instr& phi = *fn_.newInstr(Opcode::MOV, 1, fn_.blocks[join].preds.size());
-    phi.form = ori::Form::Phi;
-    phi.line = fn_.blocks[join].instrs.front()->line;
-    phi.def() = fn_.newValue(file_);
-    fn_.recordDefs(phi);
-    facts_[join].phis.push_back(&phi);
-    pending_.push_back(join);
-    return phi.def();
-  }
-
-  bool isPlaceholder(Operand operand) const {
-    return operand.isValue() && replacements_.contains(operand.value()) && replacements_[operand.value()].width != 0;
-  }
-
-  void replaceInputs(const Instr& instr) {
-    for (Operand& input : instr.inputs()) {
-      if (isPlaceholder(input)) {
-        Operand real = input;
-        while (isPlaceholder(real)) real = replacements_[real.value()];
-        for (Operand link = input; isPlaceholder(link);) link = std::exchange(replacements_[link.value()], real);
-        input.retarget(real);
-      }
-      // Reading a register that was never written may give anything.
-      if (input.isUndef() && !instr.isPhi()) input.retarget(zeroOf(input.file));
-    }
-  }
-
-  FlowBuilder& builder_;
-  ori::Function& fn_;
-  analysis::Dominators dominators_;
-  IdMap<BlockId, BlockId> renamed_;
-  IdMap<BlockId, BlockFacts> facts_;
-  IdMap<ori::ValueId, Operand> replacements_;
-  std::vector<BlockId> pending_;
-  uint32_t stamp_ = 0;
-  ori::RegFile file_ = ori::RegFile::Gpr;
-};
 
 FlowBuilder::FlowBuilder(ori::Function& fn) : Builder(fn, blockCode_) {
   const BlockId entry = newBlock();
@@ -184,10 +22,23 @@ FlowBuilder::FlowBuilder(ori::Function& fn) : Builder(fn, blockCode_) {
   start(first);
 }
 
-Variable FlowBuilder::newVariable(ori::RegFile file) { return variables_.add(VariableState{.file = file}); }
+Variable FlowBuilder::newVariable(ori::RegFile file) {
+  if (variables_.size() >= limits::kLoweredWords)
+    failAsTooLarge(limits::kLoweredWords, "words of registers and parameters");
+  return variables_.add(VariableState{.file = file});
+}
+
+void FlowBuilder::checkSize() const {
+  if (finishedInstrs_ + blockCode_.size() > limits::kLoweredInstructions)
+    failAsTooLarge(limits::kLoweredInstructions, "machine instructions");
+}
+
+void FlowBuilder::failAsTooLarge(uint32_t limit, std::string_view what) const {
+  throw CompileError(line(), fmt::format("Function '{}' exceeds the limit of {} {}", fn().name, limit, what));
+}
 
 void FlowBuilder::bind(uint32_t& list, Operand value) {
-  bindings_.push_back({current_, value, list});
+  bindings_.push_back({current_, value, list, static_cast<uint32_t>(blockCode_.size())});
   list = static_cast<uint32_t>(bindings_.size() - 1);
 }
 
@@ -207,6 +58,7 @@ void FlowBuilder::set(Variable variable, Operand value) {
   VariableState& state = variables_[variable];
   if (boundHere(state.assignments)) {
     bindings_[state.assignments].value = value.plain();
+    bindings_[state.assignments].position = blockCode_.size();
   } else {
     bind(state.assignments, value.plain());
   }
@@ -222,6 +74,7 @@ void FlowBuilder::start(BlockId block) {
 
 void FlowBuilder::endBlock() {
   fn().blocks[current_].instrs = blockCode_;
+  finishedInstrs_ += blockCode_.size();
   blockCode_.clear();
   current_ = {};
 }
@@ -254,11 +107,11 @@ void FlowBuilder::branchByHalves(Operand index, uint32_t first, std::span<const 
 }
 
 void FlowBuilder::branchIndexed(Operand index, std::span<const BlockId> targets) {
-  if (fn().options.avoidsJumpTableBank) return branchByHalves(index, 0, targets);
   ori::JumpTable table = {.bankOffset = fn().resources.firstTableByte + jumpTableBytes_};
+  constexpr uint64_t kBankBytes = 0x10000;
+  if (fn().options.avoidsJumpTableBank || table.bankOffset + 4 * targets.size() > kBankBytes)
+    return branchByHalves(index, 0, targets);
   jumpTableBytes_ += static_cast<uint32_t>(4 * targets.size());
-  if (fn().resources.firstTableByte + jumpTableBytes_ > 0x10000)
-    throw CompileError(line(), "The kernel's jump tables exceed 64 KB");
   llvm::SmallDenseMap<uint32_t, uint32_t> edges;
   for (const BlockId target : targets) {
     const auto [edge, added] = edges.try_emplace(target.index(), edges.size());
@@ -348,9 +201,23 @@ void FlowBuilder::atEntry(Code code) {
 void FlowBuilder::finish() {
   std::vector<Instr*>& entry = fn().blocks[BlockId(0)].instrs;
   entry.insert(entry.begin(), entryCode_.begin(), entryCode_.end());
-  const size_t oldCount = fn().blocks.size();
-  const std::vector<BlockId> oldIds = sortBlocks(fn());
-  PhiPlacer(*this, oldIds, oldCount).run();
+  IdMap<BlockId, BlockId> renamed(fn().blocks.size());
+  for (const auto [index, old] : llvm::enumerate(sortBlocks(fn()))) renamed[old] = BlockId(index);
+  for (Binding& binding : bindings_) binding.block = renamed[binding.block];
+  findCycles();
+  relieveCrowding();
+  placePhis();
+}
+
+void FlowBuilder::findCycles() {
+  cycles_.assign(fn().blocks.size());
+  BlockId reached;
+  for (size_t index = cycles_.size(), end = index; index-- > 0;) {
+    for (const BlockId succ : fn().blocks[BlockId(index)].succs) reached = std::min(reached, succ);
+    if (reached < BlockId(index)) continue;
+    for (size_t member = index; member < end; ++member) cycles_[BlockId(member)] = {BlockId(index), BlockId(end - 1)};
+    end = index;
+  }
 }
 
 }  // namespace ptxng::lower

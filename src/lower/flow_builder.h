@@ -54,10 +54,13 @@ class FlowBuilder : public ori::Builder {
     return boundHere(variables_[variable].assignments) || boundHere(variables_[variable].placeholders);
   }
   void endBlock();
+  /// Throws CompileError if the function has outgrown its limit.
+  void checkSize() const;
   /// Promises that `variable` holds nothing else anywhere, so that other blocks see the constant at once.
   void fixConstant(Variable variable, Operand constant) { variables_[variable].constant = constant; }
 
  private:
+  friend class Crowding;
   friend class PhiPlacer;
 
   void branchByHalves(Operand index, uint32_t first, std::span<const BlockId> targets);
@@ -67,6 +70,12 @@ class FlowBuilder : public ori::Builder {
     BlockId block;
     Operand value;
     uint32_t next;
+    uint32_t position;  ///< Among the block's instructions: that of the first read, or of the last assignment.
+  };
+  /// The stretch of sorted blocks that overlapping back edges cover; without any, one block.
+  struct Cycle {
+    BlockId first;
+    BlockId last;
   };
   static constexpr uint32_t kEndOfList = ~0U;
 
@@ -79,12 +88,26 @@ class FlowBuilder : public ori::Builder {
 
   bool boundHere(uint32_t list) const { return list != kEndOfList && bindings_[list].block == current_; }
   void bind(uint32_t& list, Operand value);
+  [[noreturn]] void failAsTooLarge(uint32_t limit, std::string_view what) const;
+
+  /// For `finish`, which has dropped the unreachable blocks.
+  template <typename Visit>
+  void forEachBinding(uint32_t list, Visit visit) const {
+    for (; list != kEndOfList; list = bindings_[list].next) {
+      if (bindings_[list].block.valid()) visit(bindings_[list]);
+    }
+  }
+  void findCycles();
+  void relieveCrowding();
+  void placePhis();
 
   std::vector<ori::Instr*> entryCode_;
   std::vector<ori::Instr*> blockCode_;
   IdMap<Variable, VariableState> variables_;
   std::vector<Binding> bindings_;
+  IdMap<BlockId, Cycle> cycles_;
   BlockId current_;
+  size_t finishedInstrs_ = 0;
   uint32_t started_ = 0;
   uint32_t jumpTableBytes_ = 0;
   bool cold_ = false;

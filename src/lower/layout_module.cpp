@@ -49,7 +49,8 @@ cubin::DataVariable describeVariable(const ptx::Variable& variable, std::optiona
       .sourceName = variable.name};
   if (variable.space == ptx::Space::Const) described.section = cubin::DataKind::Constants;
   if (variable.space == ptx::Space::Shared) described.section = cubin::DataKind::Shared;
-  if (relocatable && variable.linkage == ptx::Linkage::Common) described.definition = cubin::Definition::Common;
+  if (relocatable && variable.linkage == ptx::Linkage::Common && !variable.initialized)
+    described.definition = cubin::Definition::Common;
   if (relocatable && variable.linkage == ptx::Linkage::Extern) {
     described.definition = cubin::Definition::External;
   } else if (number) {

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "lower/lowering.h"
+#include "support/activity.h"
 
 namespace ptxng::lower {
 namespace {
@@ -133,6 +134,7 @@ void Lowering::lowerFunction(ptx::FunctionId root) {
     if (call.next < call.body->instrs.size()) {
       instr_ = &call.body->instrs[call.next++];
       lowerInstr();
+      checkSize();
       continue;
     }
     setPtxLine(call.body->endLine);
@@ -157,7 +159,8 @@ ori::Function lowerFunction(const ptx::Module& module, const Bodies& bodies, ptx
     fn.resources.sharedBytes = static_cast<uint32_t>(layout.staticSharedBytes());
   }
   fn.values.reserve(2 * bodies[function]->instrs.size());
-  Lowering(fn, module, bodies, layout, plan, dwarf).lowerFunction(function);
+  Activity::run(source.name, "Lowering",
+                [&] { Lowering(fn, module, bodies, layout, plan, dwarf).lowerFunction(function); });
   return fn;
 }
 

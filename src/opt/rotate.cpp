@@ -28,9 +28,8 @@ class Rotator {
     IdMap<BlockId, uint32_t> exits(count);
     for (size_t index = 0; index < count; ++index) {
       for (const BlockId succ : fn_.blocks[BlockId(index)].succs) {
-        for (BlockId loop = loops_.innermost(BlockId(index)); loop.valid() && !loops_.contains(loop, succ);
-             loop = loops_.enclosing(loop))
-          ++exits[loop];
+        const BlockId loop = loops_.innermost(BlockId(index));
+        if (loop.valid() && !loops_.contains(loop, succ)) ++exits[loop];
       }
       if (loops_.isHeader(BlockId(index)) && loops_.enclosing(BlockId(index)).valid())
         exits[loops_.enclosing(BlockId(index))] += 2;

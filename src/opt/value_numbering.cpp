@@ -31,12 +31,15 @@ void numberValues(ori::Function& fn) {
     const Instr* instr = nullptr;
     ori::BlockId block;
     uint32_t hash = 0;
+    uint32_t lastShared = 0;  ///< The index of the latest block that reads its results for that.
   };
   size_t count = 0;
   for (const ori::Block& block : fn.blocks) count += block.instrs.size();
   std::vector<Entry> table(std::bit_ceil(count + count / 2 + 1));
   const analysis::Dominators dominators(fn);
   Forwarding forwarding(fn);
+  // Each block that sharing keeps a value live across costs later phases time, and beyond the registers gains nothing.
+  uint64_t budget = 256 * uint64_t{fn.blocks.size()} + 500'000;
 
   // In preorder, an entry that does not dominate this block dominates no later one either, so it can be overwritten.
   for (const ori::BlockId block : dominators.preorder()) {
@@ -51,9 +54,16 @@ void numberValues(ori::Function& fn) {
       }
       Entry& entry = table[index];
       if (entry.instr == nullptr || !dominators.dominates(entry.block, block)) {
-        entry = {instr, block, hash};
+        entry = {instr, block, hash, block.index()};
         return false;
       }
+      const uint32_t further = block.index() - std::min(block.index(), entry.lastShared);
+      if (further > budget) {
+        entry = {instr, block, hash, block.index()};
+        return false;
+      }
+      budget -= further;
+      entry.lastShared += further;
       for (size_t slot = 0; slot < instr->defCount; ++slot)
         forwarding.forward(instr->def(slot), entry.instr->def(slot));
       return true;

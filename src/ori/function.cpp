@@ -5,7 +5,17 @@
 
 namespace ptxng::ori {
 
-size_t Block::predIndex(BlockId pred) const { return std::find(preds.begin(), preds.end(), pred) - preds.begin(); }
+size_t Block::predIndex(BlockId pred) const {
+  const size_t count = preds.size();
+  const size_t start = lastFoundPred < count ? lastFoundPred : 0;
+  for (size_t step = 0; 2 * step <= count && step < count; ++step) {
+    const size_t ahead = start + step - (start + step < count ? 0 : count);
+    const size_t behind = start - step + (start >= step ? 0 : count);
+    if (preds[ahead] == pred) return lastFoundPred = ahead;
+    if (preds[behind] == pred) return lastFoundPred = behind;
+  }
+  return count;
+}
 
 Instr* Function::newInstr(Opcode opcode, size_t defCount, size_t useCount, size_t tiedCount) {
   const size_t slotCount = defCount + useCount + tiedCount + 1;

@@ -34,6 +34,7 @@ struct Block {
   bool converged = false;   ///< All lanes of the warp that have not exited are proven to run it together.
   uint16_t trips = 0;       ///< If it heads a loop, the iterations expected each time that is entered; 0 if unknown.
   uint32_t runs = 0;  ///< By a profile, for `analysis::kEntryRuns` runs of the entry, and at least 1; 0 if unknown.
+  mutable uint32_t lastFoundPred = 0;  ///< Where `predIndex` starts, so that asking for each in turn takes linear time.
 
   Instr& terminator() const { return *instrs.back(); }
   std::span<Instr* const> phis() const {

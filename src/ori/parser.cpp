@@ -22,7 +22,7 @@ std::optional<size_t> indexOfWord(const std::array<std::string_view, Size>& word
 /// Reads one line at a time into a function.
 class TextParser {
  public:
-  explicit TextParser(Function& fn) : fn_(fn) {}
+  TextParser(Function& fn, size_t textBytes) : fn_(fn), mostValues_(kFreeValues + kValuesPerByte * textBytes) {}
 
   void parseLine(StringRef text) {
     ++line_;
@@ -55,7 +55,9 @@ class TextParser {
   }
 
  private:
-  static constexpr uint32_t kMaxValueId = 1U << 26;
+  /// A dump leaves out the values that phases have removed, but the table of values has room for all.
+  static constexpr size_t kFreeValues = 1 << 20;
+  static constexpr size_t kValuesPerByte = 4;
 
   [[noreturn]] void fail(std::string_view expected) const {
     throw CompileError(line_, fmt::format("Expected {} near '{}'", expected, rest_.str()));
@@ -141,7 +143,7 @@ class TextParser {
       if (accept(kRegisterPrefixes[index])) return Operand::ofReg(number(), file);
       if (!accept(kValuePrefixes[index])) continue;
       const ValueId id(number());
-      if (id.index() > kMaxValueId) fail("a smaller value number");
+      if (id.index() > mostValues_ || !id.valid()) fail("a smaller value number");
       if (!fn_.values.contains(id)) fn_.values.resize(id.index() + 1);
       fn_.values[id].file = file;
       return Operand::ofValue(id, file);
@@ -242,6 +244,7 @@ class TextParser {
   }
 
   Function& fn_;
+  size_t mostValues_;
   StringRef rest_;
   uint32_t line_ = 0;
 };
@@ -250,7 +253,7 @@ class TextParser {
 
 Function parseFunction(std::string_view text, const target::Target& target, CodeOptions options) {
   Function fn("", target, options);
-  TextParser parser(fn);
+  TextParser parser(fn, text.size());
   for (const StringRef line : llvm::split(text, '\n')) parser.parseLine(line);
   parser.finish();
   return fn;

@@ -10,6 +10,7 @@
 #include "phases/run.h"
 #include "regalloc/checker.h"
 #include "regalloc/regalloc.h"
+#include "support/activity.h"
 
 namespace ptxng::phases {
 namespace {
@@ -55,7 +56,7 @@ class Dispatcher {
     if (acts) {
       const Clock::time_point start = options_.timeEach ? Clock::now() : Clock::time_point();
       run_.asked = step.inserted || options_.dumpAfter[step.phase];
-      runPhase(phase);
+      Activity::run(fn_.name, phase.name, [&] { runPhase(phase); });
       if (options_.timeEach) report_.times[step.phase] += Clock::now() - start;
     }
     if (options_.dumpAfter[step.phase] && !phase.printsFinishedCode())

@@ -8,6 +8,8 @@
 #include "ptx/constants.h"
 #include "ptx/debug_directives.h"
 #include "ptx/pragmas.h"
+#include "support/activity.h"
+#include "support/limits.h"
 
 namespace ptxng::ptx {
 namespace {
@@ -50,6 +52,9 @@ void BodyParser::parse() {
   body_.parameterRegisters = declareParameters(function_.parameters, Base::Parameter);
   while (scopes_.depth() > 0) {
     body_.endLine = in_.line();
+    in_.limit(body_.instrs.size(), limits::kStatements, "statements in a function");
+    in_.limit(scopes_.depth(), limits::kScopeDepth, "nested scopes");
+    in_.limitMessages();
     if (in_.peek() == '.') {
       parseDirective();
     } else if (in_.accept('{')) {
@@ -91,6 +96,7 @@ void BodyParser::declare(Variable&& variable, std::optional<uint32_t> count) {
   if (!(count ? scopes_.declareFamily(variable, *count) : scopes_.declare(std::move(variable)))) {
     in_.error(line, fmt::format("Duplicate definition of variable '{}{}'", name, count ? "<" : ""));
   }
+  in_.limit(scopes_.widerFamilies(), limits::kNarrowingFamilies, "nested and ever smaller families of one name");
 }
 
 void BodyParser::addPseudo(Opcode opcode, const Operand& operand, uint32_t line) {
@@ -172,6 +178,8 @@ Operand BodyParser::parseBranchTargets() {
     const uint32_t count = parseCount(in_);
     if (count == 0 || count > function_.bodyText.size()) in_.fatal(fmt::format("Unknown symbol '{}<{}>'", name, count));
     in_.expect('>');
+    in_.limit(madeUpNames_.size() + count, limits::kMadeUpLabelsPerByte * function_.bodyText.size(),
+              "branch targets in a function of this size");
     for (uint32_t number = 0; number < count; ++number) {
       targets.push_back(parseUnknown(madeUpNames_.emplace_back(fmt::format("{}{}", name, number)), line).label());
     }
@@ -326,7 +334,8 @@ Body parseBody(const Module& module, FunctionId function, Diagnostics& diagnosti
   Body body;
   body.spellings = module.names;
   try {
-    BodyParser(module, module.functions[function], body, diagnostics).parse();
+    const Function& source = module.functions[function];
+    Activity::run(source.name, "Parsing", [&] { BodyParser(module, source, body, diagnostics).parse(); });
   } catch (const ParseAborted&) {
     return {};
   }

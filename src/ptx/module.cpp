@@ -66,7 +66,12 @@ class ModuleParser {
     in_.advance(0);
     parseHeader(in_, module_);
     if (!in_.atEnd()) checkTargetVersion(in_, module_);
-    while (!in_.atEnd()) parseStatement();
+    while (!in_.atEnd()) {
+      parseStatement();
+      in_.limit(module_.functions.size(), limits::kFunctions, "functions");
+      in_.limit(module_.sections.size(), limits::kDebugSections, "sections");
+      in_.limitMessages();
+    }
     for (const FunctionId alias : aliases_) checkAlias(module_.functions[alias]);
     if (module_.debug && !hasDwarfLines_) checkDebugSections();
   }
@@ -176,6 +181,8 @@ class ModuleParser {
 
   void declareVariable(Variable&& variable) {
     const uint32_t line = variable.line;
+    in_.limit(module_.variables.size() + 1, limits::kVariables, "variables at module scope");
+    in_.limitMessages();
     if (variable.space == Space::Param) in_.error(line, "Parameter variables may not be declared at module scope");
     if (variable.space == Space::Reg || variable.space == Space::Local) noteThreadState(variable);
     if (findSpecial(variable.name))
@@ -502,6 +509,10 @@ std::string_view withoutPadding(std::string_view text) {
 }
 
 bool parseText(Module& module, ModuleNames& names, std::string_view text, uint32_t line, Diagnostics& diagnostics) {
+  if (module.text.size() > limits::kPtxBytes) {
+    diagnostics.report(Severity::Fatal, 0, fmt::format("The input exceeds the limit of {} bytes", limits::kPtxBytes));
+    return false;
+  }
   // A comment would silently swallow the rest of such a file.
   if (text.find('\n') == std::string_view::npos && text.find('\r', text.find("//")) != std::string_view::npos) {
     diagnostics.report(Severity::Fatal, line, "Lines end in a bare carriage return; save the file with LF or CRLF");

@@ -173,6 +173,10 @@ void Scanner::fatal(std::string text) {
   throw ParseAborted();
 }
 
+void Scanner::exceed(size_t most, std::string_view what) {
+  fatal(fmt::format("The input exceeds the limit of {} {}", most, what));
+}
+
 void Scanner::syntaxError() {
   if (static_cast<uint8_t>(peek()) >= 0x80) {
     fatal(fmt::format("Unexpected non-ASCII character encountered on line {}", line_));

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ptx/module.h"
+#include "support/limits.h"
 
 namespace ptxng::ptx {
 
@@ -101,8 +102,16 @@ class Scanner {
   void warn(uint32_t line, std::string text) { diagnostics_.report(Severity::Warning, line, std::move(text)); }
   [[noreturn]] void fatal(std::string text);
   [[noreturn]] void syntaxError();
+  /// Ends the parse if `count` exceeds `most`.
+  void limit(size_t count, size_t most, std::string_view what) {
+    if (count > most) exceed(most, what);
+  }
+  void limitMessages() {
+    if (diagnostics_.failed()) limit(diagnostics_.messages().size(), limits::kMessages, "messages");
+  }
 
  private:
+  [[noreturn]] void exceed(size_t most, std::string_view what);
   std::string_view span(size_t from, uint8_t classes) const {
     const char* at = at_ + from;
     while (at != end_ && inClass(*at, classes)) ++at;

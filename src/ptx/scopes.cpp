@@ -43,7 +43,7 @@ void Scopes::close() {
 
 uint32_t Scopes::familyWith(const Name& stem, uint64_t number) const {
   uint32_t family = stem.family;
-  while (family != kNone && number >= bindings_[family].count) family = bindings_[family].shadowed;
+  while (family != kNone && number >= bindings_[family].count) family = bindings_[family].wider;
   return family;
 }
 
@@ -84,6 +84,8 @@ bool Scopes::declareFamily(const Variable& pattern, uint32_t count) {
   binding.shadowed = names_[binding.name].family;
   binding.isFamily = true;
   binding.count = count;
+  binding.wider = familyWith(names_[binding.name], count);
+  if (binding.wider != kNone) binding.widerCount = bindings_[binding.wider].widerCount + 1;
   if (pattern.space == Space::Reg) {
     binding.meaning = {{.kind = OperandKind::Register, .base = Base::Register, .type = pattern.type},
                        pattern.vectorSize};

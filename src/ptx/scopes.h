@@ -33,6 +33,9 @@ class Scopes {
   bool declare(Variable&& variable);
   bool declareFamily(const Variable& pattern, uint32_t count);
 
+  /// How many families a search may have to pass after the one that was declared last.
+  uint32_t widerFamilies() const { return bindings_.back().widerCount; }
+
   /// Registers and members of families get their ids when they are first found.
   bool find(std::string_view name, Meaning& meaning);
 
@@ -67,6 +70,8 @@ class Scopes {
     Meaning meaning;
     bool isFamily = false;
     uint32_t count = 0;
+    uint32_t wider = kNone;  ///< The nearest family that it shadows and that has more members.
+    uint32_t widerCount = 0;
     uint32_t serial = 0;          ///< Unlike a binding's index, it is not used again after the scope closes.
     uint32_t firstDense = kNone;  ///< Where denseMembers_ has the family's ids; kNone if sparseMembers_ does.
     uint32_t pattern = kNone;     ///< For a family that is not of registers, its entry in patterns_.

@@ -10,6 +10,7 @@
 #include "ori/knobs.h"
 #include "ori/warpgroup.h"
 #include "regalloc/call_hints.h"
+#include "regalloc/many_slots.h"
 #include "regalloc/split.h"
 #include "support/counting_sort.h"
 
@@ -278,6 +279,7 @@ std::optional<FileAssignment> packBelow(Packer& packer, uint32_t roomy, uint32_t
 
 FileAssignment assignFile(const ori::Function& fn, const analysis::Loops& loops, const Webs& webs, RegFile file,
                           std::span<const Unit> units) {
+  if (file == kSlotFile && webs.pressure(file) > kMostPackedSlots) return assignManySlots(webs);
   Packer packer(fn, loops, webs, file, units);
   if (file == kSlotFile) return packer.pack(Order::WideFirst, 0, FileAssignment::kSplit).value();
   const uint32_t available = registersAvailable(fn, file);

@@ -120,7 +120,7 @@ class Interpreter {
  private:
   void require(bool holds, std::string_view rule, const Instr* instr = nullptr) const {
     if (holds) return;
-    std::string text = fmt::format("Wrong allocation: {}", rule);
+    std::string text = fmt::format("Internal error: wrong allocation: {}", rule);
     if (instr != nullptr) text += ": " + print(*instr);
     if (const Instr* old = originals_.lookup(instr)) text += ", which was " + print(*old);
     throw CompileError(instr != nullptr ? instr->line : 0, text);

@@ -9,6 +9,7 @@
 
 #include "ori/builder.h"
 #include "ori/cfg.h"
+#include "regalloc/many_slots.h"
 #include "regalloc/prepare.h"
 #include "support/diagnostics.h"
 
@@ -27,6 +28,7 @@ constexpr uint32_t kSlotBytes = 4;
 constexpr uint32_t kMinimumRegisterCount = 4;
 /// A forward branch gets a block of its own for more copies than this, so that the other path doesn't run them.
 constexpr size_t kMostCopiesBeforeBranch = 3;
+constexpr size_t kMostRegisterCopies = 512;
 
 struct Copy {
   Operand to;
@@ -201,8 +203,9 @@ class Rewriter {
   }
 
   void addCopy(Operand to, Operand from) {
-    if (from.isUndef() || to == from || std::ranges::find(copies_, to, &Copy::to) != copies_.end()) return;
-    copies_.push_back({to, from});
+    if (from.isUndef() || to == from) return;
+    const bool mayRepeat = to.file == kSlotFile && copies_.size() > kMostPackedSlots + kMostRegisterCopies;
+    if (mayRepeat || std::ranges::find(copies_, to, &Copy::to) == copies_.end()) copies_.push_back({to, from});
   }
 
   /// Emits the pending copies so that each reads what its source held at `before`.
@@ -232,13 +235,18 @@ class Rewriter {
       return assignment_[kSlotFile].count + index;
     };
     if (!free) emitSpillAccess(Opcode::STL, carrier, extraSlot(0));
-    sequence(
-        copies,
-        [&](Copy copy) {
-          emitSpillAccess(Opcode::LDL, carrier, copy.from.bits);
-          emitSpillAccess(Opcode::STL, carrier, copy.to.bits);
-        },
-        [&](RegFile) { return std::optional(Operand::ofReg(extraSlot(1), kSlotFile)); });
+    const auto move = [&](Copy copy) {
+      emitSpillAccess(Opcode::LDL, carrier, copy.from.bits);
+      emitSpillAccess(Opcode::STL, carrier, copy.to.bits);
+    };
+    const auto spare = [&](uint32_t index) { return Operand::ofReg(extraSlot(1 + index), kSlotFile); };
+    if (copies.size() <= kMostPackedSlots) {
+      sequence(copies, move, [&](RegFile) { return std::optional(spare(0)); });
+    } else {
+      // Ordering so many would take too long, so all go through spare slots.
+      for (const auto [index, copy] : llvm::enumerate(copies)) move({spare(index), copy.from});
+      for (const auto [index, copy] : llvm::enumerate(copies)) move({copy.to, spare(index)});
+    }
     if (!free) emitSpillAccess(Opcode::LDL, carrier, extraSlot(0));
   }
 

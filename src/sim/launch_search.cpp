@@ -6,8 +6,10 @@
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/xxhash.h>
 
+#include <llvm/Support/FormatVariadic.h>
 #include <algorithm>
 #include <stdexcept>
+#include "support/files.h"
 
 namespace ptxng::sim {
 namespace {
@@ -224,14 +226,9 @@ std::optional<LaunchPlan> readPlan(const std::string& path) {
 }
 
 void writePlan(const std::string& folder, const std::string& path, const LaunchPlan& plan) {
-  llvm::Error error = llvm::errorCodeToError(llvm::sys::fs::create_directories(folder));
-  if (!error) {
-    error = llvm::writeToOutput(path, [&](llvm::raw_ostream& out) {
-      out << planAsJson(plan) << '\n';
-      return llvm::Error::success();
-    });
-  }
-  if (error) throw std::runtime_error(fmt::format("{}: {}", folder, toString(std::move(error))));
+  std::error_code error = llvm::sys::fs::create_directories(folder);
+  if (!error) error = writeOutput(path, llvm::formatv("{0}\n", planAsJson(plan)).str());
+  if (error) throw std::runtime_error(fmt::format("{}: {}", folder, error.message()));
 }
 
 }  // namespace

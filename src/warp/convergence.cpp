@@ -17,6 +17,8 @@ using ori::Operand;
 
 /// Facts flow round a loop once in each pass. After this many we stop hoping, so that time stays linear.
 constexpr uint32_t kHopefulPasses = 10;
+/// A value that is handed on from phi to phi takes a pass for each. After this many, all phis are taken to vary.
+constexpr uint32_t kPatientPasses = 32;
 
 /// The most instructions that split lanes run apart to save a barrier, and one that also needs BREAKs.
 constexpr size_t kPlainBarrierWorth = 2;
@@ -57,6 +59,9 @@ Convergence::Convergence(const ori::Function& fn, const Scopes& scopes)
   for (uint32_t pass = 0; std::exchange(unsettled_, false); ++pass) {
     if (pass == kHopefulPasses) assumeTheWorst();
     for (const BlockId block : scopes.order()) {
+      if (pass == kPatientPasses) {
+        for (const Instr* phi : fn.blocks[block].phis()) raise(phi->def(), Spread::Varying);
+      }
       Cursor at = enter(block);
       for (const Instr* instr : fn.blocks[block].instrs) {
         if (!instr->isPhi()) visit(*instr, at);

@@ -142,9 +142,7 @@ void Scopes::findHeads(const ori::Function& fn) {
     const BlockId block(index);
     BlockId head = dominators.parent(block);
     if (irreducible_ && tangles[head].valid() && !tangles[block].valid()) head = tangles[head];
-    while (loops.innermost(head).valid() && !loops.contains(loops.innermost(head), block)) {
-      head = dominators.parent(loops.innermost(head));
-    }
+    if (const BlockId left = loops.outermostLeft(head, block); left.valid()) head = dominators.parent(left);
     Node& node = nodes_[block];
     node.head = head;
     node.followsLoop = head != dominators.parent(block);

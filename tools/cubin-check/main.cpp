@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "check/check.h"
+#include "support/files.h"
 
 namespace {
 
@@ -45,6 +46,7 @@ int main(int argc, char** argv) {
     } else {
       for (const Finding& finding : findings) llvm::outs() << describe(finding) << '\n';
     }
+    ptxng::finishStandardOutput();
     return findings.empty() ? 0 : 1;
   } catch (const std::exception& error) {
     llvm::errs() << "cubin-check: " << error.what() << '\n';

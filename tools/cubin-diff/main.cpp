@@ -9,6 +9,7 @@
 
 #include "diff/report.h"
 #include "diff/wording.h"
+#include "support/files.h"
 
 namespace {
 
@@ -24,11 +25,10 @@ bool wantsColours(When when) {
 }
 
 void writePage(const std::string& path, const Comparison& comparison, const Options& options) {
-  llvm::Error error = llvm::writeToOutput(path, [&](llvm::raw_ostream& out) {
-    writeHtml(out, comparison, options);
-    return llvm::Error::success();
-  });
-  if (error) throw std::runtime_error(toString(std::move(error)));
+  std::string page;
+  llvm::raw_string_ostream out(page);
+  writeHtml(out, comparison, options);
+  ptxng::writeOutputOrThrow(path == "-" ? "/dev/stdout" : path, page);
 }
 
 int complain(const std::string& text) {
@@ -88,11 +88,7 @@ int main(int argc, char** argv) {
     } else {
       writeText(llvm::outs(), comparison, options, {wantsColours(colours), summary});
     }
-    llvm::outs().flush();
-    if (const std::error_code error = llvm::outs().error()) {
-      llvm::outs().clear_error();
-      return complain("standard output: " + error.message());
-    }
+    ptxng::finishStandardOutput();
     if (!page.empty()) writePage(page, comparison, options);
     if (update) return 0;
     for (const FileDiff& file : comparison.files) {

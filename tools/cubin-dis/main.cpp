@@ -14,6 +14,7 @@
 #include "mercury/codec.h"
 #include "mercury/control_text.h"
 #include "mercury/traits.h"
+#include "support/files.h"
 
 namespace {
 
@@ -166,6 +167,7 @@ int main(int argc, char** argv) {
       json->arrayEnd();
       llvm::outs() << '\n';
     }
+    finishStandardOutput();
     return finding ? 1 : 0;
   } catch (const std::exception& error) {
     llvm::errs() << "cubin-dis: " << error.what() << '\n';

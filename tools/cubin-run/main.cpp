@@ -11,8 +11,11 @@
 #include <optional>
 #include <stdexcept>
 
+#include <llvm/ADT/StringExtras.h>
 #include "sim/gpu.h"
 #include "sim/judge.h"
+#include "support/files.h"
+#include "support/limits.h"
 
 namespace {
 
@@ -49,7 +52,7 @@ struct Flags {
 };
 
 std::string readFile(const std::string& path) {
-  const auto buffer = llvm::MemoryBuffer::getFile(path);
+  const auto buffer = ptxng::readInput(path, ptxng::limits::kCubinBytes);
   if (!buffer) throw std::runtime_error(fmt::format("{}: {}", path, buffer.getError().message()));
   return (*buffer)->getBuffer().str();
 }
@@ -67,11 +70,7 @@ void dumpBuffers(const std::string& folder, const Outcome& outcome) {
   std::error_code error = llvm::sys::fs::create_directories(folder);
   const auto dump = [&](const Argument& argument, const std::string& name) {
     if (error || !argument.isBuffer) return;
-    llvm::raw_fd_ostream out(fmt::format("{}/arg{}.bin", folder, name), error);
-    if (error) return;
-    out.write(reinterpret_cast<const char*>(argument.bytes.data()), argument.bytes.size()).flush();
-    error = out.error();
-    out.clear_error();
+    error = ptxng::writeOutput(fmt::format("{}/arg{}.bin", folder, name), llvm::toStringRef(argument.bytes));
   };
   for (size_t index = 0; index < outcome.arguments.size(); ++index) {
     dump(outcome.arguments[index], std::to_string(index));
@@ -137,13 +136,7 @@ class Runner {
     return parsed;
   }
 
-  void writeProfile() const {
-    llvm::Error error = llvm::writeToOutput(flags_.profile, [&](llvm::raw_ostream& out) {
-      out << formatProfile(profile_);
-      return llvm::Error::success();
-    });
-    if (error) throw std::runtime_error(llvm::toString(std::move(error)));
-  }
+  void writeProfile() const { ptxng::writeOutputOrThrow(flags_.profile, formatProfile(profile_)); }
 
   Judgement judgeOnGpu(const Launch& launch) const {
     const auto runFile = [&](const std::string& path) { return gpu_.value().run(readFile(path), launch); };
@@ -210,7 +203,9 @@ int main(int argc, char** argv) {
     cl::HideUnrelatedOptions(flags.group);
     if (!cl::ParseCommandLineOptions(argc, argv, "Runs a cubin's kernels, and compares two cubins.\n", &llvm::errs()))
       return kTrouble;
-    return Runner(flags).run();
+    const int status = Runner(flags).run();
+    ptxng::finishStandardOutput();
+    return status;
   } catch (const std::exception& error) {
     llvm::errs() << "cubin-run: " << error.what() << '\n';
     return kTrouble;

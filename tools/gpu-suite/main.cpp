@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/Support/CommandLine.h>
+#include <llvm/Support/FormatVariadic.h>
 #include <llvm/Support/Regex.h>
 #include <llvm/Support/raw_ostream.h>
 
@@ -15,6 +16,7 @@
 #include "device.h"
 #include "pack.h"
 #include "report.h"
+#include "support/files.h"
 
 namespace ptxng::gpu {
 namespace {
@@ -206,11 +208,7 @@ int runSuite(const Flags& flags, const std::filesystem::path& ownFolder) {
   const Report report = Suite(flags, ownFolder / "gpu-worker").run();
   fmt::print("{}", report.text());
   if (json.empty()) return report.status();
-  llvm::Error error = llvm::writeToOutput(json, [&](llvm::raw_ostream& out) {
-    out << report.json() << '\n';
-    return llvm::Error::success();
-  });
-  if (error) throw std::runtime_error(toString(std::move(error)));
+  writeOutputOrThrow(json, llvm::formatv("{0}\n", report.json()).str());
   return report.status();
 }
 

@@ -4,8 +4,6 @@
 #include <link.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/CommandLine.h>
-#include <llvm/Support/Error.h>
-#include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/raw_ostream.h>
 #include <malloc.h>
@@ -19,13 +17,17 @@
 #include <string>
 #include <vector>
 
+#include <unistd.h>
 #include "advice.h"
+#include "crash_report.h"
 #include "driver/compile.h"
 #include "driver/log.h"
 #include "driver/option_table.h"
 #include "explain/sources.h"
 #include "explanation_page.h"
 #include "phases/manager.h"
+#include "support/files.h"
+#include "support/limits.h"
 #include "terminal.h"
 
 namespace {
@@ -129,39 +131,36 @@ void printVersion() {
   fmt::print("{}\nBuild ptxas-ng/{}\n", driver::kToolkitRelease, buildId());
 }
 
-/// A regular file is replaced at once or not at all. Anything else, such as /dev/stdout or a link, is written through.
-bool writeOutput(const std::string& name, std::string_view bytes) {
-  namespace fs = llvm::sys::fs;
-  const std::string path = name == "-" ? "./-" : name;
-  const fs::file_type type = fs::get_file_type(path, /*Follow=*/false);
-  const auto write = [&](llvm::raw_ostream& out) {
-    out << bytes;
-    auto& file = static_cast<llvm::raw_fd_ostream&>(out);
-    file.flush();
-    const std::error_code error = file.error();
-    file.clear_error();
-    return llvm::errorCodeToError(error);
-  };
-  if (type == fs::file_type::regular_file || type == fs::file_type::file_not_found) {
-    return !llvm::errorToBool(llvm::writeToOutput(path, write));
-  }
-  std::error_code error;
-  llvm::raw_fd_ostream out(path, error);
-  return !error && !llvm::errorToBool(write(out));
-}
-
 int fail(std::string_view text) {
   fmt::print(stderr, "{}", driver::formatMessage(Severity::Fatal, text));
   return kFailure;
 }
 
+/// Returns the exit status.
+int save(const std::string& path, std::string_view bytes) {
+  using enum std::errc;
+  const std::error_code error = ptxng::writeOutput(path, bytes);
+  if (!error) return 0;
+  const bool opened = error == no_space_on_device || error == file_too_large || error == broken_pipe ||
+                      error == io_error || error.value() == EDQUOT;
+  return fail(fmt::format("Output file '{}' could not be {}", path, opened ? "written: " + error.message() : "opened"));
+}
+
+std::string whyUnread(std::error_code error) {
+  if (error == std::errc::not_enough_memory) throw std::bad_alloc();
+  return error == std::errc::file_too_large ? fmt::format("exceeds the limit of {} bytes", ptxng::limits::kPtxBytes)
+                                            : "could not be opened";
+}
+
 int compile(driver::Invocation invocation) {
+  cli::reportCrashes(driver::formatReproduction(invocation), kFailure);
   std::vector<std::unique_ptr<llvm::MemoryBuffer>> files;
   std::vector<ptxng::ptx::Input> inputs;
   for (const std::string& name : invocation.inputs) {
-    auto file = llvm::MemoryBuffer::getFileOrSTDIN(name);
+    auto file = name == "-" ? ptxng::readInput(STDIN_FILENO, ptxng::limits::kPtxBytes)
+                            : ptxng::readInput(name, ptxng::limits::kPtxBytes);
     if (!file) {
-      fail(fmt::format("Input file '{}' could not be opened", name));
+      fail(fmt::format("Input file '{}' {}", name, whyUnread(file.getError())));
       return fail(driver::kAborted);
     }
     inputs.push_back({name, files.emplace_back(std::move(*file))->getBuffer()});
@@ -177,15 +176,12 @@ int compile(driver::Invocation invocation) {
   fmt::print(stderr, "{}", result.log);
   if (invocation.historyPage && (result.succeeded || !histories.empty())) {
     const std::string title = fmt::format("{} across the phases", ptxng::explain::baseName(inputs.front().name));
-    if (!writeOutput(*invocation.historyPage, ptxng::phases::formatHistories(title, histories)))
-      return fail(fmt::format("Output file '{}' could not be opened", *invocation.historyPage));
+    if (save(*invocation.historyPage, ptxng::phases::formatHistories(title, histories)) != 0) return kFailure;
   }
   if (!result.succeeded) return kFailure;
-  if (invocation.explanationPage && !result.cubin.empty() && !writeOutput(page.path(), page.text())) {
-    return fail(fmt::format("Output file '{}' could not be opened", page.path()));
-  }
-  if (result.cubin.empty() || writeOutput(invocation.output, result.cubin)) return 0;
-  return fail(fmt::format("Output file '{}' could not be opened", invocation.output));
+  if (result.cubin.empty()) return 0;
+  if (invocation.explanationPage && save(page.path(), page.text()) != 0) return kFailure;
+  return save(invocation.output, result.cubin);
 }
 
 int run(CommandLine& commandLine, std::span<const std::string_view> words) {
@@ -219,8 +215,9 @@ int main(int argc, char** argv) {
   int status = kFailure;
   try {
     CommandLine commandLine;
-    status = run(commandLine, std::vector<std::string_view>(argv + 1, argv + argc));
-    llvm::outs().flush();
+    const int result = run(commandLine, std::vector<std::string_view>(argv + 1, argv + argc));
+    ptxng::finishStandardOutput();
+    status = result;
   } catch (const driver::UsageError& error) {
     fail(error.what());
     if (cli::personIsWatching()) fmt::print(stderr, "{}", cli::formatFix(cli::adviseOnUsage(error.what())));
@@ -229,6 +226,5 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     fail(error.what());
   }
-  if (std::fflush(stdout) != 0) status = kFailure;
   std::_Exit(status);
 }

@@ -1,0 +1,7 @@
+ptxng_test(robust fuzz_targets)
+target_sources(test-robust PRIVATE "${PROJECT_SOURCE_DIR}/tools/ptxas-ng/crash_report.cpp")
+target_include_directories(test-robust PRIVATE "${PROJECT_SOURCE_DIR}/tools")
+foreach(name limits outputs)
+  add_test(NAME robust-${name} COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py")
+  set_tests_properties(robust-${name} PROPERTIES ENVIRONMENT "PTXNG_BIN=${PROJECT_BINARY_DIR}/bin")
+endforeach()
