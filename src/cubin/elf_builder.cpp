@@ -15,7 +15,9 @@ constexpr uint32_t kSymbolNameTable = 2;
 constexpr uint32_t kLargeIndexTable = 4;
 constexpr uint64_t kTableAlignment = 8;
 
-uint64_t memorySizeOf(const OutputSection& section) { return std::max<uint64_t>(section.size, section.bytes.size()); }
+uint64_t memorySizeOf(const OutputSection& section) {
+  return std::max<uint64_t>(section.size, section.bytes.size() + section.borrowed.size());
+}
 uint64_t fileSizeOf(const OutputSection& section) { return takesRoomInFile(section.type) ? memorySizeOf(section) : 0; }
 
 }  // namespace
@@ -88,7 +90,7 @@ void ElfBuilder::writeSegments(ByteWriter& table, uint64_t tableOffset, bool sin
   if (!sinceHopper) put(elf::PT_LOAD, tableFlags, tableOffset, tableSize, tableSize);
 }
 
-std::string ElfBuilder::finish(uint16_t type, uint32_t flags, bool sinceHopper) && {
+Rope ElfBuilder::finish(uint16_t type, uint32_t flags, bool sinceHopper) && {
   section(kSymbolTable).bytes = std::move(symbols_).take();
   section(kSymbolNameTable).bytes = std::move(symbolNames_).take();
   const bool extended = numbering_ == Numbering::Extended;
@@ -134,13 +136,18 @@ std::string ElfBuilder::finish(uint16_t type, uint32_t flags, bool sinceHopper) 
     writeSegments(tables, header.e_phoff, sinceHopper);
   }
 
-  std::string file(header.e_shoff + tables.size(), '\0');
-  const auto copy = [&](uint64_t offset, const std::vector<uint8_t>& bytes) {
-    if (!bytes.empty()) std::memcpy(&file[offset], bytes.data(), bytes.size());
-  };
-  std::memcpy(file.data(), &header, sizeof(header));
-  for (const NamedSection& named : sections_) copy(named.fileOffset, named.content.bytes);
-  copy(header.e_shoff, std::move(tables).take());
+  ByteWriter start;
+  start.put<elf::Elf64_Ehdr>(header);
+  Rope file;
+  file.append(std::move(start).take());
+  for (NamedSection& named : sections_) {
+    if (named.content.sharesBytesOf != 0 || !takesRoomInFile(named.content.type)) continue;
+    file.padTo(named.fileOffset);
+    file.append(std::move(named.content.bytes));
+    file.appendBorrowed(named.content.borrowed);
+  }
+  file.padTo(header.e_shoff);
+  file.append(std::move(tables).take());
   return file;
 }
 

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "cubin/byte_writer.h"
 #include "cubin/format.h"
+#include "support/rope.h"
 
 namespace ptxng::cubin {
 
@@ -19,8 +21,9 @@ struct OutputSection {
   uint64_t alignment = 1;
   uint64_t entrySize = 0;
   std::vector<uint8_t> bytes;
-  uint64_t size = 0;           ///< If larger than `bytes`, the rest is zero.
-  uint32_t sharesBytesOf = 0;  ///< An earlier section that has the same bytes and lends its place in the file.
+  std::span<const uint8_t> borrowed;  ///< In place of `bytes`, for code, which is too much to copy.
+  uint64_t size = 0;                  ///< If larger than `bytes`, the rest is zero.
+  uint32_t sharesBytesOf = 0;         ///< An earlier section that has the same bytes and lends its place in the file.
 };
 
 struct OutputSymbol {
@@ -65,7 +68,7 @@ class ElfBuilder {
   void addSegment(uint32_t flags, uint32_t first, uint32_t end);
 
   /// Only an executable has program headers. Before sm_90 the segment that holds them is executable, and the last.
-  std::string finish(uint16_t type, uint32_t flags, bool sinceHopper) &&;
+  Rope finish(uint16_t type, uint32_t flags, bool sinceHopper) &&;
 
  private:
   struct NamedSection {
@@ -91,7 +94,7 @@ class ElfBuilder {
 
 /// Returns what `write` makes with the plainest numbering that will do.
 template <typename Write>
-std::string withEitherNumbering(Write write) {
+Rope withEitherNumbering(Write write) {
   try {
     return write(Numbering::Plain);
   } catch (const ElfBuilder::NeedsExtendedNumbering&) {

@@ -30,7 +30,7 @@ class ObjectWriter : SectionWriter {
         functions_(links.functions.size()),
         variableSymbols_(module.data.variables.size()) {}
 
-  std::string write() && {
+  Rope write() && {
     findReferences();
     addSections();
     addSymbols();
@@ -375,7 +375,7 @@ class ObjectWriter : SectionWriter {
 
 }  // namespace
 
-std::string writeObject(const ModuleDescription& module, const ObjectLinks& links) {
+Rope writeObject(const ModuleDescription& module, const ObjectLinks& links) {
   return withEitherNumbering([&](Numbering numbering) { return ObjectWriter(module, links, numbering).write(); });
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cubin/description.h"
+#include "support/rope.h"
 
 namespace ptxng::cubin {
 
@@ -47,6 +48,7 @@ struct ObjectLinks {
 
 /// The bytes of the file; without `module.relocatable`, of a program that was linked from this one object.
 /// Throws CompileError if the module exceeds what the format can hold.
-std::string writeObject(const ModuleDescription& module, const ObjectLinks& links);
+/// The result borrows the code of each function.
+Rope writeObject(const ModuleDescription& module, const ObjectLinks& links);
 
 }  // namespace ptxng::cubin

@@ -176,7 +176,7 @@ uint32_t SectionWriter::addCodeSection(const KernelDescription& function) {
                                                     .flags = elf::SHF_ALLOC | elf::SHF_EXECINSTR,
                                                     .link = ElfBuilder::kSymbolTable,
                                                     .alignment = kCodeAlignment,
-                                                    .bytes = function.machine.code});
+                                                    .borrowed = function.machine.code});
 }
 
 uint32_t SectionWriter::addBankSection(uint32_t bank, const std::string& owner, const std::vector<uint8_t>& bytes,
@@ -286,7 +286,7 @@ void SectionWriter::fillDebugRelocations(llvm::function_ref<uint32_t(const Debug
   }
 }
 
-std::string SectionWriter::finish() {
+Rope SectionWriter::finish() {
   if (generation_.secondImage) addSecondImage(elf_, generation_);
   const uint32_t images = generation_.secondImage ? kTwoImagesFlags : kOneImageFlags;
   const uint16_t programType = module_.extensible ? kExtensibleProgram : uint16_t{elf::ET_EXEC};

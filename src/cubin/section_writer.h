@@ -63,7 +63,7 @@ class SectionWriter {
   void addDebugSymbols();
   /// `symbolOf` is not asked for sections.
   void fillDebugRelocations(llvm::function_ref<uint32_t(const DebugRelocation&)> symbolOf);
-  std::string finish();
+  Rope finish();
 
   const ModuleDescription& module_;
   const Generation generation_;

@@ -25,7 +25,7 @@ class ModuleWriter : SectionWriter {
         serviceIsUsed_(module.data.services.size()),
         addressSlots_(module.data[DataKind::Addresses].relocations) {}
 
-  std::string write() && {
+  Rope write() && {
     addServiceSlots();
     addMetadataSections();
     addRelocationSections();
@@ -331,7 +331,7 @@ class ModuleWriter : SectionWriter {
 
 }  // namespace
 
-std::string write(const ModuleDescription& module) {
+Rope writeInParts(const ModuleDescription& module) {
   return withEitherNumbering([&](Numbering numbering) { return ModuleWriter(module, numbering).write(); });
 }
 

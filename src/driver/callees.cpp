@@ -1,6 +1,7 @@
 #include "driver/callees.h"
 
 #include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/STLExtras.h>
 
 #include <algorithm>
@@ -24,6 +25,7 @@ class CalleeLinker {
       : context_(context), layout_(layout), plan_(plan), kernel_(kernel), result_(result) {}
 
   cubin::KernelCode run(ptx::FunctionId id) {
+    compileAhead(id);
     nodes_.push_back({.function = id, .frameBytes = kernel_.resources.frameBytes});
     if (layout_.callsIndirectly()) {
       nodes_.emplace_back();
@@ -51,6 +53,27 @@ class CalleeLinker {
     uint32_t start = 0;
     std::vector<uint32_t> callees;
   };
+
+  /// Fills the cache on spare threads. Where a function's jump tables go is known only once those before it are placed.
+  void compileAhead(ptx::FunctionId kernel) {
+    if (context_.threads.countFor(layout_.callees()) == 1) return;
+    llvm::DenseSet<uint32_t> seen;
+    std::vector<ptx::FunctionId> called;
+    const auto add = [&](std::span<const ptx::FunctionId> functions) {
+      for (const ptx::FunctionId id : functions) {
+        if (context_.module.functions[id].defined && seen.insert(id.index()).second) called.push_back(id);
+      }
+    };
+    if (layout_.callsIndirectly()) add(layout_.pointerTargets());
+    for (size_t next = 0; next <= called.size(); ++next)
+      add(plan_.unitOf(next == 0 ? kernel : called[next - 1]).called);
+    context_.threads.forEach(called, [&](ptx::FunctionId id) {
+      try {
+        if (const lower::CallUnit unit = plan_.unitOf(id); !unit.hasJumpTables) compile(id, unit);
+      } catch (const CompileError&) {  // NOLINT(bugprone-empty-catch): it is thrown again in the function's turn.
+      }
+    });
+  }
 
   void addEdge(uint32_t caller, ptx::FunctionId callee) {
     if (!context_.module.functions[callee].defined) return services_.push_back(context_.layout.serviceIndex(callee));
@@ -119,6 +142,7 @@ class CalleeLinker {
       compiled.explanation = explainFunction(context_, id, layout_, fn, report, "the kernel");
       compiled.code.resources = fn.resources;
       compiled.code.code = std::move(fn.code);
+      const std::lock_guard lock(timesMutex_);
       result_.phaseReport.addTimes(report);
       return compiled;
     });
@@ -167,6 +191,7 @@ class CalleeLinker {
   const lower::CallPlan& plan_;
   ori::Function& kernel_;
   CompiledKernel& result_;
+  std::mutex timesMutex_;
   std::vector<Node> nodes_;
   llvm::DenseMap<uint32_t, uint32_t> numbers_;
   std::vector<cubin::RoutineCode> routines_;

@@ -4,11 +4,8 @@
 
 #include <fmt/core.h>
 #include <llvm/ADT/STLExtras.h>
-#include <llvm/Support/Threading.h>
 
 #include <algorithm>
-#include <atomic>
-#include <future>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -26,14 +23,12 @@
 #include "driver/own_link.h"
 #include "driver/report.h"
 #include "driver/steering.h"
+#include "driver/threads.h"
 #include "driver/verify.h"
 #include "support/activity.h"
 
 namespace ptxng::driver {
 namespace {
-
-/// Text for about 5 ms of compiling, against the 0.2 ms that a thread costs.
-constexpr size_t kBytesPerThread = 128 << 10;
 
 class Compilation {
  public:
@@ -49,8 +44,15 @@ class Compilation {
   CompileResult run() && {
     std::string cubin;
     try {
-      cubin = compile();
-      if (options_.verify && target_ != nullptr && !cubin.empty() && !verifyCubin(cubin, module_, log_)) cubin.clear();
+      Rope parts = compile();
+      const bool verifies = options_.verify && target_ != nullptr && !parts.empty();
+      if (verifies || !options_.hooks.onCubin) cubin = parts.join();
+      if (verifies && !verifyCubin(cubin, module_, log_)) {
+        cubin.clear();
+      } else if (options_.hooks.onCubin) {
+        options_.hooks.onCubin(std::move(parts));
+        cubin.clear();
+      }
     } catch (const CompileError& error) {
       log_.add(Severity::Fatal, error.line(), error.what());
     }
@@ -66,7 +68,7 @@ class Compilation {
     std::unique_ptr<CompiledKernel> result;
   };
 
-  std::string compile() {
+  Rope compile() {
     logOptionFaults(options_, log_);
     if (llvm::any_of(moduleDiagnostics_.messages(),
                      [](const Diagnostic& d) { return d.severity == Severity::Fatal; })) {
@@ -95,7 +97,8 @@ class Compilation {
       if (hasOwnCode(function)) kernels.push_back(id);
     }
     beginProgress(kernels);
-    forEach(shared, [&](ptx::FunctionId id) { parse(id); });
+    const Threads threads(module_, options_.threads);
+    threads.forEach(shared, [&](ptx::FunctionId id) { parse(id); });
     const bool sound = !moduleDiagnostics_.failed() &&
                        llvm::none_of(shared, [&](ptx::FunctionId id) { return job(id).parseDiagnostics.failed(); });
 
@@ -118,11 +121,12 @@ class Compilation {
         if (options_.relocatable) objectPlan.emplace(module_, bodies_);
         if (objectPlan && options_.debug) objectPlan->inlineNothing();
         context.emplace(ModuleContext{options_, module_, *layout, bodies_, *target_, settings, limit, functionLimit,
-                                      callees, objectPlan ? &*objectPlan : nullptr});
+                                      callees, threads.sharedAmong(selected.size()),
+                                      objectPlan ? &*objectPlan : nullptr});
         context->debug = planDebugging(*context);
       }
     }
-    forEach(kernels, [&](ptx::FunctionId id) {
+    threads.forEach(kernels, [&](ptx::FunctionId id) {
       processKernel(id, context ? &*context : nullptr);
       noteProgress(id);
     });
@@ -133,7 +137,7 @@ class Compilation {
     cubin::ModuleData data = layout ? std::move(*layout).takeData() : cubin::ModuleData();
     if (options_.linksItself) linkItself(*context, selected, data);
     logKernels(selected, data);
-    return log_.failed() ? std::string() : writeCubin(selected, std::move(data));
+    return log_.failed() ? Rope() : writeCubin(selected, std::move(data));
   }
 
   Job& job(ptx::FunctionId id) { return jobs_[id.index()]; }
@@ -190,35 +194,6 @@ class Compilation {
     for (size_t index = 0; all && index < jobs_.size(); ++index) select(ptx::FunctionId(index));
     std::reverse(selected.begin(), selected.end());
     return selected;
-  }
-
-  unsigned threadsFor(std::span<const ptx::FunctionId> functions) const {
-    size_t bytes = 0;
-    for (const ptx::FunctionId id : functions) bytes += module_.functions[id].bodyText.size();
-    const size_t useful = std::min(functions.size(), options_.threads ? SIZE_MAX : bytes / kBytesPerThread);
-    if (useful <= 1) return 1;
-    return std::min<size_t>(useful, llvm::hardware_concurrency(options_.threads.value_or(0)).compute_thread_count());
-  }
-
-  void forEach(std::vector<ptx::FunctionId> functions, llvm::function_ref<void(ptx::FunctionId)> work) {
-    const unsigned threads = threadsFor(functions);
-    if (threads == 1) {
-      llvm::for_each(functions, work);
-      return;
-    }
-    // Starting with the longest keeps one of them from running alone at the end.
-    std::sort(functions.begin(), functions.end(), [&](ptx::FunctionId a, ptx::FunctionId b) {
-      return module_.functions[a].bodyText.size() > module_.functions[b].bodyText.size();
-    });
-    std::atomic<size_t> next = 0;
-    const auto drain = [&] {
-      for (size_t index = next++; index < functions.size(); index = next++) work(functions[index]);
-    };
-    std::vector<std::future<void>> helpers;
-    helpers.reserve(threads - 1);
-    for (unsigned i = 1; i < threads; ++i) helpers.push_back(std::async(std::launch::async, drain));
-    drain();
-    for (std::future<void>& helper : helpers) helper.get();
   }
 
   void parse(ptx::FunctionId id) {
@@ -294,7 +269,7 @@ class Compilation {
     if (options_.timePhases) log_.addText(phases::formatTimes(times));
   }
 
-  std::string writeCubin(std::span<const ptx::FunctionId> kernels, cubin::ModuleData data) {
+  Rope writeCubin(std::span<const ptx::FunctionId> kernels, cubin::ModuleData data) {
     // Options such as -v and the thread count are left out, so that they give the same bytes.
     std::string recorded =
         fmt::format("-arch {} -O {} -fmad {}", options_.architecture, options_.level(), options_.fuseMultiplyAdd);
@@ -319,7 +294,9 @@ class Compilation {
     for (const ptx::FunctionId id : kernels) links.code.push_back(std::move(job(id).result->links));
     if (options_.relocatable) numberAddressSlots(links, description.data[cubin::DataKind::Addresses]);
     addDebugData(module_, options_, resultsOf(kernels), description, links.code);
-    return options_.relocatable ? cubin::writeObject(description, links) : cubin::write(description);
+    Rope file = options_.relocatable ? cubin::writeObject(description, links) : cubin::writeInParts(description);
+    for (cubin::KernelDescription& kernel : description.kernels) file.keep(std::move(kernel.machine.code));
+    return file;
   }
 
   Options options_;

@@ -8,6 +8,7 @@
 #include "explain/explanation.h"
 #include "phases/history.h"
 #include "support/diagnostics.h"
+#include "support/rope.h"
 
 namespace ptxng::ptx {
 struct Module;
@@ -33,6 +34,8 @@ struct Hooks {
   std::function<void(explain::Explanation explanation)> onExplanation;
   /// Gets the changes that the phases made to each function, in order, also if a phase failed.
   std::function<void(phases::History history)> onHistory;
+  /// Gets the cubin in place of the result, which saves a copy of it. It counts only if the compilation succeeds.
+  std::function<void(Rope cubin)> onCubin;
 };
 
 }  // namespace ptxng::driver

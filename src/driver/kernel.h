@@ -10,6 +10,7 @@
 #include "debug/function_info.h"
 #include "driver/debug.h"
 #include "driver/options.h"
+#include "driver/threads.h"
 #include "lower/call_plan.h"
 #include "lower/layout.h"
 #include "phases/manager.h"
@@ -32,6 +33,7 @@ struct ModuleContext {
   std::optional<uint32_t> globalRegisterLimit;
   std::optional<uint32_t> functionRegisterLimit;
   CalleeCache& callees;
+  Threads threads;                    ///< Those that one kernel may use for its callees.
   const lower::CallPlan* objectPlan;  ///< Only for an object. In a whole program each kernel has its own.
   DebugPlan debug;
 };

@@ -212,7 +212,7 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
     {"suppress-debug-info", "suppress-debug-info", kNone, "", setFlag<&Options::suppressDebugInfo>,
      "Ask for no debug information, despite -g or -lineinfo"},
     {"split-compile", "split-compile", kSingle, "threads", setThreads,
-     "How many kernels compile at once; 0 for one per core"},
+     "How many functions compile at once; 0 for one per core"},
 
     {"maxrregcount", "maxrregcount", kSingle, "N|archmin|archmax",
      [](Invocation& i, Value v) { i.maxRegisters = registerCountOf(v, "maxrregcount"); },

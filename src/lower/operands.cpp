@@ -29,13 +29,19 @@ Vec Lowering::read(const ptx::Operand& source, ptx::Type type) {
     case ptx::OperandKind::Register: {
       const Variable first = registerVariable(source.reg());
       if (debugging() && !isKnownHere(first)) markRegister(source.reg());
-      if (source.type == ptx::Type::Pred) return source.negated ? inverted(get(first)) : get(first);
+      if (source.type == ptx::Type::Pred) {
+        value.push(source.negated ? inverted(get(first)) : get(first));
+        return value;
+      }
       while (value.size() < std::min(slots, slotsOf(source.type)))
         value.push(get(Variable(first.index() + value.size())));
       break;
     }
     case ptx::OperandKind::Immediate:
-      if (source.type == ptx::Type::Pred) return ori::boolean((source.bits() != 0) != source.negated);
+      if (source.type == ptx::Type::Pred) {
+        value.push(ori::boolean((source.bits() != 0) != source.negated));
+        return value;
+      }
       value = imm64(source.bits());
       break;
     case ptx::OperandKind::Special:
@@ -56,7 +62,8 @@ Vec Lowering::read(const ptx::Operand& source, ptx::Type type) {
       unsupported();
   }
   while (value.size() < slots) value.push(kZero);
-  return value.size() == slots ? value : Vec(std::span(value.begin(), slots));
+  if (value.size() > slots) value = Vec(std::span(value.begin(), slots));
+  return value;
 }
 
 Vec Lowering::readExtended(size_t number, ptx::Type type) {

@@ -137,8 +137,8 @@ class DeadCode {
   ori::Function& fn_;
   IdMap<ori::ValueId, State> states_;
   /// Where the instructions are that have a result which nothing was yet seen to read, and each block's first of them.
-  std::vector<Instr**> places_;
-  std::vector<std::pair<ori::BlockId, size_t>> doubtful_;
+  llvm::SmallVector<Instr**, 512> places_;
+  llvm::SmallVector<std::pair<ori::BlockId, size_t>, 128> doubtful_;
   llvm::SmallVector<const Instr*> revived_;
 };
 

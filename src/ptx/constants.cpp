@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/StringExtras.h>
 
+#include <array>
 #include <bit>
 #include <charconv>
 #include <cmath>
@@ -295,6 +296,25 @@ std::optional<uint32_t> acceptPlainNumber(Scanner& in) {
   if (length == 0 || (length > 1 && in.peek() == '0') || !endsExpression(in.peek(length))) return std::nullopt;
   in.advance(length);
   return value;
+}
+
+void acceptPlainBytes(Scanner& in, uint64_t most, std::vector<uint8_t>& bytes) {
+  constexpr ptrdiff_t kLookahead = 8;
+  const char* at = in.position();
+  for (const char* end = at + in.rest().size(); most > 0 && end - at > kLookahead; --most) {
+    // Without branches, since the lengths follow no pattern.
+    const auto digit = [at](size_t place) { return static_cast<uint32_t>(at[place] - '0'); };
+    const size_t two = digit(1) < 10 ? 1 : 0;
+    const size_t three = two & (digit(2) < 10 ? 1 : 0);
+    const std::array values = {digit(0), 10 * digit(0) + digit(1), 100 * digit(0) + 10 * digit(1) + digit(2)};
+    const char* comma = at + 1 + two + three;
+    const char* next = comma + (comma[1] == ' ' ? 2 : 1);
+    const size_t isOctal = two & (digit(0) == 0 ? 1 : 0);
+    if (digit(0) >= 10 || isOctal != 0 || *comma != ',' || !inClass(*next, kDigit)) break;
+    bytes.push_back(static_cast<uint8_t>(values[two + three]));
+    at = next;
+  }
+  in.seek(at, in.line());
 }
 
 Constant parseConstant(Scanner& in) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "ptx/scanner.h"
 
@@ -19,6 +20,8 @@ Constant parseLiteral(Scanner& in);
 Constant parseConstant(Scanner& in);
 /// The shortcut for what most constants are: a short decimal number with no operator after it.
 std::optional<uint32_t> acceptPlainNumber(Scanner& in);
+/// The same for a list of up to `most` bytes. It stops before the last, and before anything less plain than `12, 3`.
+void acceptPlainBytes(Scanner& in, uint64_t most, std::vector<uint8_t>& bytes);
 /// A constant expression that must be an integer.
 int64_t parseIntegerConstant(Scanner& in);
 /// An integer literal that must fit in 32 bits.

@@ -361,6 +361,12 @@ uint64_t DeclarationParser::parseAggregate(Variable& variable, size_t level, Res
   if (!isVector && in_.accept('}')) return 0;
   uint64_t count = 0;
   do {
+    if (level + 1 == extents_.size() && bitsOf(variable.type) == 8) {
+      // Compilers write all data as bytes, and there can be millions.
+      const size_t before = variable.initializer.size();
+      acceptPlainBytes(in_, extents_[level] != 0 ? extents_[level] - count : UINT64_MAX, variable.initializer);
+      count += variable.initializer.size() - before;
+    }
     if (++count > extents_[level] && extents_[level] != 0) in_.fatal("Greater number of elements in array initializer");
     parseAggregate(variable, level + 1, resolve);
   } while (in_.accept(','));
@@ -379,7 +385,7 @@ bool DeclarationParser::atMask() const {
 }
 
 void DeclarationParser::parseElement(Variable& variable, Resolve resolve) {
-  if (bitsOf(variable.type) == 8) {  // Compilers write all data as bytes, and there can be millions.
+  if (bitsOf(variable.type) == 8) {
     if (const std::optional<uint32_t> byte = acceptPlainNumber(in_))
       return variable.initializer.push_back(static_cast<uint8_t>(*byte));
   }

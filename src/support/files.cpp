@@ -23,6 +23,7 @@ namespace ptxng {
 namespace {
 
 namespace fs = llvm::sys::fs;
+using Parts = std::span<const std::string_view>;
 using Path = llvm::SmallString<256>;
 
 std::error_code lastErrorUnless(bool succeeded) { return succeeded ? std::error_code() : llvm::errnoAsErrorCode(); }
@@ -38,6 +39,23 @@ std::error_code writeAll(int descriptor, std::string_view bytes) {
     bytes.remove_prefix(std::max<ssize_t>(written, 0));
   }
   return {};
+}
+
+std::error_code writeAll(int descriptor, Parts parts) {
+  constexpr size_t kBatchBytes = 64 << 10;
+  std::string batch;
+  for (const std::string_view part : parts) {
+    if (batch.size() + part.size() > kBatchBytes) {
+      if (const std::error_code error = writeAll(descriptor, batch)) return error;
+      batch.clear();
+    }
+    if (part.size() <= kBatchBytes) {
+      batch += part;
+    } else if (const std::error_code error = writeAll(descriptor, part)) {
+      return error;
+    }
+  }
+  return writeAll(descriptor, batch);
 }
 
 /// Some file systems report a full disk only on closing.
@@ -62,7 +80,7 @@ bool followLinks(Path& path) {
   return true;
 }
 
-std::error_code replaceFile(Path path, const struct stat* old, std::string_view bytes) {
+std::error_code replaceFile(Path path, const struct stat* old, Parts parts) {
   if (old != nullptr && ::access(path.c_str(), W_OK) != 0) return llvm::errnoAsErrorCode();
   Path folder = folderOf(path);
   Path name;
@@ -71,7 +89,7 @@ std::error_code replaceFile(Path path, const struct stat* old, std::string_view 
   llvm::sys::path::append(complete, name);
   const auto fill = [&](int descriptor) {
     if (old != nullptr) fs::setPermissions(descriptor, static_cast<fs::perms>(old->st_mode & ACCESSPERMS));
-    return writeAll(descriptor, bytes);
+    return writeAll(descriptor, parts);
   };
   // A file that gets its name only once it is whole leaves nothing behind, even after SIGKILL.
   std::error_code error = withOpenFile(folder.c_str(), O_TMPFILE, [&](int descriptor) {
@@ -114,7 +132,7 @@ llvm::ErrorOr<std::unique_ptr<llvm::MemoryBuffer>> readInput(const std::string& 
   return readInput(descriptor, mostBytes);
 }
 
-std::error_code writeOutput(const std::string& path, std::string_view bytes) {
+std::error_code writeOutput(const std::string& path, Parts parts) {
   const auto restore =
       llvm::make_scope_exit([onPipe = std::signal(SIGPIPE, SIG_IGN), onSize = std::signal(SIGXFSZ, SIG_IGN)] {
         std::signal(SIGPIPE, onPipe);
@@ -124,9 +142,9 @@ std::error_code writeOutput(const std::string& path, std::string_view bytes) {
   const bool exists = ::stat(path.c_str(), &old) == 0;
   if (!exists && errno != ENOENT) return llvm::errnoAsErrorCode();
   if (Path target(path); (!exists || S_ISREG(old.st_mode)) && followLinks(target))
-    return replaceFile(target, exists ? &old : nullptr, bytes);
+    return replaceFile(target, exists ? &old : nullptr, parts);
   return withOpenFile(path.c_str(), O_TRUNC, [&](int descriptor) {
-    const std::error_code error = writeAll(descriptor, bytes);
+    const std::error_code error = writeAll(descriptor, parts);
     // Where the shell has put a file behind the descriptor, an empty one cannot pass for the output.
     if (error) fs::resize_file(descriptor, 0);
     return error;

@@ -5,6 +5,7 @@
 #include <llvm/Support/MemoryBuffer.h>
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -18,7 +19,10 @@ llvm::ErrorOr<std::unique_ptr<llvm::MemoryBuffer>> readInput(int descriptor, uin
 
 /// Replaces a regular file at once or not at all, also behind links, and keeps its permissions. A device, a pipe or an
 /// open descriptor such as /dev/stdout is written through. For programs only: it ignores SIGPIPE and SIGXFSZ meanwhile.
-std::error_code writeOutput(const std::string& path, std::string_view bytes);
+std::error_code writeOutput(const std::string& path, std::span<const std::string_view> parts);
+inline std::error_code writeOutput(const std::string& path, std::string_view bytes) {
+  return writeOutput(path, std::span(&bytes, 1));
+}
 
 /// The same, but it throws std::runtime_error with the path and the cause.
 void writeOutputOrThrow(const std::string& path, std::string_view bytes);

@@ -4,6 +4,8 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
+#include <type_traits>
 #include <vector>
 
 namespace ptxng {
@@ -34,6 +36,10 @@ class IdMap {
   const T& operator[](Key key) const { return items_[key.index()]; }
 
   Key add(T item) {
+    // A vector copies, instead of moving, what holds an llvm::SmallVector when it grows.
+    if constexpr (!std::is_nothrow_move_constructible_v<T>) {
+      if (items_.size() == items_.capacity()) growByMoving();
+    }
     items_.push_back(std::move(item));
     return Key(items_.size() - 1);
   }
@@ -49,6 +55,13 @@ class IdMap {
   auto end() const { return items_.end(); }
 
  private:
+  void growByMoving() {
+    std::vector<T> larger;
+    larger.reserve(2 * items_.size() + 16);
+    larger.assign(std::make_move_iterator(items_.begin()), std::make_move_iterator(items_.end()));
+    items_.swap(larger);
+  }
+
   std::vector<T> items_;
 };
 

@@ -134,7 +134,7 @@ def test_packages(build, scratch):
 def test_clone(url, options, scratch):
     build = scratch / "clone/build"
     run("git", "clone", url, build.parent)
-    run("cmake", "-S", build.parent, "-B", build, "-G", "Ninja", *options)
+    run("cmake", "-S", build.parent, "-B", build, "--preset", "release", *options)
     run("cmake", "--build", build)
     run("cmake", "--install", build, "--prefix", scratch / "installed")
     check_installation(scratch / "installed", scratch, build)

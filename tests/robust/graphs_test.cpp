@@ -1,8 +1,11 @@
-// Dominators and loops of random graphs, most of them irreducible, against their definitions.
+// Dominators, loops and liveness of random graphs, most of them irreducible, against their definitions.
 #include <catch2/catch.hpp>
 #include <random>
+#include <set>
 
+#include "analysis/liveness.h"
 #include "analysis/loops.h"
+#include "ori/builder.h"
 #include "ori/cfg.h"
 #include "target/target.h"
 
@@ -54,6 +57,34 @@ bool agreesWithDefinitions(const ori::Function& fn, const Dominators& dominators
       return false;
   }
   return true;
+}
+
+TEST_CASE("a value is live wherever a read of it can be reached without passing its definition") {
+  std::mt19937 random(2);
+  for (uint32_t round = 0; round < 40; ++round) {
+    ori::Function fn = randomGraph(random);
+    const Dominators dominators(fn);
+    std::vector<std::vector<ori::ValueId>> expected(fn.blocks.size());
+    for (uint32_t count = 0; count < 300; ++count) {
+      const BlockId reader(random() % fn.blocks.size());
+      BlockId home = reader;
+      while (home.index() != 0 && random() % 4 != 0) home = dominators.parent(home);
+      const ori::Operand value = ori::Builder(fn, fn.blocks[home].instrs).copy(ori::kZero);
+      ori::Builder(fn, fn.blocks[reader].instrs).copy(value);
+      const std::vector<bool> live = reachedWithout(fn, {reader}, home, false);
+      for (size_t index = 0; index < live.size(); ++index) {
+        if (live[index]) expected[index].push_back(value.value());
+      }
+    }
+    const Liveness liveness(fn);
+    for (size_t index = 0; index < fn.blocks.size(); ++index) {
+      std::set<ori::ValueId> after;
+      for (const BlockId succ : fn.blocks[BlockId(index)].succs)
+        after.insert(expected[succ.index()].begin(), expected[succ.index()].end());
+      REQUIRE(std::ranges::equal(liveness.liveIn(BlockId(index)), expected[index]));
+      REQUIRE(std::ranges::equal(liveness.liveOut(BlockId(index)), after));
+    }
+  }
 }
 
 TEST_CASE("dominators and loops are what their definitions say") {

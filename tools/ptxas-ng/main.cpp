@@ -25,6 +25,7 @@
 #include "driver/option_table.h"
 #include "explain/sources.h"
 #include "explanation_page.h"
+#include "page_dropper.h"
 #include "phases/manager.h"
 #include "support/files.h"
 #include "support/limits.h"
@@ -137,7 +138,8 @@ int fail(std::string_view text) {
 }
 
 /// Returns the exit status.
-int save(const std::string& path, std::string_view bytes) {
+template <typename Bytes>
+int save(const std::string& path, const Bytes& bytes) {
   using enum std::errc;
   const std::error_code error = ptxng::writeOutput(path, bytes);
   if (!error) return 0;
@@ -169,6 +171,9 @@ int compile(driver::Invocation invocation) {
   ptxng::ExplanationPage page(invocation);
   std::vector<ptxng::phases::History> histories;
   if (invocation.historyPage) invocation.hooks.onHistory = [&](auto each) { histories.push_back(std::move(each)); };
+  ptxng::Rope cubin;
+  invocation.hooks.onCubin = [&](ptxng::Rope parts) { cubin = std::move(parts); };
+  const cli::PageDropper dropper(files);
   std::optional<cli::Terminal> terminal;
   if (cli::personIsWatching()) terminal.emplace(invocation.hooks);
   const ptxng::CompileResult result = driver::compileInputs(inputs, invocation);
@@ -179,9 +184,9 @@ int compile(driver::Invocation invocation) {
     if (save(*invocation.historyPage, ptxng::phases::formatHistories(title, histories)) != 0) return kFailure;
   }
   if (!result.succeeded) return kFailure;
-  if (result.cubin.empty()) return 0;
+  if (cubin.empty()) return 0;
   if (invocation.explanationPage && save(page.path(), page.text()) != 0) return kFailure;
-  return save(invocation.output, result.cubin);
+  return save(invocation.output, cubin.parts());
 }
 
 int run(CommandLine& commandLine, std::span<const std::string_view> words) {

@@ -7,7 +7,6 @@ Each cell is ours/ptxas's. A folder stands for the .ptx files below it. Exit sta
 import argparse
 import dataclasses
 import json
-import os
 import re
 import resource
 import statistics
@@ -17,12 +16,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from programs import add_bin_option, compare_launches, count_launch_lines, require, run
+from speed import ROUNDS, Speed, Unmeasurable, measure_speed, median_costs, thread_gain
 
+SHORT_RUN_MS = 100
 KERNEL_REPORT = r"Compiling entry function '(.*?)'.*?(\d+) bytes spill stores, (\d+) bytes spill loads.*?Used (\d+) reg"
-
-
-class Unmeasurable(Exception):
-    pass
 
 
 @dataclass
@@ -44,15 +41,7 @@ class Row:
     file: str
     ours: Figures
     ptxas: Figures
-
-
-def cpu_milliseconds(command: list[str]) -> float:
-    """User and system time of all threads, to the microsecond."""
-    silence = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
-    _, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ, file_actions=silence), 0)
-    if status != 0:
-        raise Unmeasurable(f"{command[0]} failed on a later run")
-    return float(usage.ru_utime + usage.ru_stime) * 1000
+    speed: Speed | None = None
 
 
 def count_instructions(bin_folder: Path, cubin: Path) -> int:
@@ -85,9 +74,14 @@ def measure(ptx: Path, arguments: argparse.Namespace, scratch: Path) -> Row:
     flags = [f"-arch={arguments.arch}", f"-O{arguments.level}", *arguments.flag]
     commands = [[compiler, *flags, str(ptx.absolute()), "-o", str(cubin)] for compiler, cubin in zip(compilers, cubins)]
     ours, theirs = (inspect(command, arguments.bin, cubin) for command, cubin in zip(commands, cubins))
-    rounds = [[cpu_milliseconds(command) for command in commands] for _ in range(arguments.rounds)]
-    if rounds:
-        ours.cpu_ms, theirs.cpu_ms = (statistics.median(times) for times in zip(*rounds))
+    if arguments.rounds:
+        ours.cpu_ms, theirs.cpu_ms = (cost.cpu_ms for cost in median_costs(commands, arguments.rounds))
+    elif arguments.speed:
+        # What GNU time and -v add matters to all of our runs, but only to the short ones of ptxas.
+        timed = commands if theirs.cpu_ms < SHORT_RUN_MS else commands[:1]
+        for figures, cost in zip((ours, theirs), median_costs(timed, ROUNDS)):
+            figures.cpu_ms = cost.cpu_ms
+    speed = measure_speed(commands[0], ptx.read_bytes()) if arguments.speed else None
     if not arguments.no_run and count_launch_lines(ptx) != 0:
         # The two may fuse different operations, so `differs` is no finding here.
         launches, result = compare_launches(arguments.bin, ptx, cubins[0], cubins[1])
@@ -97,7 +91,7 @@ def measure(ptx: Path, arguments: argparse.Namespace, scratch: Path) -> Row:
         theirs.executed = [launch["against_instructions"] for launch in launches]
         ours.cycles = [launch["cycles"] for launch in launches]
         theirs.cycles = [launch["against_cycles"] for launch in launches]
-    return Row(f"{ptx.parent.name}/{ptx.name}", ours, theirs)
+    return Row(f"{ptx.parent.name}/{ptx.name}", ours, theirs, speed)
 
 
 # The title, the format of a figure, and its parts: the geometric mean is taken over those.
@@ -168,6 +162,8 @@ def parse_arguments() -> argparse.Namespace:
                         help="timed runs of each compiler, of which the median counts; with 0, the run that finds "
                         "the other figures is timed (default: %(default)s)")
     parser.add_argument("--no-run", action="store_true", help="do not count executed instructions")
+    parser.add_argument("--speed", action="store_true", help="also time ptxas-ng at quicker levels, phase by phase, "
+                        "and by the wall clock on one thread and on two, which needs two idle cores")
     parser.add_argument("--json", type=Path, help="also write each figure to this file")
     return parser.parse_args()
 
@@ -187,6 +183,8 @@ def main() -> int:
     print_totals(f"sum of {len(rows)} of {len(files)} files", rows)
     print_line("geometric mean", [mean_cell(pairs(rows, attribute)) for _, _, attribute in COLUMNS])
     print_outliers(rows)
+    if arguments.speed:
+        print(f"two threads against one: {thread_gain([row.speed for row in rows if row.speed])}")
     if arguments.json:
         arguments.json.write_text(json.dumps([dataclasses.asdict(row) for row in rows], indent=1))
     return 0 if files and len(rows) == len(files) else 1

@@ -19,12 +19,14 @@ def workloads() -> list[tuple[str, list[str]]]:
     def random_module(seeds: range) -> str:
         return random_ptx.module([random_ptx.program(seed) for seed in seeds])
 
-    generated = [(typical_ptx.module(range(0, 14)), []), (typical_ptx.module(range(14, 28)), []),
-                 (typical_ptx.module(range(28, 30)), ["--maxrregcount=32", "-v"]),
-                 (typical_ptx.module(range(30, 33)), ["-O0"]),
-                 (typical_ptx.module(range(36, 37)), ["-g"]),
-                 (random_module(range(0, 12)), ["-lineinfo"]), (random_module(range(12, 16)), ["-c"])]
-    return ([(text, ["-arch=sm_90", *flags]) for text, flags in generated]
+    generated = [(typical_ptx.module(range(0, 28)), "-arch=sm_90"),
+                 (typical_ptx.module(range(40, 47)), "-arch=sm_90"),
+                 (typical_ptx.module(range(28, 30)), "-arch=sm_90 --maxrregcount=32 -v"),
+                 (typical_ptx.module(range(30, 33)), "-arch=sm_90 -O0"),
+                 (typical_ptx.module(range(36, 37)), "-arch=sm_90 -g"),
+                 (random_module(range(0, 12)), "-arch=sm_90 -lineinfo"),
+                 (random_module(range(12, 16)), "-arch=sm_90 -c")]
+    return ([(text, options.split()) for text, options in generated]
             + [(ptx.read_text(), options_of(ptx)) for ptx in sorted(GOLDENS.glob("*.ptx"))])
 
 

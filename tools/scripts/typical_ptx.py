@@ -158,10 +158,10 @@ def tensor_product(kernel: Kernel) -> None:
     tiles = [[kernel.op("mov.f32", "f32", "0f00000000") for _ in range(4)] for _ in range(kernel.rng.choice([4, 16]))]
     with kernel.loop() as counter:
         for step in range(4):
-            index = kernel.op("add.s32", "b32", counter, step)
+            column = kernel.op("add.s32", "b32", counter, step)
             kernel.lines.append("\t// begin inline asm")
             kernel.emit("cp.async.cg.shared.global", f"[{kernel.row}+{2048 * step}]",
-                        kernel.element(kernel.arrays[0], index), 16)
+                        kernel.element(kernel.arrays[0], column), 16)
             kernel.lines.append("\t// end inline asm")
         kernel.emit("cp.async.commit_group")
         kernel.emit("cp.async.wait_group", 1)

@@ -1,0 +1,2 @@
+ptxng_test(speed driver)
+add_dependencies(test-speed ptxas-ng)
