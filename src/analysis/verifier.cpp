@@ -26,13 +26,15 @@ bool endsBlock(const Instr& instr) {
 
 class Verifier {
  public:
-  explicit Verifier(const ori::Function& fn) : fn_(fn), places_(fn.values.size()), latestSuccessor_(fn.blocks.size()) {}
+  explicit Verifier(const ori::Function& fn)
+      : fn_(fn), places_(fn.values.size()), latestSuccessor_(fn.blocks.size()), latestPredecessor_(fn.blocks.size()) {}
 
   void run() {
     forEachBlock([&](const Block& block) {
       checkEdges(block);
       if (fn_.stage < Stage::LaidOut) checkTerminator(block);
     });
+    require(unmatchedEdges_ == 0, "a predecessor must list the edge once");
     forEachInstr([&](const Instr& instr) {
       checkShape(instr);
       checkStage(instr);
@@ -74,12 +76,14 @@ class Verifier {
   void checkEdges(const Block& block) {
     for (const BlockId succ : block.succs) {
       const Block& target = fn_.blocks[succ];
+      require(std::exchange(latestPredecessor_[succ], here_.block) != here_.block,
+              "a predecessor must list the edge once");
       require(target.predIndex(here_.block) < target.preds.size(), "a successor must list the edge once");
     }
     for (const BlockId pred : block.preds) {
       require(std::exchange(latestSuccessor_[pred], here_.block) != here_.block, "a successor must list the edge once");
-      require(std::ranges::count(fn_.blocks[pred].succs, here_.block) == 1, "a predecessor must list the edge once");
     }
+    unmatchedEdges_ += std::ssize(block.preds) - std::ssize(block.succs);
     if (fn_.stage >= Stage::LaidOut) return;
     const bool entered = std::ranges::any_of(block.preds, [&](BlockId pred) { return pred < here_.block; });
     require(here_.block.index() == 0 ? block.preds.empty() : entered, "blocks must be sorted and reachable");
@@ -172,6 +176,8 @@ class Verifier {
   const ori::Function& fn_;
   IdMap<ori::ValueId, Place> places_;
   IdMap<BlockId, BlockId> latestSuccessor_;
+  IdMap<BlockId, BlockId> latestPredecessor_;
+  ptrdiff_t unmatchedEdges_ = 0;
   Place here_;
 };
 

@@ -38,6 +38,9 @@ struct Finding {
   std::string message;
 };
 
+/// Ends the one message whose cause may be an address in the source.
+inline constexpr std::string_view kMisalignedConstant = "reads 8 bytes from a misaligned constant";
+
 struct Options {
   /// Adds the rules that our compiler keeps and ptxas does not.
   bool strict = false;

@@ -133,8 +133,7 @@ void checkAlignment(const Program& program, uint32_t index, Report& report) {
     const bool fixedPlace =
         operand.kind == OperandKind::Const && operand.reg == mercury::kRZ && operand.ureg == mercury::kAbsent;
     if (fixedPlace && instruction.mods.has(mercury::Mod::N64) && operand.value % 8 != 0) {
-      report.add(Fault::Alignment, index,
-                 fmt::format("`{}` reads 8 bytes from a misaligned constant", program.text(index)));
+      report.add(Fault::Alignment, index, fmt::format("`{}` {}", program.text(index), kMisalignedConstant));
     }
   }
 }

@@ -28,7 +28,7 @@ class Crowding {
   static constexpr uint64_t kSmallAllowance = 2'000'000;
   static constexpr uint64_t kTinyAllowance = 50'000;
   /// What stays in SSA form: this average, and each variable that is live on few edges.
-  static constexpr uint64_t kKept = 48;
+  static constexpr uint64_t kKept = 24;
   static constexpr uint64_t kShortLife = 16;
 
   /// It is live only from block `first` to block `last`.

@@ -6,6 +6,7 @@
 #include "support/diagnostics.h"
 
 #include <fmt/core.h>
+#include <llvm/ADT/STLExtras.h>
 #include "cubin/format.h"
 #include "support/limits.h"
 
@@ -107,9 +108,13 @@ void FlowBuilder::branchByHalves(Operand index, uint32_t first, std::span<const 
 }
 
 void FlowBuilder::branchIndexed(Operand index, std::span<const BlockId> targets) {
+  // Nothing could tell that the lanes of such a BRX stay together.
+  if (llvm::all_equal(targets)) return jump(targets.front());
   ori::JumpTable table = {.bankOffset = fn().resources.firstTableByte + jumpTableBytes_};
   constexpr uint64_t kBankBytes = 0x10000;
-  if (fn().options.avoidsJumpTableBank || table.bankOffset + 4 * targets.size() > kBankBytes)
+  constexpr size_t kMostListedTargets = 0x3ffb;  // In one record of the cubin.
+  if (fn().options.avoidsJumpTableBank || targets.size() > kMostListedTargets ||
+      table.bankOffset + 4 * targets.size() > kBankBytes)
     return branchByHalves(index, 0, targets);
   jumpTableBytes_ += static_cast<uint32_t>(4 * targets.size());
   llvm::SmallDenseMap<uint32_t, uint32_t> edges;

@@ -173,7 +173,7 @@ class Editor {
     for (size_t at = 2; at < tokens.size() && !tokens[2].starts_with("."); ++at) {
       if (!llvm::isDigit(tokens[at].front())) {
         registers_.push_back({tokens[at].str(), tokens[1].drop_front().str()});
-      } else if (at > 2) {
+      } else if (!registers_.empty()) {
         tokens[at].getAsInteger(10, registers_.back().count);
       }
     }

@@ -25,6 +25,7 @@
 #include "driver/option_table.h"
 #include "explain/sources.h"
 #include "explanation_page.h"
+#include "large_heap.h"
 #include "page_dropper.h"
 #include "phases/manager.h"
 #include "support/files.h"
@@ -168,6 +169,9 @@ int compile(driver::Invocation invocation) {
     inputs.push_back({name, files.emplace_back(std::move(*file))->getBuffer()});
   }
   for (const std::string& text : invocation.inputTexts) inputs.push_back({driver::kUnnamedInput, text});
+  size_t inputBytes = 0;
+  for (const ptxng::ptx::Input& input : inputs) inputBytes += input.text.size();
+  cli::prepareHeap(inputBytes);
   ptxng::ExplanationPage page(invocation);
   std::vector<ptxng::phases::History> histories;
   if (invocation.historyPage) invocation.hooks.onHistory = [&](auto each) { histories.push_back(std::move(each)); };

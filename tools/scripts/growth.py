@@ -31,7 +31,7 @@ class Cost:
 def run_once(command: list[str | Path], seconds: int, folder: Path) -> tuple[float, float, str]:
     """CPU milliseconds, peak megabytes and messages. Under GNU time, the peak does not include this script's."""
     peak = folder / "peak"
-    wrapped = ["prlimit", f"--cpu={seconds}", require("time"), "-f", "%M", "-o", peak, *command]
+    wrapped = ["prlimit", f"--cpu={seconds}", require("time"), "-f", "%M", "-o", str(peak), *map(str, command)]
     with (folder / "log").open("w+") as log:
         _, status, usage = os.wait4(subprocess.Popen(wrapped, stderr=log).pid, 0)
         log.seek(0)
@@ -47,14 +47,17 @@ def measure(name: str, size: int, arguments: argparse.Namespace) -> Cost:
         folder = Path(scratch)
         with (folder / "in.ptx").open("w") as ptx:
             ptx.writelines(growth_shapes.text(name, size))
-        command = [require(arguments.bin / "ptxas-ng"), "-arch=sm_90", "--split-compile=1", *arguments.flag,
-                   folder / "in.ptx", "-o", "/dev/null", *(["--time-phases"] if arguments.phases else [])]
+        command: list[str | Path] = [
+            require(arguments.bin / "ptxas-ng"), "-arch=sm_90", "--split-compile=1", *arguments.flag,
+            folder / "in.ptx", "-o", "/dev/null", *(["--time-phases"] if arguments.phases else [])]
         work, megabytes, messages = min(run_once(command, arguments.seconds, folder) for _ in range(arguments.rounds))
         phases = {phase: float(time) for time, phase in re.findall(r"([\d.]+) ms .*%  (.*)", messages)}
         phases["outside the phases"] = work - phases.pop("all phases", 0)
         if arguments.count:
             counter = [require("valgrind"), "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null"]
-            counted = run_once([*counter, *command], 20 * arguments.seconds, folder)[2]
+            # Debian's valgrind gives up on the debug information of clang.
+            subprocess.run([require("objcopy"), "--strip-debug", command[0], folder / "program"], check=True)
+            counted = run_once([*counter, folder / "program", *command[1:]], 20 * arguments.seconds, folder)[2]
             work = int(re.findall(r"I +refs: +([\d,]+)", counted)[-1].replace(",", "")) / 1e6
         return Cost(work, megabytes, phases)
 

@@ -19,6 +19,8 @@ from programs import add_bin_option, require
 ROOT = Path(__file__).resolve().parents[2]
 PHASES = re.findall(r"^[A-Z]+\((\w+),", (ROOT / "src/phases/phases.def").read_text(), re.MULTILINE)
 KNOBS = re.findall(r'^KNOB\(\w+, "([\w-]+)", \d+, (\d+)', (ROOT / "src/ori/knobs.def").read_text(), re.MULTILINE)
+KERNEL = re.compile(r"^((?:\.visible |\.weak )?\.entry [^;{]*\{\n.*?^\}$)", re.MULTILINE | re.DOTALL)
+MOST_KERNELS = 8
 VERDICT_KERNEL = (".entry k() { .reg .pred %p<4>; .reg .b16 %h<4>; .reg .b32 %r<8>; .reg .f32 %f<8>; .reg .b64 %d<4>; "
                   ".reg .f64 %D<4>;\n")
 
@@ -40,7 +42,10 @@ def ptx_seeds(arguments: argparse.Namespace) -> Iterator[bytes]:
     texts = [path.read_text(errors="replace") for path in files("*.ptx", arguments)]
     texts += [random_ptx.module([random_ptx.program(seed)]) for seed in range(60)]
     for text in [*texts, *verdict_modules()]:
-        yield re.sub(r"//(?! options:).*|\t", " ", text).encode()
+        # Each kernel becomes a seed, with all that is no kernel.
+        parts = re.split(KERNEL, re.sub(r"//(?! options:).*|\t", " ", text))
+        for kernel in parts[1::2][:MOST_KERNELS] or [""]:
+            yield ("".join(parts[::2]) + kernel).encode()
 
 
 def recipe_seeds(arguments: argparse.Namespace) -> Iterator[bytes]:
@@ -71,7 +76,7 @@ class Target:
 
 NUMBERS = ["0", "255", "65536", "4294967295", "18446744073709551615"]
 TARGETS = {
-    "ptx": Target(0.7, 10000, ptx_seeds, NUMBERS + quoted_words(
+    "ptx": Target(0.7, 16000, ptx_seeds, NUMBERS + quoted_words(
         "src/ptx/opcodes.def", "src/ptx/modifiers.def", "src/ptx/special_registers.def", "src/ptx/types.def")),
     "cubin": Target(0.15, 20000, stored("*.cubin"), [".nv.info", ".text."]),
     "ori": Target(0.05, 2000, stored("*.ori"), NUMBERS + ["table 0: ", "from=b", "to=b", " else ", "offset=", ".PHI"]),
