@@ -56,7 +56,7 @@ class DistanceAnalysis {
       std::erase_if(state, [&](const RecentAccess& recent) { return recent.access.reg == access.reg; });
     }
     for (const Access& access : accesses) {
-      if (step.isLate(access)) continue;
+      if (!step.timing.isTimed(access.write, access.file)) continue;
       const uint32_t horizon =
           measuring_ ? target::kDrainCycles : distances_.horizon(access.write, access.file, access.port);
       state.push_back({access, index, step.condition, 0, static_cast<uint8_t>(horizon)});

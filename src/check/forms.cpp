@@ -1,9 +1,7 @@
 // nvdisasm prints words that a GPU may refuse, so our compiler keeps to what ptxas was seen to emit.
 #include <fmt/format.h>
 #include <llvm/ADT/DenseSet.h>
-#include <llvm/ADT/Hashing.h>
-
-#include <algorithm>
+#include <llvm/ADT/StringRef.h>
 
 #include "check/checks.h"
 #include "mercury/traits.h"
@@ -11,22 +9,20 @@
 namespace ptxng::check {
 namespace {
 
-/// Sorted. Rows of characters, unlike pointers, cost a program nothing when it starts.
-constexpr char kSeenTraits[][64] = {
-#include "check/sm90_seen.inc"
-};
+/// Sorted lines of a trait, a tab and SMs. One string, unlike pointers, costs a program nothing when it starts.
+constexpr char kSeenTraits[] =
+#include "check/seen.inc"
+    ;
 
-/// Instructions that agree in this have the same traits.
-uint64_t shapeHash(const mercury::Instruction& instruction) {
-  llvm::hash_code hash =
-      llvm::hash_combine(instruction.form, llvm::hash_combine_range(instruction.mods.begin(), instruction.mods.end()));
-  for (const mercury::Operand& operand :
-       std::span(instruction.operands).first(instruction.defCount + instruction.useCount)) {
-    const bool reserved = operand.kind == mercury::OperandKind::UGpr && operand.reg < 4;
-    hash = llvm::hash_combine(hash, operand.selector, bool{operand.negate}, bool{operand.absolute},
-                              bool{operand.invert}, reserved);
+bool wasSeen(llvm::StringRef trait, uint32_t sm) {
+  for (llvm::StringRef rest(kSeenTraits, sizeof kSeenTraits - 1); !rest.empty();) {
+    const size_t start = rest.rfind('\n', rest.size() / 2) + 1;
+    const auto [line, after] = rest.substr(start).split('\n');
+    const auto [name, seenOn] = line.split('\t');
+    if (name == trait) return mercury::countsFor(seenOn, sm);
+    rest = name < trait ? after : rest.take_front(start);
   }
-  return hash >> 1;
+  return false;
 }
 
 }  // namespace
@@ -36,10 +32,10 @@ void checkForms(const Program& program, Report& report) {
   for (uint32_t index = 0; index < program.size(); ++index) {
     if (!program[index].decoded || !judged.insert(shapeHash(program[index].instruction)).second) continue;
     for (const std::string& trait : mercury::traits(program.target().isa(), program[index].instruction)) {
-      if (std::binary_search(std::begin(kSeenTraits), std::end(kSeenTraits), trait, std::less<std::string_view>()))
-        continue;
+      if (wasSeen(trait, program.target().sm)) continue;
       report.add(Fault::UnseenForm, index,
-                 fmt::format("ptxas was never seen to emit '{}', as in `{}`", trait, program.text(index)));
+                 fmt::format("ptxas was never seen to emit '{}' for sm_{}, as in `{}`", trait, program.target().sm,
+                             program.text(index)));
     }
   }
 }

@@ -30,7 +30,7 @@ bool takesReadScoreboard(const mercury::Instruction& instruction) {
          (instruction.mnemonic != Mnemonic::CCTL || instruction.useCount != 0);
 }
 
-void checkControl(const Program& program, uint32_t index, Report& report) {
+void checkControl(const Program& program, uint32_t index, const Options& options, Report& report) {
   const Step& step = program[index];
   const Control control = step.instruction.control;
   const auto fault = [&](const std::string& text) {
@@ -40,7 +40,8 @@ void checkControl(const Program& program, uint32_t index, Report& report) {
   if (!control.yield && (stall == 0 || stall > target::kMaxStallWithoutYield)) {
     fault(fmt::format("has stall {} without yielding", stall));
   }
-  if (step.cycles() < std::min<uint32_t>(step.timing.minStall, target::kMaxStall)) {
+  if (step.cycles() < std::min<uint32_t>(step.timing.minStall, target::kMaxStall) &&
+      (options.strict || !step.timing.mayStallLess)) {
     fault(fmt::format("has stall {}; it needs {}", stall, std::min<uint32_t>(step.timing.minStall, target::kMaxStall)));
   }
   if (control.writeScoreboard != Control::kNoScoreboard && !takesWriteScoreboard(step.instruction))
@@ -53,7 +54,10 @@ void checkControl(const Program& program, uint32_t index, Report& report) {
   for (const uint32_t scoreboard : {uint32_t{control.writeScoreboard}, uint32_t{control.readScoreboard}}) {
     if (scoreboard == Control::kNoScoreboard) continue;
     if (scoreboard >= target::kScoreboardCount) fault(fmt::format("names SB{}, which does not exist", scoreboard));
-    if (!step.timing.scoreboarded) fault("has a fixed latency, yet names a scoreboard");
+    // Some kernels of cuBLAS for sm_80 and sm_86 wait for their HMMA as well.
+    const bool harmless =
+        step.timing.pipe == target::Pipe::Tensor && !options.strict && !program.target().has(Mnemonic::HGMMA);
+    if (!step.timing.scoreboarded && !harmless) fault("has a fixed latency, yet names a scoreboard");
     const bool awaited = hasNext && (program[index + 1].instruction.control.waitMask >> scoreboard & 1) != 0;
     if (awaited && step.cycles() < target::kScoreboardRise) {
       fault(fmt::format("has stall {}, so the next instruction waits for SB{} before it rises", stall, scoreboard));
@@ -105,7 +109,8 @@ void checkReuse(const Program& program, uint32_t index, const Options& options, 
     const auto holdsSource = [&](const Operand& operand) {
       return source.reg != mercury::kRZ && covers(operand, source.reg);
     };
-    if (step.timing.scoreboarded && step.timing.port != Port::MmaLong) fault("but is scoreboarded");
+    if (step.timing.scoreboarded && !step.timing.keepsDistances && step.timing.port != Port::MmaLong)
+      fault("but is scoreboarded");
     if (std::ranges::any_of(step.instruction.defs(), holdsSource)) fault("and overwrites it");
     if (!options.strict) continue;
     const bool taken = index + 1 < program.size() && !program[index + 1].startsBlock &&
@@ -128,7 +133,7 @@ void checkAlignment(const Program& program, uint32_t index, Report& report) {
   for (const Operand& operand : std::span(instruction.operands).first(instruction.defCount + instruction.useCount)) {
     if (operand.kind == OperandKind::UGpr) require(true, operand.reg, operand.width);
     if (operand.kind == OperandKind::Gpr || operand.kind == OperandKind::Mem)
-      require(false, operand.reg, operand.width);
+      require(false, operand.reg, operand.baseWidth());
     if (operand.kind == OperandKind::Mem) require(true, operand.descriptor, 2);
     const bool fixedPlace =
         operand.kind == OperandKind::Const && operand.reg == mercury::kRZ && operand.ureg == mercury::kAbsent;
@@ -165,7 +170,7 @@ void checkRegisterCount(const Program& program, Report& report) {
 void checkInstructions(const Program& program, const Options& options, Report& report) {
   for (uint32_t index = 0; index < program.size(); ++index) {
     if (!program[index].decoded) continue;
-    checkControl(program, index, report);
+    checkControl(program, index, options, report);
     if (options.strict && program[index].instruction.mnemonic == Mnemonic::BSSY)
       checkRegionStart(program, index, report);
     checkReuse(program, index, options, report);

@@ -32,7 +32,7 @@ void Survey::add(const cubin::File& file) {
     Report ignored(kernel.name);
     const Program program(targetOf(file), codeOf(kernel), ignored);
     visitPairs(program, [&](const Pair& pair) {
-      if (pair.acrossWait) return;
+      if (pair.acrossWait && !program[pair.firstStep].timing.keepsDistances) return;
       const size_t row = target::Distances::row(pair.hazard, pair.first.file, pair.first.port);
       Measurement& cell = cells_[row * target::Distances::kPorts + static_cast<size_t>(pair.second.port)];
       if (cell.times == 0 || pair.distance < cell.shortest) {

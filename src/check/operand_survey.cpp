@@ -56,7 +56,9 @@ void OperandSurvey::add(const cubin::File& file) {
         explained[pair.secondStep] = true;
     });
     visitPairs(program, [&](const Pair& pair) {
-      if (pair.hazard != target::Hazard::ReadAfterWrite || pair.acrossWait) return;
+      if (pair.hazard != target::Hazard::ReadAfterWrite ||
+          (pair.acrossWait && !program[pair.firstStep].timing.keepsDistances))
+        return;
       const OperandPlace producer = placeOf(program[pair.firstStep], pair.first);
       const OperandPlace consumer = placeOf(program[pair.secondStep], pair.second);
       const auto [place, added] = places_.try_emplace(

@@ -132,7 +132,7 @@ void Program::addOperand(const Step& step, const Operand& operand, bool write, u
       addRegisters(RegisterFile::UGpr, operand.ureg, 1, Port::Constant, false);
       break;
     case OperandKind::Mem:
-      addRegisters(RegisterFile::Gpr, operand.reg, operand.width, port, false);
+      addRegisters(RegisterFile::Gpr, operand.reg, operand.baseWidth(), port, false);
       addRegisters(RegisterFile::UGpr, operand.ureg, operand.width, port, false);
       addRegisters(RegisterFile::UGpr, operand.descriptor, 2, port, false);
       break;

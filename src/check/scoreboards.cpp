@@ -67,6 +67,7 @@ class ScoreboardAnalysis {
     checkLeaving(state, index);
     if (options_.strict) checkOrder(state, index);
     if (step.timing.scoreboarded) issue(state, index);
+    if (step.instruction.mnemonic == Mnemonic::BAR && !options_.strict) finishReads(state, index);
     for (const Access& access : program_.accesses(step)) {
       if (access.write) forgetCondition(state, access);
     }
@@ -106,6 +107,15 @@ class ScoreboardAnalysis {
     const auto isProduct = [](const PendingAccess& old) { return old.queue == Queue::Tensor; };
     if (std::ranges::none_of(state, [&](const PendingAccess& old) { return isProduct(old) && !old.write; }))
       std::erase_if(state, isProduct);
+  }
+
+  /// Before sm_90 ptxas often takes a barrier to have read its operands at once, and to end the reads of memory
+  /// instructions.
+  void finishReads(State& state, uint32_t index) const {
+    if (!program_.target().has(target::Feature::PromptBarriers)) return;
+    std::erase_if(state, [&](const PendingAccess& old) {
+      return !old.write && (old.step == index || old.queue == Queue::Memory);
+    });
   }
 
   void checkAccess(State& state, uint32_t index, const Access& access) {

@@ -1,4 +1,4 @@
-// What `.nv.compat` says about the instructions of a module.
+// What `.nv.compat` and other records say about the instructions of a module.
 #pragma once
 
 #include <cstdint>
@@ -8,10 +8,12 @@ namespace ptxng::cubin {
 struct Compatibility {
   uint8_t isaClass = 1;
   uint8_t tensorMaps = 0;  ///< A bit for copies through them, and one for changes to their fields.
+  bool readsBlockZ = false;
 
   constexpr void include(Compatibility other) {
     if (other.isaClass > isaClass) isaClass = other.isaClass;
     tensorMaps |= other.tensorMaps;
+    readsBlockZ |= other.readsBlockZ;
   }
 };
 

@@ -70,6 +70,7 @@ enum class RelocationType : uint32_t {
   Immediate32 = 55,   ///< In an instruction's immediate, as are the types up to DescriptorHigh32.
   Low32 = 56,
   High32 = 57,
+  Call47 = 58,  ///< The target of a CALL.ABS before sm_90.
   Immediate16 = 59,
   DescriptorLow32 = 62,
   DescriptorHigh32 = 63,
@@ -83,16 +84,20 @@ enum class RelocationType : uint32_t {
   FunctionByte0 = 104,
   FunctionLow32 = 112,
   FunctionHigh32 = 113,
+  LongConstantOperand = 115,  ///< The bank and offset of an LDCU.
 };
 
 constexpr RelocationType byteOf(RelocationType byte0, uint32_t byte) {
   return RelocationType{static_cast<uint32_t>(byte0) + byte};
 }
 
+constexpr bool isCall(RelocationType type) { return type == RelocationType::Call55 || type == RelocationType::Call47; }
+
 enum class AttributeFormat : uint8_t { None = 1, Byte = 2, Half = 3, Words = 4 };
 
 /// The codes of the records in `.nv.info` and `.nv.info.KERNEL`.
 enum class AttributeCode : uint8_t {
+  ReadsBlockZ = 0x04,
   MaxThreads = 0x05,
   SamplerModes = 0x09,
   ParameterBank = 0x0a,
@@ -116,6 +121,7 @@ enum class AttributeCode : uint8_t {
   RegisterCount = 0x2f,
   WarpWideOffsets = 0x31,
   IndirectBranches = 0x34,
+  AmpereWorkaround = 0x35,
   SoftwareWorkaround = 0x36,
   ApiVersion = 0x37,
   MbarrierCount = 0x38,
@@ -129,6 +135,7 @@ enum class AttributeCode : uint8_t {
   ReservedSharedUsed = 0x41,
   LargeParameter = 0x45,
   SyscallOffsets = 0x46,
+  VirtualResourceCount = 0x4a,
   BarrierCount = 0x4c,
   IndependentTextures = 0x4d,
   SparseMmaMask = 0x50,

@@ -13,16 +13,16 @@ namespace ptxng::cubin {
 /// The driver keeps a table with a record for each handle.
 struct DescriptorTable {
   std::string_view sizeSymbol;  ///< Its value is the size of a record.
-  uint32_t addressSlot;         ///< Where bank 0 has the table's address.
+  uint32_t addressSlot;         ///< Where the table's address lies among those in bank 0.
 };
 
 enum DescriptorTableId : uint8_t { kUnifiedTextures, kIndependentTextures, kSamplers, kSurfaces };
 
 inline constexpr std::array<DescriptorTable, 4> kDescriptorTables = {{
-    {".nv.unified.texrefDescSize", 0xf0},
-    {".nv.independent.texrefDescSize", 0xf0},
-    {".nv.independent.samplerrefDescSize", 0xf8},
-    {".nv.surfrefDescSize", 0x100},
+    {".nv.unified.texrefDescSize", 0},
+    {".nv.independent.texrefDescSize", 0},
+    {".nv.independent.samplerrefDescSize", 8},
+    {".nv.surfrefDescSize", 16},
 }};
 
 enum class HandleKind : uint8_t { Texture, Sampler, Surface };

@@ -15,7 +15,6 @@ namespace {
 /// The toolkit whose output ours matches, 13.0. nvlink refuses a number above its own.
 constexpr uint32_t kToolkitVersion = 130;
 constexpr uint16_t kIsaVersion = 0x101;
-constexpr uint32_t kSoftwareWorkarounds = 8;
 constexpr uint32_t kNoteVersion = 2;
 /// A record's length is 16 bits. An even count keeps pairs together when a list is split.
 constexpr size_t kMostRecordWords = 0x3ffe;
@@ -231,42 +230,58 @@ std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<co
 std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const KernelDescription& kernel,
                                    const KernelSymbols& symbols) {
   const KernelCode& machine = kernel.machine;
+  const Generation generation = generationOf(module.sm);
   RecordWriter out;
+  const auto writeWorkarounds = [&] {
+    if (generation.workarounds) out.words(AttributeCode::SoftwareWorkaround, {*generation.workarounds});
+  };
   if (kernel.blocksAreClusters) out.flag(AttributeCode::BlocksAreClusters);
+  if (!generation.sinceHopper) writeWorkarounds();
   out.words(AttributeCode::ApiVersion, {kToolkitVersion});
+  if (generation.ampereWorkaround) out.flag(AttributeCode::AmpereWorkaround);
+  const bool hasBank = kernel.parameters.size() > kernel.handles.parameters.size();
+  const auto writeBank = [&] {
+    out.words(AttributeCode::ParameterBank,
+              {symbols.parameterBank, kernel.parameterBytes << 16 | module.parameterBase});
+  };
+  if (hasBank && !generation.sinceHopper) {
+    writeBank();
+    out.half(AttributeCode::ParameterBytes, kernel.parameterBytes);
+  }
   writeParameters(out, kernel, symbols.handleParameters);
   if (kernel.explicitCluster) out.flag(AttributeCode::ExplicitCluster);
   if (kernel.blocksPerCluster) out.list(AttributeCode::BlocksPerCluster, *kernel.blocksPerCluster);
   if (kernel.maxClusterRank != 0) out.words(AttributeCode::MaxClusterRank, {kernel.maxClusterRank});
   if (kernel.usesReservedShared) out.flag(AttributeCode::ReservedSharedUsed);
-  out.half(AttributeCode::SparseMmaMask, machine.sparseProducts);
+  if (generation.sinceHopper) out.half(AttributeCode::SparseMmaMask, machine.sparseProducts);
   if (kernel.usesWmma) out.flag(AttributeCode::WmmaUsed);
   if (kernel.isEntry) out.half(AttributeCode::RegisterLimit, kernel.registerLimit);
   if (machine.barrierCount != 0) out.byte(AttributeCode::BarrierCount, machine.barrierCount);
   out.list(AttributeCode::Externs, symbols.externs);
   writeSpills(out, machine);
-  out.half(AttributeCode::IsaVersion, kIsaVersion);
+  out.half(AttributeCode::IsaVersion, generation.sinceHopper ? kIsaVersion : 0);
   out.list(AttributeCode::WarpWideOffsets, machine.warpWideOffsets);
   std::vector<uint32_t> masks = machine.warpSyncMasks;
   for (uint32_t& mask : masks) mask = mask == kNoRegister ? mask : kFirstRegister + mask;
   out.list(AttributeCode::WarpSyncMasks, masks);
   out.list(AttributeCode::WarpSyncOffsets, machine.warpSyncOffsets);
   if (machine.changesRegisters) out.flag(AttributeCode::RegisterReconfiguration);
+  if (generation.secondImage) out.byte(AttributeCode::VirtualResourceCount, 0);
   writeMbarriers(out, machine);
   out.list(AttributeCode::CanaryTrapOffsets, machine.canaryTrapOffsets);
   out.list(AttributeCode::SyscallOffsets, machine.serviceCallOffsets);
   out.list(AttributeCode::ExitOffsets, machine.exitOffsets);
+  if (!generation.sinceHopper && machine.compatibility.readsBlockZ) out.flag(AttributeCode::ReadsBlockZ);
   writeIndirectBranches(out, machine);
   if (kernel.maxThreads) out.list(AttributeCode::MaxThreads, *kernel.maxThreads);
   if (kernel.requiredThreads) out.list(AttributeCode::RequiredThreads, *kernel.requiredThreads);
   if (machine.usesConvergenceStack)
     out.words(AttributeCode::CallStackSize, {machine.stackSize == kUnknownStack ? kUnknownStack : 0});
-  if (kernel.parameters.size() > kernel.handles.parameters.size()) {
+  if (hasBank && generation.sinceHopper) {
     out.half(AttributeCode::ParameterBytes, kernel.parameterBytes);
-    out.words(AttributeCode::ParameterBank,
-              {symbols.parameterBank, kernel.parameterBytes << 16 | module.parameterBase});
+    writeBank();
   }
-  out.words(AttributeCode::SoftwareWorkaround, {kSoftwareWorkarounds});
+  if (generation.sinceHopper) writeWorkarounds();
   if (kernel.handles.count() != 0 && !module.relocatable) {
     out.byte(AttributeCode::TextureBank, 0);
     out.byte(AttributeCode::SurfaceBank, 0);

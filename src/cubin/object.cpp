@@ -54,7 +54,7 @@ class ObjectWriter : SectionWriter {
   /// Sections and symbols, for each function that has code.
   struct Code {
     uint32_t records = 0;
-    uint32_t relocations = 0;
+    Relocations relocations;
     uint32_t jumpTables = 0;
     uint32_t text = 0;
     uint32_t shared = 0;
@@ -120,28 +120,31 @@ class ObjectWriter : SectionWriter {
           ".nv.prototype",
           {.type = kPrototypeSection, .link = ElfBuilder::kSymbolTable, .alignment = 4, .entrySize = 8});
     }
+    addRelocationActions();
     for (size_t k = 0; k < code_.size(); ++k) {
       if (links_.code[k].relocations.empty() && module_.kernels[k].machine.descriptorSizeUses.empty()) continue;
-      code_[k].relocations = addRelocationSection(".text." + module_.kernels[k].name);
+      code_[k].relocations = addRelocationSections(".text." + module_.kernels[k].name, links_.code[k].relocations,
+                                                   !module_.kernels[k].machine.descriptorSizeUses.empty());
     }
     addDebugRelocationSections();
     for (const DataKind kind : {DataKind::Addresses, DataKind::Constants, DataKind::Initialized}) {
       addDataRelocationSections(kind, module_.data[kind].relocations);
     }
-    if (!code_.empty()) frameRelocations_ = addRelocationSection(".debug_frame");
+    addFrameRelocationSections();
+    endPart(Part::Metadata);
 
-    uint32_t start = elf_.sectionCount();
-    const auto endSegment = [&](uint32_t flags) {
-      elf_.addSegment(flags, std::exchange(start, elf_.sectionCount()), elf_.sectionCount());
+    const auto addParameters = [&](Code& code, const KernelDescription& function) {
+      if (function.isEntry) code.parameters = addParameterSection(function);
     };
     addDataSection(DataKind::Addresses);
     addDataSection(DataKind::Constants);
     forEachCode([&](Code& code, const KernelDescription& function) {
       if (!function.machine.constants.empty()) code.jumpTables = addJumpTableSection(function);
     });
-    endSegment(elf::PF_R);
+    endPart(Part::Constants);
+    if (!generation_.sinceHopper) forEachCode(addParameters);
     forEachCode([&](Code& code, const KernelDescription& function) { code.text = addCodeSection(function); });
-    endSegment(elf::PF_R | elf::PF_X);
+    endPart(Part::Code);
     addDataSection(DataKind::Initialized);
     const bool sharedFirst = declaresSharedFirst();
     if (sharedFirst) addDataSection(DataKind::Shared);
@@ -156,11 +159,9 @@ class ObjectWriter : SectionWriter {
                                      .alignment = function.sharedAlignment,
                                      .size = function.sharedBytes});
     });
-    endSegment(elf::PF_R | elf::PF_W);
-    forEachCode([&](Code& code, const KernelDescription& function) {
-      if (function.isEntry) code.parameters = addParameterSection(function);
-    });
-    endSegment(elf::PF_R);
+    endPart(Part::Writable);
+    if (generation_.sinceHopper) forEachCode(addParameters);
+    endPart(Part::Constants);
   }
 
   bool declaresSharedFirst() const {
@@ -204,6 +205,7 @@ class ObjectWriter : SectionWriter {
     forEachCode([&](Code& code, const KernelDescription& function) {
       const uint32_t shared = namesShared || !code.sharedSymbols.empty() ? code.shared : 0;
       for (const uint32_t section : {code.text, shared, code.jumpTables}) addOptionalSectionSymbol(section);
+      if (function.isEntry && module_.relocatable && !generation_.sinceHopper) addParameterSymbol(code, function);
       if (code.jumpTables == 0 || !module_.relocatable) return;
       const size_t size = function.machine.constants.size();
       code.jumpTablesSymbol = elf_.addSymbol(
@@ -214,12 +216,22 @@ class ObjectWriter : SectionWriter {
     addDebugSymbols();
     elf_.addSectionSymbol(callGraph_);
     addOptionalSectionSymbol(prototypes_);
+    addOptionalSectionSymbol(actions_);
     addNamedSymbols(true);
     addHandleSymbols();
     for (size_t k = 0; k < code_.size(); ++k) {
       codeSymbols_[k].kernel = functions_[links_.code[k].function].symbol;
       codeSymbols_[k].parameterBank = addOptionalSectionSymbol(code_[k].parameters);
     }
+  }
+
+  void addParameterSymbol(const Code& code, const KernelDescription& kernel) {
+    const bool any = kernel.parameterBytes != 0;
+    elf_.addSymbol(any ? "_param" : "_SREG", {.type = kVariableSymbol,
+                                              .other = kCompilerConstant,
+                                              .section = code.parameters,
+                                              .value = any ? module_.parameterBase : 0,
+                                              .size = any ? kernel.parameterBytes : module_.parameterBase});
   }
 
   void addSlotSymbols() {
@@ -280,8 +292,8 @@ class ObjectWriter : SectionWriter {
 
   void completeFunction(size_t k) {
     const Code& code = code_[k];
-    setInfo(code.text, codeSymbols_[k].kernel);
-    for (const uint32_t owned : {code.records, code.relocations, code.jumpTables, code.shared, code.parameters}) {
+    nameCode(code.text, module_.kernels[k], codeSymbols_[k].kernel);
+    for (const uint32_t owned : {code.records, code.jumpTables, code.shared, code.parameters}) {
       setInfo(owned, code.text);
     }
     // The first function answers for the addresses in data.
@@ -294,14 +306,13 @@ class ObjectWriter : SectionWriter {
       if (declared.isEntry || !defined) codeSymbols_[k].externs.push_back(functions_[function].symbol);
     }
     elf_.section(code.records).bytes = kernelRecords(module_, module_.kernels[k], codeSymbols_[k]);
-    if (code.relocations == 0) return;
+    if (!code.relocations.exist()) return;
     ByteWriter table;
     for (const CodeRelocation& each : links_.code[k].relocations) {
-      putRelocation(table, each.offset, module_.relocatable ? each.type : withoutUnifiedTables(each.type),
-                    symbolOf(each, k), each.addend);
+      putRelocation(table, each.offset, typeInCode(each.type), symbolOf(each, k), each.addend);
     }
     putDescriptorSizeRelocations(table, module_.kernels[k].machine);
-    elf_.section(code.relocations).bytes = std::move(table).take();
+    fillRelocations(code.relocations, code.text, std::move(table).take());
   }
 
   void completeData() {

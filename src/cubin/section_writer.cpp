@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
+#include <utility>
 
 #include "cubin/second_image.h"
 
@@ -17,6 +19,9 @@ constexpr uint32_t kOneImageFlags = 0x4;
 constexpr uint32_t kTwoImagesFlags = 0x2;
 constexpr uint64_t kReservedVariableAlignment = 16;
 constexpr uint64_t kCodeAlignment = 128;
+
+/// The same in each cubin of ptxas's from sm_75 to sm_89.
+constexpr std::array<uint8_t, 16> kRelocationActions = {0x73, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x11, 0x25, 0, 0x05, 0x36};
 
 struct DataSectionShape {
   std::string_view name;
@@ -54,6 +59,19 @@ uint8_t elfBinding(Binding binding) {
 
 std::string_view nameOf(DataKind kind) { return kDataShapes[static_cast<size_t>(kind)].name; }
 
+RelocationType SectionWriter::typeInCode(RelocationType type) const {
+  if (generation_.sinceHopper) return module_.relocatable ? type : withoutUnifiedTables(type);
+  return type == RelocationType::Call55 ? RelocationType::Call47 : withoutUnifiedTables(type);
+}
+
+void SectionWriter::endPart(Part part) {
+  // Before sm_90 the constants share the segment of the code.
+  if (part == Part::Constants && !generation_.sinceHopper) return;
+  const uint32_t first = std::exchange(partStart_, elf_.sectionCount());
+  const uint32_t more = part == Part::Code ? uint32_t{elf::PF_X} : part == Part::Writable ? uint32_t{elf::PF_W} : 0;
+  if (part != Part::Metadata) elf_.addSegment(elf::PF_R | more, first, partStart_);
+}
+
 void SectionWriter::addCommonSections() {
   frames_ = elf_.addSection(".debug_frame", {.type = elf::SHT_PROGBITS});
   for (const DebugSection& section : module_.debug.sections) {
@@ -77,41 +95,64 @@ void SectionWriter::addCallGraph() {
                                                  .bytes = callGraph({})});
 }
 
-uint32_t SectionWriter::addRelocationSection(std::string_view targetName, bool withAddends) {
-  return elf_.addSection(std::string(withAddends ? ".rela" : ".rel").append(targetName),
-                         {.type = withAddends ? elf::SHT_RELA : elf::SHT_REL,
-                          .flags = elf::SHF_INFO_LINK,
-                          .link = ElfBuilder::kSymbolTable,
-                          .alignment = 8,
-                          .entrySize = withAddends ? sizeof(elf::Elf64_Rela) : sizeof(elf::Elf64_Rel)});
+void SectionWriter::addRelocationActions() {
+  if (generation_.sinceHopper || module_.relocatable) return;
+  actions_ = elf_.addSection(".nv.rel.action", {.type = kRelocationActionSection,
+                                                .alignment = 8,
+                                                .entrySize = 8,
+                                                .bytes = {kRelocationActions.begin(), kRelocationActions.end()}});
+}
+
+SectionWriter::Relocations SectionWriter::addRelocationSections(std::string_view targetName, bool withAddends,
+                                                                bool without) {
+  const auto add = [&](std::string name, uint32_t type, uint32_t entrySize) {
+    return elf_.addSection(name.append(targetName), {.type = type,
+                                                     .flags = elf::SHF_INFO_LINK,
+                                                     .link = ElfBuilder::kSymbolTable,
+                                                     .alignment = 8,
+                                                     .entrySize = entrySize});
+  };
+  Relocations sections;
+  if (without && !generation_.sinceHopper) sections.plain = add(".rel", elf::SHT_REL, sizeof(elf::Elf64_Rel));
+  if (withAddends || generation_.sinceHopper) sections.full = add(".rela", elf::SHT_RELA, sizeof(elf::Elf64_Rela));
+  return sections;
+}
+
+/// In a whole program the fields hold their addends too.
+void SectionWriter::addFrameRelocationSections() {
+  if (!module_.kernels.empty()) frameRelocations_ = addRelocationSections(".debug_frame", module_.relocatable, true);
+}
+
+void SectionWriter::fillRelocations(Relocations sections, uint32_t target, std::vector<uint8_t> table) {
+  setInfo(sections.full, target);
+  setInfo(sections.plain, target);
+  if (sections.plain == 0) {
+    if (sections.full != 0) elf_.section(sections.full).bytes = std::move(table);
+    return;
+  }
+  for (auto next = table.begin(); next != table.end(); next += sizeof(elf::Elf64_Rela)) {
+    elf::Elf64_Rela entry;
+    std::memcpy(&entry, &*next, sizeof(entry));
+    const bool full = sections.full != 0 &&
+                      (entry.r_addend != 0 || RelocationType{entry.getType()} == RelocationType::ClearIfUnused64);
+    std::vector<uint8_t>& bytes = elf_.section(full ? sections.full : sections.plain).bytes;
+    bytes.insert(bytes.end(), next, next + (full ? sizeof(elf::Elf64_Rela) : sizeof(elf::Elf64_Rel)));
+  }
 }
 
 void SectionWriter::addDataRelocationSections(DataKind kind, std::span<const DataRelocation> relocations) {
-  const size_t withAddends = std::ranges::count_if(relocations, [&](const auto& each) { return needsAddend(each); });
-  if (withAddends != relocations.size()) sectionsOf(kind).plainRelocations = addRelocationSection(nameOf(kind), false);
-  if (withAddends != 0) sectionsOf(kind).relocations = addRelocationSection(nameOf(kind));
+  if (!relocations.empty()) sectionsOf(kind).relocations = addRelocationSections(nameOf(kind), relocations);
 }
 
 void SectionWriter::fillDataRelocations(DataKind kind, std::span<const DataRelocation> relocations,
                                         llvm::function_ref<uint32_t(const DataRelocation&)> symbolOf) {
-  ByteWriter full;
-  ByteWriter plain;
+  ByteWriter table;
   for (const DataRelocation& each : relocations) {
     const RelocationType type =
         generation_.sinceHopper && module_.needsLinker() ? each.type : withoutUnifiedTables(each.type);
-    if (needsAddend(each)) {
-      putRelocation(full, each.offset, type, symbolOf(each), each.addend);
-      continue;
-    }
-    elf::Elf64_Rel record{.r_offset = each.offset};
-    record.setSymbolAndType(symbolOf(each), static_cast<uint32_t>(type));
-    plain.put<elf::Elf64_Rel>(record);
+    putRelocation(table, each.offset, type, symbolOf(each), each.addend);
   }
-  const DataSections& sections = sectionsOf(kind);
-  for (const auto& [section, table] : {std::pair(sections.relocations, &full), {sections.plainRelocations, &plain}}) {
-    if (section != 0) elf_.section(section).bytes = std::move(*table).take();
-    setInfo(section, sections.data);
-  }
+  fillRelocations(sectionsOf(kind).relocations, sectionsOf(kind).data, std::move(table).take());
 }
 
 void SectionWriter::addReservedSharedSection() {
@@ -177,6 +218,11 @@ uint32_t SectionWriter::addCodeSection(const KernelDescription& function) {
                                                     .link = ElfBuilder::kSymbolTable,
                                                     .alignment = kCodeAlignment,
                                                     .borrowed = function.machine.code});
+}
+
+/// Before sm_90 the top byte holds the number of registers.
+void SectionWriter::nameCode(uint32_t section, const KernelDescription& function, uint32_t symbol) {
+  setInfo(section, symbol | (generation_.sinceHopper ? 0 : function.machine.registerCount << 24));
 }
 
 uint32_t SectionWriter::addBankSection(uint32_t bank, const std::string& owner, const std::vector<uint8_t>& bytes,
@@ -253,14 +299,14 @@ void SectionWriter::addHandleSymbols() {
 
 void SectionWriter::fillFrames(DebugFrame frame) {
   elf_.section(frames_).bytes = std::move(frame.entries);
-  elf_.section(frameRelocations_).bytes = std::move(frame.relocations);
-  setInfo(frameRelocations_, frames_);
+  fillRelocations(frameRelocations_, frames_, std::move(frame.relocations));
 }
 
 void SectionWriter::addDebugRelocationSections() {
   for (size_t index = 0; index < debugSections_.size(); ++index) {
     const DebugSection& section = module_.debug.sections[index];
-    if (!section.relocations.empty()) debugSections_[index].relocations = addRelocationSection(section.name);
+    if (!section.relocations.empty())
+      debugSections_[index].relocations = addRelocationSections(section.name, section.relocations);
   }
 }
 
@@ -274,21 +320,21 @@ void SectionWriter::addDebugSymbols() {
 void SectionWriter::fillDebugRelocations(llvm::function_ref<uint32_t(const DebugRelocation&)> symbolOf) {
   for (size_t index = 0; index < debugSections_.size(); ++index) {
     const DebugIndices& section = debugSections_[index];
-    if (section.relocations == 0) continue;
+    if (!section.relocations.exist()) continue;
     ByteWriter table;
     for (const DebugRelocation& each : module_.debug.sections[index].relocations) {
       const bool toSection = each.target == DebugRelocation::Target::Section;
       putRelocation(table, each.offset, each.type, toSection ? debugSections_[each.index].symbol : symbolOf(each),
                     each.addend);
     }
-    elf_.section(section.relocations).bytes = std::move(table).take();
-    setInfo(section.relocations, section.data);
+    fillRelocations(section.relocations, section.data, std::move(table).take());
   }
 }
 
 Rope SectionWriter::finish() {
-  if (generation_.secondImage) addSecondImage(elf_, generation_);
-  const uint32_t images = generation_.secondImage ? kTwoImagesFlags : kOneImageFlags;
+  const bool twoImages = generation_.secondImage && module_.kernels.empty();
+  if (twoImages) addSecondImage(elf_, generation_);
+  const uint32_t images = twoImages ? kTwoImagesFlags : kOneImageFlags;
   const uint16_t programType = module_.extensible ? kExtensibleProgram : uint16_t{elf::ET_EXEC};
   return std::move(elf_).finish(module_.relocatable ? uint16_t{elf::ET_REL} : programType,
                                 targetNote_ << 24 | module_.sm << 8 | images, generation_.sinceHopper);

@@ -4,6 +4,7 @@
 #include <llvm/ADT/STLFunctionalExtras.h>
 #include <llvm/BinaryFormat/ELF.h>
 
+#include <algorithm>
 #include <array>
 #include <string>
 
@@ -23,21 +24,42 @@ RelocationType withoutUnifiedTables(RelocationType type);
 /// A section index of 0 stands for a section that the file does not have.
 class SectionWriter {
  protected:
+  /// Before sm_90, relocations without an addend have a table of their own.
+  struct Relocations {
+    uint32_t full = 0;
+    uint32_t plain = 0;
+
+    bool exist() const { return full != 0 || plain != 0; }
+  };
   struct DataSections {
     uint32_t data = 0;
-    uint32_t relocations = 0;
-    uint32_t plainRelocations = 0;  ///< Before sm_90, those without an addend have a table of their own.
+    Relocations relocations;
   };
+
+  enum class Part : uint8_t { Metadata, Constants, Code, Writable };
 
   SectionWriter(const ModuleDescription& module, Numbering numbering)
       : module_(module), generation_(generationOf(module.sm)), elf_(numbering) {}
 
+  RelocationType typeInCode(RelocationType type) const;
+  /// Makes a segment of the sections since the last one.
+  void endPart(Part part);
   void addCommonSections();
   void addCompatibility();
   void addCallGraph();
+  void addRelocationActions();
   void addDataSection(DataKind kind);
   uint32_t addRecordSection(const KernelDescription& function);
-  uint32_t addRelocationSection(std::string_view targetName, bool withAddends = true);
+  Relocations addRelocationSections(std::string_view targetName, bool withAddends, bool without);
+  /// `more` says that the table will also get entries without an addend.
+  template <typename Entries>
+  Relocations addRelocationSections(std::string_view targetName, const Entries& entries, bool more = false) {
+    const size_t count = std::ranges::count_if(entries, [](const auto& each) { return each.addend != 0; });
+    return addRelocationSections(targetName, count != 0, more || count != entries.size());
+  }
+  void addFrameRelocationSections();
+  /// `table` has the entries in their full form.
+  void fillRelocations(Relocations sections, uint32_t target, std::vector<uint8_t> table);
   void addDataRelocationSections(DataKind kind, std::span<const DataRelocation> relocations);
   void fillDataRelocations(DataKind kind, std::span<const DataRelocation> relocations,
                            llvm::function_ref<uint32_t(const DataRelocation&)> symbolOf);
@@ -45,6 +67,7 @@ class SectionWriter {
   void addReservedSharedSection();
   void addReservedSharedSymbols();
   uint32_t addCodeSection(const KernelDescription& function);
+  void nameCode(uint32_t section, const KernelDescription& function, uint32_t symbol);
   uint32_t addJumpTableSection(const KernelDescription& function);
   uint32_t addParameterSection(const KernelDescription& kernel);
 
@@ -69,11 +92,12 @@ class SectionWriter {
   const Generation generation_;
   ElfBuilder elf_;
   uint32_t frames_ = 0;
-  uint32_t frameRelocations_ = 0;
+  Relocations frameRelocations_;
   uint32_t toolNote_ = 0;
   uint32_t targetNote_ = 0;
   uint32_t records_ = 0;
   uint32_t callGraph_ = 0;
+  uint32_t actions_ = 0;
   uint32_t reservedShared_ = 0;
   std::array<DataSections, kDataKindCount> dataSections_;
   std::vector<uint32_t> handleSymbols_;
@@ -81,14 +105,14 @@ class SectionWriter {
  private:
   struct DebugIndices {
     uint32_t data = 0;
-    uint32_t relocations = 0;
+    Relocations relocations;
     uint32_t symbol = 0;
   };
 
+  uint32_t partStart_ = 0;
   std::vector<DebugIndices> debugSections_;
   std::array<uint32_t, kDescriptorTables.size()> descriptorSizeSymbols_{};
 
-  bool needsAddend(const DataRelocation& relocation) const { return generation_.sinceHopper || relocation.addend != 0; }
   uint32_t addBankSection(uint32_t bank, const std::string& owner, const std::vector<uint8_t>& bytes, uint64_t size);
 };
 

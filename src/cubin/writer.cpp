@@ -11,9 +11,6 @@ namespace {
 
 namespace elf = llvm::ELF;
 
-/// The same in each cubin of ptxas's from sm_75 to sm_89.
-constexpr std::array<uint8_t, 16> kRelocationActions = {0x73, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x11, 0x25, 0, 0x05, 0x36};
-
 class ModuleWriter : SectionWriter {
  public:
   ModuleWriter(const ModuleDescription& module, Numbering numbering)
@@ -28,11 +25,16 @@ class ModuleWriter : SectionWriter {
   Rope write() && {
     addServiceSlots();
     addMetadataSections();
-    addRelocationSections();
-    addSegment(generation_.sinceHopper ? elf::PF_R : elf::PF_R | elf::PF_X, &ModuleWriter::addConstantSections);
-    addSegment(elf::PF_R | elf::PF_X, &ModuleWriter::addCodeSections);
-    addSegment(elf::PF_R | elf::PF_W, &ModuleWriter::addWritableSections);
-    addSegment(elf::PF_R, &ModuleWriter::addParameterSections);
+    addRelocationTables();
+    addConstantSections();
+    endPart(Part::Constants);
+    if (!generation_.sinceHopper) addParameterSections();
+    addCodeSections();
+    endPart(Part::Code);
+    addWritableSections();
+    endPart(Part::Writable);
+    if (generation_.sinceHopper) addParameterSections();
+    endPart(Part::Constants);
     addSymbols();
     for (size_t k = 0; k < module_.kernels.size(); ++k) completeKernel(k);
     completeModule();
@@ -42,9 +44,9 @@ class ModuleWriter : SectionWriter {
  private:
   struct KernelSections {
     uint32_t records = 0;
-    uint32_t codeRelocations = 0;
-    uint32_t constantRelocations = 0;
-    uint32_t handleRelocations = 0;
+    Relocations codeRelocations;
+    Relocations constantRelocations;
+    Relocations handleRelocations;
     uint32_t constants = 0;
     uint32_t code = 0;
     uint32_t shared = 0;
@@ -79,39 +81,31 @@ class ModuleWriter : SectionWriter {
       kernelSections_[k].records = addRecordSection(module_.kernels[k]);
     }
     if (module_.positionIndependent || module_.extensible) addCallGraph();
-    if (generation_.sinceHopper) return;
-    actions_ = elf_.addSection(".nv.rel.action", {.type = kRelocationActionSection,
-                                                  .alignment = 8,
-                                                  .entrySize = 8,
-                                                  .bytes = {kRelocationActions.begin(), kRelocationActions.end()}});
+    addRelocationActions();
   }
 
-  void addRelocationSections() {
+  void addRelocationTables() {
     // ptxas keeps the tables whose entries it resolved itself, so those of a kernel are often empty.
     for (size_t k = 0; k < module_.kernels.size(); ++k) {
       const KernelDescription& kernel = module_.kernels[k];
       if (kernel.hasStaticShared || !kernel.machine.routines.empty() || !kernel.machine.descriptorSizeUses.empty() ||
           !kernel.machine.relocations.empty()) {
-        kernelSections_[k].codeRelocations = addRelocationSection(".text." + kernel.name);
+        kernelSections_[k].codeRelocations = addRelocationSections(".text." + kernel.name, kernel.machine.relocations,
+                                                                   !kernel.machine.descriptorSizeUses.empty());
       }
       if (kernel.handles.count() != 0) {
-        kernelSections_[k].handleRelocations = addRelocationSection(".nv.constant0." + kernel.name);
+        kernelSections_[k].handleRelocations = addRelocationSections(".nv.constant0." + kernel.name, false, true);
       }
       if (!kernel.machine.indirectBranches.empty() && !kernel.machine.constants.empty()) {
-        kernelSections_[k].constantRelocations = addRelocationSection(".nv.constant2." + kernel.name);
+        kernelSections_[k].constantRelocations = addRelocationSections(".nv.constant2." + kernel.name, false, false);
       }
     }
     addDebugRelocationSections();
     for (const DataKind kind : {DataKind::Addresses, DataKind::Constants, DataKind::Initialized}) {
       addDataRelocationSections(kind, relocationsOf(kind));
     }
-    if (!module_.kernels.empty()) frameRelocations_ = addRelocationSection(".debug_frame");
-  }
-
-  void addSegment(uint32_t flags, void (ModuleWriter::*addSections)()) {
-    const uint32_t first = elf_.sectionCount();
-    (this->*addSections)();
-    elf_.addSegment(flags, first, elf_.sectionCount());
+    addFrameRelocationSections();
+    endPart(Part::Metadata);
   }
 
   void addAddressSection() {
@@ -207,14 +201,14 @@ class ModuleWriter : SectionWriter {
   void completeRelocations(size_t k) {
     const KernelDescription& kernel = module_.kernels[k];
     const KernelSections& sections = kernelSections_[k];
-    if (sections.codeRelocations != 0) {
+    if (sections.codeRelocations.exist()) {
       ByteWriter inCode;
       for (const DataRelocation& each : kernel.machine.relocations)
-        putRelocation(inCode, each.offset, each.type, symbolOf(each), each.addend);
+        putRelocation(inCode, each.offset, typeInCode(each.type), symbolOf(each), each.addend);
       putDescriptorSizeRelocations(inCode, kernel.machine);
-      elf_.section(sections.codeRelocations).bytes = std::move(inCode).take();
+      fillRelocations(sections.codeRelocations, sections.code, std::move(inCode).take());
     }
-    if (sections.handleRelocations == 0) return;
+    if (!sections.handleRelocations.exist()) return;
     ByteWriter table;
     size_t slot = 0;
     const auto fill = [&](const NamedHandle& handle, uint32_t symbol) {
@@ -224,8 +218,7 @@ class ModuleWriter : SectionWriter {
     for (const NamedHandle& parameter : kernel.handles.parameters)
       fill(parameter, kernelSymbols_[k].handleParameters[slot]);
     for (const uint32_t index : kernel.handles.variables) fill(module_.data.handles[index], handleSymbols_[index]);
-    elf_.section(sections.handleRelocations).bytes = std::move(table).take();
-    setInfo(sections.handleRelocations, sections.parameters);
+    fillRelocations(sections.handleRelocations, sections.parameters, std::move(table).take());
   }
 
   void addVariableSymbols(bool global) {
@@ -297,10 +290,9 @@ class ModuleWriter : SectionWriter {
   void completeKernel(size_t k) {
     const KernelSections& sections = kernelSections_[k];
     completeRelocations(k);
-    setInfo(sections.code, kernelSymbols_[k].kernel);
-    setInfo(sections.constantRelocations, sections.constants);
-    for (const uint32_t owned :
-         {sections.records, sections.codeRelocations, sections.constants, sections.shared, sections.parameters}) {
+    nameCode(sections.code, module_.kernels[k], kernelSymbols_[k].kernel);
+    fillRelocations(sections.constantRelocations, sections.constants, {});
+    for (const uint32_t owned : {sections.records, sections.constants, sections.shared, sections.parameters}) {
       setInfo(owned, sections.code);
     }
     elf_.section(sections.records).bytes = kernelRecords(module_, module_.kernels[k], kernelSymbols_[k]);
@@ -316,11 +308,10 @@ class ModuleWriter : SectionWriter {
       return each.target == DebugRelocation::Target::Code ? kernelSymbols_[each.index].kernel
                                                           : variableSymbols_[each.index];
     });
-    if (frameRelocations_ == 0) return;
+    if (!frameRelocations_.exist()) return;
     fillFrames(debugFrame(module_, kernelSymbols_));
   }
 
-  uint32_t actions_ = 0;
   std::vector<KernelSections> kernelSections_;
   std::vector<KernelSymbols> kernelSymbols_;
   std::vector<uint32_t> variableSymbols_;

@@ -14,7 +14,8 @@ using ori::Mark;
 
 bool marks(const Instr& instr, Mark::Kind kind) { return instr.isMark() && Mark::of(instr).kind == kind; }
 
-/// The marked blocks, with the addresses that their instructions got. NOPs have been added since, and nothing else.
+/// The marked blocks, with the addresses that their instructions got. Since then instructions have been added, and
+/// before sm_90 collective regions have moved to blocks of their own.
 PlacedBlocks placeMarkedBlocks(const ori::Function& fn) {
   PlacedBlocks placed;
   uint32_t address = 0;
@@ -23,9 +24,11 @@ PlacedBlocks placeMarkedBlocks(const ori::Function& fn) {
     std::vector<PlacedInstr>& block = placed.emplace_back();
     auto next = final.begin();
     const auto here = [&] { return address + static_cast<uint32_t>(next - final.begin()) * cubin::kInstructionBytes; };
+    if (index >= fn.debug.markedBlocks.size()) continue;
     for (const Instr* instr : fn.debug.markedBlocks[index]) {
       const uint32_t begin = here();
-      if (!instr->isMark()) next = std::find(next, final.end(), instr) + 1;
+      const auto found = instr->isMark() ? final.end() : std::find(next, final.end(), instr);
+      if (found != final.end()) next = found + 1;
       block.push_back({instr, begin, here()});
     }
     address += static_cast<uint32_t>(final.size()) * cubin::kInstructionBytes;

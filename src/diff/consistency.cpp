@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "cubin/generation.h"
 #include "diff/facts.h"
 #include "diff/listing.h"
 #include "diff/records.h"
@@ -51,7 +52,7 @@ constexpr auto kListRules = std::to_array<ListRule>({
     {"exits", [](const Instruction& i) { return i.mnemonic == EXIT; }},
     {"indirect branches", [](const Instruction& i) { return isOneOf(i, {BRX, BRXU}); }},
     {"warp operations",
-     [](const Instruction& i) { return isOneOf(i, {SHFL, VOTE, VOTEU, MATCH, REDUX, NOP, BAR, WARPSYNC}); }},
+     [](const Instruction& i) { return isOneOf(i, {SHFL, VOTE, VOTEU, MATCH, REDUX, NOP, BAR, WARPSYNC, CALL}); }},
     {"warp-wide instructions", [](const Instruction& i) { return isOneOf(i, {SHFL, VOTE, VOTEU, MATCH, REDUX}); }},
     {"mbarrier instructions", [](const Instruction& i) { return isOneOf(i, {SYNCS, ARRIVES, NOP}); }},
     {"calls of the driver", [](const Instruction& i) { return i.mnemonic == CALL && i.mods.has(Mod::ABS); }},
@@ -79,7 +80,7 @@ class KernelChecker {
   KernelChecker(const cubin::File& file, const cubin::Kernel& kernel)
       : file_(file),
         kernel_(kernel),
-        mayLackSync_(isOfPtxBeforeVolta(file)),
+        mayLackSync_(isOfPtxBeforeVolta(file) || !cubin::generationOf(file.sm()).sinceHopper),
         lists_(kernel.code.size() / kInstructionBytes, kNoList) {}
 
   std::vector<std::string> run() && {
@@ -102,8 +103,8 @@ class KernelChecker {
   bool has(AttributeCode code) const {
     return llvm::any_of(kernel_.attributes, [&](const cubin::Attribute& attribute) { return attribute.code == code; });
   }
-  static std::string quoted(const Instruction& instruction, uint64_t offset) {
-    return fmt::format("'{}' at {:#x}", print(mercury::sm90Isa(), instruction, offset), offset);
+  std::string quoted(const Instruction& instruction, uint64_t offset) const {
+    return fmt::format("'{}' at {:#x}", print(*mercury::findIsa(file_.sm()), instruction, offset), offset);
   }
 
   void mark(OffsetList list, const std::vector<uint32_t>& offsets) {
@@ -135,7 +136,8 @@ class KernelChecker {
         if (!isInstruction(target))
           report("the indirect branch at {:#x} leads to {:#x}, where no instruction starts", offset, target);
         // In a linked program, a device function's tables are in the banks of its kernels.
-        if (file_.sm() == 90 && (tables != nullptr || kernel_.isEntry) && !tableEntries.contains(target))
+        if (mercury::findIsa(file_.sm()) != nullptr && (tables != nullptr || kernel_.isEntry) &&
+            !tableEntries.contains(target))
           report("bank 2 lacks {:#x}, a target of the indirect branch at {:#x}", target, offset);
       }
     }
@@ -195,6 +197,9 @@ class KernelChecker {
     if (instruction.mnemonic == BAR && instruction.useCount != 0 && instruction.use(0).kind == OperandKind::Imm) {
       barriers_ = std::max<uint32_t>(barriers_, instruction.use(0).value + 1);
     }
+    const bool readsBlockZ = isOneOf(instruction, {S2R, S2UR}) && instruction.use(0).value == mercury::kBlockZRegister;
+    if (readsBlockZ && !cubin::generationOf(file_.sm()).sinceHopper && !has(AttributeCode::ReadsBlockZ))
+      report("no record says that the code has {}", quoted(instruction, offset));
     splits_ |= instruction.mnemonic == BSSY;
     changesRegisters_ |= instruction.mnemonic == USETMAXREG;
   }
@@ -210,7 +215,8 @@ class KernelChecker {
       if (!instruction) continue;
       const auto address = std::ranges::find(instruction->uses(), OperandKind::Mem, &mercury::Operand::kind);
       if (address == instruction->uses().end()) continue;
-      const uint32_t uniform = address->ureg == mercury::kAbsent ? mercury::kURZ : address->ureg;
+      const uint32_t uniform =
+          address->ureg >= mercury::kAbsent ? target::findTarget(file_.architecture())->zeroUniform() : address->ureg;
       if (words[at + 1] != address->reg || static_cast<int32_t>(words[at + 2]) != address->value ||
           words[at + 3] >> 16 != uniform) {
         report("the list of mbarrier instructions gives another address for {}", quoted(*instruction, words[at]));
@@ -226,16 +232,19 @@ class KernelChecker {
         report("the relocation to {} is at {:#x}, where no instruction starts", name, offset);
         continue;
       }
-      const bool calls = type == cubin::RelocationType::Call55;
+      const bool calls = isCall(type);
       if (calls && file_.symbols()[symbol].section == nullptr && !llvm::is_contained(externs, symbol)) {
         report("the list of external functions lacks {}", name);
       }
       const std::optional<Instruction> instruction = decodeAt(file_, kernel_, offset / kInstructionBytes);
       const auto isPatchable = [&](const mercury::Operand& operand) {
-        if (type == cubin::RelocationType::ConstantOperand) return operand.kind == OperandKind::Const;
+        if (type == cubin::RelocationType::ConstantOperand || type == cubin::RelocationType::LongConstantOperand)
+          return operand.kind == OperandKind::Const;
         return llvm::is_contained({OperandKind::Imm, OperandKind::Mem, OperandKind::Const, OperandKind::Target},
                                   operand.kind);
       };
+      // Before sm_90 ptxas lets the linker turn a YIELD into a NOP.
+      if (instruction && instruction->mnemonic == YIELD && name.empty()) continue;
       // An indirect call has a field for an offset too.
       if (instruction && instruction->mnemonic != CALL && (calls || llvm::none_of(instruction->uses(), isPatchable))) {
         report("the relocation to {} does not fit {}", name, quoted(*instruction, offset));
@@ -244,7 +253,7 @@ class KernelChecker {
   }
 
   void checkCounts() {
-    if (changesRegisters_ != has(AttributeCode::RegisterReconfiguration) && file_.sm() == 90) {
+    if (changesRegisters_ != has(AttributeCode::RegisterReconfiguration) && mercury::findIsa(file_.sm()) != nullptr) {
       report("the record about changing registers does not match the code");
     }
     if (!changesRegisters_ && registers_ > kernel_.registerCount) {
@@ -264,7 +273,8 @@ class KernelChecker {
 
   const cubin::File& file_;
   const cubin::Kernel& kernel_;
-  const bool mayLackSync_;         ///< A shuffle or vote without `.sync` is in no list.
+  /// A shuffle or vote without `.sync` is in no list, and before sm_90 the call of its routine is listed in its place.
+  const bool mayLackSync_;
   std::vector<OffsetList> lists_;  ///< For each instruction.
   uint32_t registers_ = 0;
   uint32_t barriers_ = 0;
@@ -307,7 +317,7 @@ void checkCallGraph(const cubin::File& file, std::vector<std::string>& findings)
   }
   for (const cubin::Kernel& kernel : file.kernels()) {
     for (const cubin::Relocation& each : kernel.text->relocations) {
-      if (each.type != cubin::RelocationType::Call55 || !edges.insert({kernel.symbol, each.symbol}).second) continue;
+      if (!isCall(each.type) || !edges.insert({kernel.symbol, each.symbol}).second) continue;
       findings.push_back(
           fmt::format("the call graph lacks the call of {} in {}", symbolName(file, each.symbol), kernel.name));
     }

@@ -1,5 +1,6 @@
 // The facts of the header, the sections, the symbols, the data and the segments.
 #include "diff/facts.h"
+#include "cubin/generation.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
@@ -113,6 +114,10 @@ class FactWriter {
   Tie tieOf(const Section& section) const {
     const std::string_view kind = kindOf(subjectOf(section));
     if ((section.flags & cubin::kSecondImageFlag) != 0 && !file_.kernels().empty()) return Tie::Bits;
+    // Before sm_90 an addend can be in its field or in a second table.
+    if (holdsRelocations(section) && isOfDebugging(section) && kind != ".debug_frame" &&
+        !cubin::generationOf(file_.sm()).sinceHopper)
+      return Tie::Positions;
     if (holdsRelocations(section) && section.size == 0) return Tie::Positions;
     if (owners_[section.index].empty()) return kind == ".nv.prototype" ? Tie::Positions : Tie::None;
     if (kind == ".text") return holdsRelocations(section) ? Tie::Positions : Tie::None;

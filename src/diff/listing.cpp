@@ -66,8 +66,9 @@ uint32_t countInstructions(const cubin::Kernel& kernel) {
 }
 
 std::optional<mercury::Instruction> decodeAt(const cubin::File& file, const cubin::Kernel& kernel, size_t index) {
-  if (file.sm() != 90) return {};
-  return decode(mercury::sm90Isa(), wordAt(kernel, index), index * kInstructionBytes);
+  const mercury::Isa* isa = mercury::findIsa(file.sm());
+  if (isa == nullptr) return {};
+  return decode(*isa, wordAt(kernel, index), index * kInstructionBytes);
 }
 
 Listing::Listing(const cubin::File& file, const cubin::Kernel& kernel)
@@ -144,7 +145,7 @@ std::string Listing::controlText(uint32_t index) const {
 std::string Listing::text(uint32_t index) const {
   const std::optional<mercury::Instruction> decoded = instruction(index);
   const auto [low, high] = wordAt(kernel_, index);
-  return (decoded ? print(mercury::sm90Isa(), *decoded, index * kInstructionBytes)
+  return (decoded ? print(*mercury::findIsa(file_.sm()), *decoded, index * kInstructionBytes)
                   : fmt::format("{:08x} {:08x} {:08x} {:08x}", high >> 32, high & ~0U, low >> 32, low & ~0U)) +
          relocations_.lookup(index).text;
 }

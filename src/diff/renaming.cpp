@@ -15,7 +15,8 @@ using mercury::OperandKind;
 
 // All register files are numbered in one range.
 constexpr uint16_t kFirstUniform = 256;
-constexpr uint16_t kFirstPredicate = kFirstUniform + 64;
+constexpr uint16_t kUniformCount = 80;
+constexpr uint16_t kFirstPredicate = kFirstUniform + kUniformCount;
 constexpr uint16_t kFirstUniformPredicate = kFirstPredicate + 8;
 constexpr uint16_t kFirstBarrier = kFirstUniformPredicate + 8;
 constexpr uint16_t kRegisterCount = kFirstBarrier + 16;
@@ -31,12 +32,12 @@ Registers registersOf(std::span<const mercury::Operand> operands) {
   for (const mercury::Operand& operand : operands) {
     const bool isAddress = operand.kind == OperandKind::Mem || operand.kind == OperandKind::Const;
     if (operand.kind == OperandKind::Gpr || isAddress) add(0, operand.reg, operand.width, mercury::kRZ);
-    if (operand.kind == OperandKind::UGpr) add(kFirstUniform, operand.reg, operand.width, mercury::kURZ);
+    if (operand.kind == OperandKind::UGpr) add(kFirstUniform, operand.reg, operand.width, kUniformCount);
     if (operand.kind == OperandKind::Pred) add(kFirstPredicate, operand.reg, 1, mercury::kPT);
     if (operand.kind == OperandKind::UPred) add(kFirstUniformPredicate, operand.reg, 1, mercury::kPT);
     if (operand.kind == OperandKind::Barrier) add(kFirstBarrier, operand.reg, 1, 16);
-    add(kFirstUniform, operand.ureg, 1, mercury::kURZ);
-    add(kFirstUniform, operand.descriptor, 2, mercury::kURZ);
+    add(kFirstUniform, operand.ureg, 1, kUniformCount);
+    add(kFirstUniform, operand.descriptor, 2, kUniformCount);
   }
   return all;
 }

@@ -46,14 +46,15 @@ void addOccupancy(uint32_t sm, const cubin::Kernel& kernel, uint32_t blockSize, 
   target::Target chip = *target::findTarget("sm_90");
   chip.maxWarpsPerSm = limits->warps;
   chip.maxBlocksPerSm = limits->blocks;
-  if (sm < 80) chip.reservedSharedBytes = 0;
+  chip.sharedBytesPerSm = limits->sharedKilobytes << 10;
+  if (sm < 80) chip.systemSharedBytes = 0;
   if (const auto bound = kernel.requiredThreads ? kernel.requiredThreads : kernel.maxThreads) {
     blockSize = (*bound)[0] * (*bound)[1] * (*bound)[2];
   }
   const target::BlockNeeds needs = {blockSize, std::min(kernel.registerCount, chip.registersPerSm),
                                     static_cast<uint64_t>(resources.values[kShared]),
                                     sm >= 90 ? kernel.barrierCount : 0};
-  resources.values[kOccupancy] = occupancyOf(chip, needs, limits->sharedKilobytes << 10).warps;
+  resources.values[kOccupancy] = occupancyOf(chip, needs).warps;
   resources.blockSize = blockSize;
   resources.mostWarps = limits->warps;
 }

@@ -86,7 +86,7 @@ void settleDebugOptions(const ptx::Module& module, Options& options, Log& log) {
   }
   options.errorsVisibleAtExit = options.checkStackPointer = true;
   options.linksItself = !options.relocatable && !options.extensible && options.positionIndependence != true &&
-                        target::findTarget(options.architecture) != nullptr && canLinkItself(module);
+                        target::findCodeTarget(options.architecture) != nullptr && canLinkItself(module);
   if (!options.linksItself) return;
   options.relocatable = true;
   options.positionIndependence = false;

@@ -241,6 +241,8 @@ class OwnLinker {
       value += each.addend;
       if (each.type == RelocationType::ConstantOperand) {
         patchField(code, each.offset, 38, 21, target::kUserConstantBank << 16 | (value & (kBankBytes - 1)));
+      } else if (each.type == RelocationType::LongConstantOperand) {
+        patchField(code, each.offset, 37, 22, target::kUserConstantBank << 17 | (value & (kBankBytes - 1)));
       } else {
         patchField(code, each.offset, 32, 32, value);
       }

@@ -81,8 +81,9 @@ void spaceCopies(ori::Function& fn) {
 /// block's MEMBAR before each wider one, which alone does not seem to order them.
 void prepareMemoryBarriers(ori::Function& fn) {
   const bool unknown = fn.options.relocatable || fn.takesPartInCalls();
-  const bool copies = unknown || fn.mayContain(Opcode::LDGSTS);
-  const bool mbarriers = unknown || fn.mayContain(Opcode::SYNCS_BASIC) || fn.mayContain(Opcode::SYNCS_LD_UNIFM);
+  const bool copies = (unknown && fn.target->has(mercury::Mnemonic::LDGSTS)) || fn.mayContain(Opcode::LDGSTS);
+  const bool mbarriers = (unknown && fn.target->has(mercury::Mnemonic::SYNCS)) || fn.mayContain(Opcode::SYNCS_BASIC) ||
+                         fn.mayContain(Opcode::SYNCS_LD_UNIFM);
   if (!copies && !mbarriers) return;
   insertPrefixes(fn, [&](ori::Builder& builder, ori::BlockId block, size_t index) {
     const Instr& instr = *fn.blocks[block].instrs[index];
@@ -105,7 +106,7 @@ void removeRepeatedFences(ori::Block& block) {
   });
 }
 
-cubin::MbarrierAccess describeMbarrierAccess(const Instr& instr, uint32_t address) {
+cubin::MbarrierAccess describeMbarrierAccess(const target::Target& target, const Instr& instr, uint32_t address) {
   cubin::MbarrierUse use = Unlisted;
   if (instr.opcode == Opcode::SYNCS_BASIC) use = static_cast<cubin::MbarrierUse>(instr.uses().back().bits);
   if (instr.opcode == Opcode::SYNCS_LD_UNIFM) use = Initialize;
@@ -120,7 +121,7 @@ cubin::MbarrierAccess describeMbarrierAccess(const Instr& instr, uint32_t addres
           .reg = base.isReg() && !uniform ? base.bits : mercury::kRZ,
           .offset = instr.offset,
           .use = use,
-          .uniformReg = static_cast<uint8_t>(uniform ? base.bits : mercury::kURZ),
+          .uniformReg = static_cast<uint8_t>(uniform ? base.bits : target.zeroUniform()),
           .stateReg = numberOf(instr.defs()),
           .countReg = numberOf(instr.uses().subspan(base.width))};
 }
@@ -143,7 +144,8 @@ void listMbarrierAccesses(ori::Function& fn) {
   for (const ori::Block& block : fn.blocks) {
     blockStarts.push_back(address);
     for (const Instr* instr : block.instrs) {
-      if (const cubin::MbarrierAccess access = describeMbarrierAccess(*instr, address); access.use != Unlisted) {
+      if (const cubin::MbarrierAccess access = describeMbarrierAccess(*fn.target, *instr, address);
+          access.use != Unlisted) {
         if (access.use == Initialize) lastInitialization = accesses.size();
         accesses.push_back(access);
       }

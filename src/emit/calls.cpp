@@ -184,6 +184,17 @@ class CallExpander {
     throw CompileError(call.line, "ptxas-ng cannot keep a uniform register across a call yet");
   }
 
+  void loadAbsoluteReturnAddress() {
+    const ori::Vec pair = pairAt(abi::kReturnAddress);
+    builder_.emit(Opcode::LEPC, {}, {pair}, {});
+    if (fn_.target->has(target::Feature::RelativeCounter)) return;
+    // The callee may change any predicate, so none is live.
+    const Operand carry = Operand::ofReg(0, RegFile::Pred);
+    builder_.emit(Opcode::IADD3, {}, {pair.low(), carry}, {pair.low(), ori::imm(1), ori::kZero}).offset =
+        abi::kToReturnAddress;
+    builder_.emit(Opcode::IADD3, {Mod::X}, {pair.high()}, {pair.high(), ori::kZero, ori::kZero, carry, ori::kFalse});
+  }
+
   void emitTransfer(const Instr& call, const ori::Vec& target, const RegisterSet& live) {
     const bool isService = call.mods.has(Mod::ABS) && !fn_.options.relocatable;
     // Lanes with different targets come back apart.
@@ -194,7 +205,7 @@ class CallExpander {
     }
     if (barrier.isReg()) builder_.emit(Opcode::BSSY, {}, {barrier}, {}).offset = --pairing_;
     if (isService || (fn_.options.relocatable && fn_.options.positionIndependent)) {
-      builder_.emit(Opcode::LEPC, {}, {pairAt(abi::kReturnAddress)}, {});
+      loadAbsoluteReturnAddress();
     } else {
       for (const uint32_t half : {0, 1}) {
         builder_.relocated(half == 0 ? abi::kLow32 : abi::kHigh32, {ori::Symbol::Kind::Self});

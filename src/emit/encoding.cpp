@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "cubin/format.h"
+#include "emit/older_chips.h"
 #include "emit/passes.h"
 #include "mercury/codec.h"
 #include "ori/abi.h"
@@ -87,7 +88,8 @@ void addSources(const Instr& instr, bool uniformUnit, mercury::Instruction& mach
     const char kind = isPredicate(source.file) || index >= kinds.size() ? 'r' : kinds[index];
     const uint32_t topBits = instr.use(slot + source.width - 1).bits;
     if (kind == 'a' || kind == 'A' || kind == 'g') {
-      mercury::Operand place = {.kind = OperandKind::Mem, .width = source.width, .value = instr.offset};
+      mercury::Operand place = {
+          .kind = OperandKind::Mem, .width = source.width, .selector = source.selector, .value = instr.offset};
       setIndex(place, source);
       if (kind == 'g') {
         end -= 2;
@@ -109,9 +111,18 @@ void addSources(const Instr& instr, bool uniformUnit, mercury::Instruction& mach
       mercury::Operand place = {.kind = OperandKind::Const,
                                 .bank = static_cast<uint8_t>(source.bits),
                                 .value = static_cast<int16_t>(instr.offset)};
+      if (uniformUnit) place.value &= 0xffff;
       if (ori::variableOfBank(source.bits)) place = mercury::Operand{.kind = OperandKind::Const};
       setIndex(place, instr.use(slot + 1));
       machine.addUse(place);
+    } else if (source.isBank()) {
+      machine.addUse({.kind = OperandKind::Const,
+                      .bank = static_cast<uint8_t>(source.bits >> 16),
+                      .selector = source.selector,
+                      .negate = source.negate,
+                      .absolute = source.absolute,
+                      .invert = source.invert,
+                      .value = source.bits & 0xffff});
     } else if (kind == 's') {
       machine.addUse({.kind = OperandKind::Special, .value = source.bits});
     } else if (source.isImm() && (kind == 'k' || kind == 'i' || (kind == 'f' && topBits != 0))) {
@@ -152,7 +163,8 @@ mercury::Instruction toMachine(const Instr& instr) {
   const bool uniformUnit = spelling(instr.opcode).front() == 'U';
   machine.guard = asRegister(instr.guard(), false);
   forEachOperand(instr.defs(), [&](std::span<Operand> def) {
-    machine.addDef(asRegister(def.front(), uniformUnit || instr.opcode == Opcode::VOTEU));
+    const bool isLeader = instr.opcode == Opcode::ELECT && machine.defCount == 0;
+    machine.addDef(asRegister(def.front(), uniformUnit || isLeader || instr.opcode == Opcode::VOTEU));
     machine.defs().back().invert = false;
   });
   if (isRelocatedMove(instr)) {
@@ -165,6 +177,19 @@ mercury::Instruction toMachine(const Instr& instr) {
   return machine;
 }
 
+/// See older_chips.h. `descriptor` is the register of the global one.
+void respellForOlderChips(const target::Target& target, uint32_t descriptor, mercury::Instruction& machine) {
+  if (machine.mods.has(Mod::REL) && machine.mnemonic == mercury::Mnemonic::BRA)
+    machine.mnemonic = mercury::Mnemonic::CALL;
+  if (machine.mnemonic == mercury::Mnemonic::ENDCOLLECTIVE) machine.mnemonic = mercury::Mnemonic::RET;
+  for (mercury::Operand& use : machine.uses()) {
+    if (use.descriptor == mercury::kAbsent) continue;
+    if (!target.hasDescriptor()) use.descriptor = mercury::kAbsent;
+    if (target.has(target::Feature::MarkedPolicies) && use.descriptor != descriptor)
+      use.selector = ori::Selector::Policy;
+  }
+}
+
 uint32_t sparseProductBit(const Instr& product) {
   const mercury::Mnemonic mnemonic = toMachine(product).mnemonic;
   return mnemonic == mercury::Mnemonic::QGMMA ? 1 : mnemonic == mercury::Mnemonic::HGMMA ? 2 : 4;
@@ -175,6 +200,9 @@ cubin::Compatibility compatibilityOf(const Instr& instr) {
   using enum Opcode;
   constexpr cubin::Compatibility kRareProduct = {.isaClass = 4};
   switch (instr.opcode) {
+    case S2R:
+    case S2UR:
+      return {.readsBlockZ = instr.use(0).bits == mercury::kBlockZRegister};
     case TEX:
     case TLD:
     case TLD4:
@@ -257,7 +285,8 @@ std::vector<uint32_t> returnAddresses(const ori::Function& fn) {
 
 /// In a whole program, these count from the start of the kernel.
 bool isRelativeToSection(const Instr& instr) {
-  return instr.opcode == Opcode::BRX || (instr.mods.has(Mod::REL) && instr.useCount != 0);
+  return instr.opcode == Opcode::BRX ||
+         (instr.mods.has(Mod::REL) && instr.useCount != 0 && instr.opcode != Opcode::ENDCOLLECTIVE);
 }
 
 void listCall(ori::Function& fn, const Instr& call, uint32_t address) {
@@ -274,6 +303,7 @@ void listCall(ori::Function& fn, const Instr& call, uint32_t address) {
 }  // namespace
 
 void encodeInstructions(ori::Function& fn) {
+  fitOlderChips(fn);
   const IdMap<BlockId, uint32_t> addresses = blockAddresses(fn);
   // A region's opening instruction points just past its closing one.
   llvm::DenseMap<std::pair<uint32_t, int32_t>, uint32_t> regionEnds;
@@ -288,11 +318,23 @@ void encodeInstructions(ori::Function& fn) {
 
   const std::vector<uint32_t> returns = returnAddresses(fn);
   Shapes shapes;
+  const bool isOlderChip = !fn.target->has(mercury::Mnemonic::ENDCOLLECTIVE);
+  const std::vector<mercury::Instruction> preamble = preambleOf(fn);
+  uint32_t counterRead = 0;
   forEachPlacedInstr(fn, [&](const ori::Block&, const Instr& instr, uint32_t address) {
+    if (address / kInstructionBytes < preamble.size())
+      return appendWord(fn, preamble[address / kInstructionBytes], instr.line);
     mercury::Instruction machine = toMachine(instr);
+    if (isOlderChip) respellForOlderChips(*fn.target, descriptorRegisterOf(fn), machine);
     if (instr.opcode == Opcode::LEPC) {
-      machine.addUse({.kind = OperandKind::Target, .value = *std::ranges::upper_bound(returns, address)});
-    } else if (instr.opcode == Opcode::RET ||
+      counterRead = address;
+      if (fn.target->has(target::Feature::RelativeCounter))
+        machine.addUse({.kind = OperandKind::Target, .value = *std::ranges::upper_bound(returns, address)});
+    } else if (instr.opcode == Opcode::IADD3 && instr.offset == ori::abi::kToReturnAddress) {
+      machine.uses()[1].value = *std::ranges::upper_bound(returns, address) - counterRead;
+    } else if (instr.opcode == Opcode::MOV && instr.offset == ori::abi::kToReturnAddress) {
+      machine.uses()[0].value = address + 2 * kInstructionBytes;
+    } else if (machine.mnemonic == mercury::Mnemonic::RET ||
                (instr.opcode == Opcode::CALL && (instr.useCount == 0 || instr.mods.has(Mod::REL)))) {
       machine.addUse({.kind = OperandKind::Target});
     } else if (instr.opcode == Opcode::BRA) {
@@ -321,8 +363,11 @@ void finishCode(ori::Function& fn) {
     }
     const bool readsBank = instr.opcode == Opcode::LDC || instr.opcode == Opcode::ULDC;
     if (const auto variable = ori::variableOfBank(readsBank ? instr.use(0).bits : 0)) {
-      code.relocations.push_back(
-          {address, static_cast<uint32_t>(cubin::RelocationType::ConstantOperand), *variable, instr.offset});
+      const bool longer = instr.opcode == Opcode::ULDC && fn.target->has(target::Feature::LateUniformLoads);
+      code.relocations.push_back({address,
+                                  static_cast<uint32_t>(longer ? cubin::RelocationType::LongConstantOperand
+                                                               : cubin::RelocationType::ConstantOperand),
+                                  *variable, instr.offset});
     }
     if (instr.opcode == Opcode::CALL) listCall(fn, instr, address);
     if (!fn.isKernel && !fn.options.relocatable && isRelativeToSection(instr)) {

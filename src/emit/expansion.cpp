@@ -2,6 +2,7 @@
 
 #include "emit/passes.h"
 #include "ori/builder.h"
+#include "ori/operand_rules.h"
 
 namespace ptxng::emit {
 namespace {
@@ -26,6 +27,37 @@ void expandCopy(ori::Builder& builder, Instr& copy) {
   }
 }
 
+/// A move from a bank takes a fixed and short time.
+void moveFromBanks(ori::Function& fn) {
+  std::vector<Instr*> code;
+  ori::Builder builder(fn, code);
+  for (ori::Block& block : fn.blocks) {
+    for (Instr* instr : block.instrs) {
+      if (!instr->is(Opcode::LDC) || !loadsWholeWords(*instr)) {
+        code.push_back(instr);
+        continue;
+      }
+      builder.setLine(instr->line);
+      for (uint32_t word = 0; word < instr->defCount; ++word) {
+        builder.emit(Opcode::MOV, {}, {instr->def(word).plain()}, {bankWord(*instr, word)}).guard() = instr->guard();
+      }
+    }
+    block.instrs.swap(code);
+    code.clear();
+  }
+}
+
+void useComparingReductions(ori::Function& fn) {
+  using ori::Mod;
+  for (const ori::Block& block : fn.blocks) {
+    for (Instr* instr : block.instrs) {
+      if (instr->is(Opcode::REDUX) &&
+          (instr->mods.has(Mod::MIN) || instr->mods.has(Mod::MAX) || instr->mods.has(Mod::F32)))
+        fn.setOpcode(*instr, Opcode::CREDUX);
+    }
+  }
+}
+
 }  // namespace
 
 void expandCopiesAndPrologue(ori::Function& fn) {
@@ -40,6 +72,8 @@ void expandCopiesAndPrologue(ori::Function& fn) {
     }
   }
   buildFrame(fn);
+  if (fn.target->has(target::Feature::BankOperands)) moveFromBanks(fn);
+  if (fn.mayContain(Opcode::REDUX) && fn.target->has(mercury::Mnemonic::CREDUX)) useComparingReductions(fn);
 }
 
 }  // namespace ptxng::emit

@@ -35,7 +35,7 @@ class FrameBuilder {
 
   void run() {
     std::vector<Instr*>& entry = fn_.blocks[ori::BlockId(0)].instrs;
-    if (!fn_.isKernel && fn_.options.relocatable) reloadDescriptor();
+    if (!fn_.isKernel && fn_.options.relocatable && fn_.target->hasDescriptor()) reloadDescriptor();
     if (!fn_.isKernel) planSaves();
     resources_.frameBytes = static_cast<uint32_t>(llvm::alignTo(resources_.frameBytes, resources_.frameAlignment));
     fn_.debug.frameTop = resources_.frameBytes;
@@ -58,6 +58,14 @@ class FrameBuilder {
   bool realigns() const { return resources_.frameBytes != 0 && resources_.frameAlignment > givenAlignment_; }
   bool readsDescriptor(const Instr* instr) const {
     return std::ranges::find(instr->uses(), descriptor_, &Operand::plain) != instr->uses().end();
+  }
+
+  void moveStack(uint32_t bytes) {
+    if (fn_.target->has(target::Feature::MultiplierSums)) {
+      builder_.emit(Opcode::VIADD, {}, {stack_}, {stack_, imm(bytes)});
+    } else {
+      builder_.emit(Opcode::IADD3, {}, {stack_}, {stack_, imm(bytes), kZero});
+    }
   }
 
   void loadDescriptor() {
@@ -118,12 +126,13 @@ class FrameBuilder {
       const auto needsIt = [&](const ori::Block& block) {
         return llvm::any_of(block.instrs, [&](const Instr* instr) { return readsDescriptor(instr); });
       };
-      if (fn_.mayContain(Opcode::CALL) || llvm::any_of(fn_.blocks, needsIt)) loadDescriptor();
+      if (fn_.target->hasDescriptor() && (fn_.mayContain(Opcode::CALL) || llvm::any_of(fn_.blocks, needsIt)))
+        loadDescriptor();
     } else if (realigns() || resources_.needsCallerStack) {
       builder_.emit(Opcode::MOV, {}, {callerStack_}, {stack_});
     }
     if (resources_.frameBytes != 0) {
-      builder_.emit(Opcode::VIADD, {}, {stack_}, {stack_, imm(0 - resources_.frameBytes)});
+      moveStack(0 - resources_.frameBytes);
       note(Rule::FindsFrame, stack_, resources_.frameBytes);
     }
     if (realigns()) {
@@ -159,7 +168,7 @@ class FrameBuilder {
       builder_.emit(Opcode::MOV, {}, {stack_}, {callerStack_});
       note(Rule::Restored, stack_);
     } else if (resources_.frameBytes != 0) {
-      builder_.emit(Opcode::VIADD, {}, {stack_}, {stack_, imm(resources_.frameBytes)});
+      moveStack(resources_.frameBytes);
     }
     if (resources_.frameBytes != 0) note(Rule::FindsFrame, stack_);
   }

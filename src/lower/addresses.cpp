@@ -10,6 +10,7 @@ namespace ptxng::lower {
 namespace {
 
 using ptx::Space;
+using Bank = target::ConstantBankLayout;
 
 bool hasWideAddresses(Space space) { return space == Space::Generic || space == Space::Global; }
 
@@ -75,6 +76,10 @@ Vec Lowering::symbolAddress(const ptx::Operand& symbol) {
     }
     case Space::Shared:
       // A block's rank in its cluster is part of its shared addresses.
+      if (!supports(Feature::Clusters)) {
+        return {relocatable ? add(linked(cubin::RelocationType::Immediate32), imm(offset)) : imm(place + offset),
+                kZero};
+      }
       if (sharedBase_.isUndef()) atEntry([&] { sharedBase_ = shiftLeft(readSpecial("SR_CgaCtaId"), imm(24)); });
       if (!relocatable) return {add(sharedBase_, imm(place + offset)), kZero};
       // The linker's offsets leave out the reserved start.
@@ -89,22 +94,41 @@ Vec Lowering::symbolAddress(const ptx::Operand& symbol) {
   }
 }
 
+Vec Lowering::loadDriverWords(uint32_t Bank::* field, size_t slots, uint32_t skipped) {
+  const Bank& bank = fn().target->constants;
+  if (bank.*field == target::kNoWord) unsupported();
+  Operand index = kZero;
+  if (bank.moves(bank.*field)) {
+    index = multiply(op(Opcode::CS2R_32, {}, {specialRegister("SR_CgaSize")}), imm(0 - bank.movingStride));
+  }
+  const Vec words = loadConstant(target::kParameterBank, bank.*field + skipped, slots);
+  last().use(1) = index;
+  return words;
+}
+
+Operand Lowering::toShared(Operand generic) {
+  constexpr uint32_t kWindowMask = 0xffffff;
+  return supports(Feature::Clusters) ? generic : bitAnd(generic, imm(kWindowMask));
+}
+
 Vec Lowering::toGeneric(Space space, const Vec& address) {
-  const target::ConstantBankLayout& constants = fn().target->constants;
+  const Bank& constants = fn().target->constants;
   switch (space) {
     case Space::Shared:
     case Space::SharedCluster:
-      return {address.low(), readSpecial("SR_SWINHI")};
+      if (constants.sharedWindow == target::kNoWord) return {address.low(), readSpecial("SR_SWINHI")};
+      return add64(address, loadDriverWords(&Bank::sharedWindow, 2));
     case Space::Local:
-      return add64(address, loadConstant(target::kParameterBank, constants.localWindow, 2));
+      return add64(address, loadDriverWords(&Bank::localWindow, 2));
     case Space::Const:
       if (layout_.module().constantsAreGlobal()) {
         throw CompileError(line(),
                            "Program using constant pointers passed as entry function parameter cannot use cvta.const");
       }
-      return add64(address, loadConstant(target::kParameterBank, constants.constantWindow, 2));
+      return add64(address, loadDriverWords(&Bank::constantWindow, 2));
     case Space::Param:
-      return add64(address, loadConstant(target::kParameterBank, constants.parameterWindow, 2));
+      if (constants.bankWindow == target::kNoWord) return add64(address, loadDriverWords(&Bank::parameterWindow, 2));
+      return add64(add64(address, imm64(constants.parameters)), loadDriverWords(&Bank::bankWindow, 2));
     default:
       return address;
   }

@@ -109,8 +109,12 @@ class AtomicLowering {
       return old;
     };
     if (!sharedMemoryLacksIt()) return inLocalMemory();
-    const auto elsewhere = [&] { return choose(isIn(Mod::D), [&] { return retry(whole); }, inLocalMemory); };
-    return choose(isIn(Mod::S), [&] { return retry({Space::Shared, whole.base.low()}); }, elsewhere);
+    const auto elsewhere = [&] {
+      return l_.supports(Feature::Clusters) ? choose(
+                                                  isIn(Mod::D), [&] { return retry(whole); }, inLocalMemory)
+                                            : inLocalMemory();
+    };
+    return choose(isIn(Mod::S), [&] { return retry({Space::Shared, l_.toShared(whole.base.low())}); }, elsewhere);
   }
 
   Vec choose(Operand condition, llvm::function_ref<Vec()> ifTrue, llvm::function_ref<Vec()> ifFalse) {
@@ -156,9 +160,10 @@ class AtomicLowering {
     l_.doWhile([&] {
       old = l_.load(address, bytes_);
       const Vec updated = apply(old);
-      const Vec stored = l_.newValues(old.size());
+      const bool toPredicate = address.space == Space::Shared && l_.supports(Feature::SwapsToPredicate);
+      const Vec stored = toPredicate ? Vec(l_.newPredicate()) : l_.newValues(old.size());
       emitAtomic({Mod::CAST, Mod::SPIN, bytes_ == 8 ? Mod::N64 : Mod::None}, address, stored, kTrue, old, updated);
-      return l_.compare(Mod::NE, Sign::Unsigned, stored.low(), imm(1));
+      return toPredicate ? inverted(stored.low()) : l_.compare(Mod::NE, Sign::Unsigned, stored.low(), imm(1));
     });
     return old;
   }

@@ -12,20 +12,23 @@ void lowerBarrier(Lowering& l) {
   const Operand number = l.read32(first);
   const Operand threads = hasThreadCount ? l.read32(first + 1) : kZero;
   const Operand allLanes = imm(~0U);
+  const bool aligned = l.instr().opcode == ptx::Opcode::Bar || l.has(Aligned);
+  // Without collective regions, ptxas defers only where the whole warp arrives at one instruction.
+  const bool defers = l.supports(Feature::DeferredBarriers) && (aligned || l.supports(Mnemonic::ENDCOLLECTIVE));
+  const Mod deferral = defers ? Mod::DEFER_BLOCKING : Mod::None;
 
   if (reduces) {
     const Operand count = l.has(Popc) ? l.fn().newValue() : kZero;
     const Operand verdict = l.has(Popc) ? kTrue : l.newPredicate();
     const Mod operation = l.has(Popc) ? Mod::POPC : l.has(And) ? Mod::AND : Mod::OR;
-    l.emit(Opcode::BAR, {Mod::RED, operation, Mod::DEFER_BLOCKING}, {count, verdict},
+    l.emit(Opcode::BAR, {Mod::RED, operation, deferral}, {count, verdict},
            {number, threads, l.read32(l.operandCount() - 1), allLanes});
   } else {
-    l.emit(Opcode::BAR, l.has(Arrive) ? Mods{Mod::ARV} : Mods{Mod::SYNC, Mod::DEFER_BLOCKING}, {},
-           {number, threads, allLanes});
+    l.emit(Opcode::BAR, l.has(Arrive) ? Mods{Mod::ARV} : Mods{Mod::SYNC, deferral}, {}, {number, threads, allLanes});
   }
   ori::Instr& barrier = l.last();
   barrier.form = ori::Form::Masked;
-  barrier.flags.aligned = l.instr().opcode == ptx::Opcode::Bar || l.has(Aligned);
+  barrier.flags.aligned = aligned;
   if (reduces) l.result(barrier.def(l.has(Popc) ? 0 : 1));
 }
 

@@ -5,7 +5,7 @@ namespace ptxng::lower {
 namespace {
 
 Operand clusterWord(Lowering& l, uint32_t target::ConstantBankLayout::* field, uint32_t axis = 0) {
-  return l.loadConstant(target::kParameterBank, l.fn().target->constants.*field + 4 * axis).low();
+  return l.loadDriverWords(field, 1, 4 * axis).low();
 }
 
 Operand isExplicitCluster(Lowering& l) {

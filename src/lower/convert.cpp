@@ -11,12 +11,13 @@ using ori::Selector;
 using ptx::Type;
 
 constexpr auto kFormats = std::to_array<std::pair<Type, Mod>>({
-    {Type::U2, Mod::U2},       {Type::S2, Mod::S2},     {Type::U4, Mod::U4},     {Type::S4, Mod::S4},
-    {Type::U8, Mod::U8},       {Type::S8, Mod::S8},     {Type::U16, Mod::U16},   {Type::S16, Mod::S16},
-    {Type::U32, Mod::U32},     {Type::S32, Mod::S32},   {Type::U64, Mod::U64},   {Type::S64, Mod::S64},
-    {Type::F16, Mod::F16},     {Type::F16x2, Mod::F16}, {Type::Bf16, Mod::BF16}, {Type::Bf16x2, Mod::BF16},
-    {Type::F32, Mod::F32},     {Type::F64, Mod::F64},   {Type::Tf32, Mod::TF32}, {Type::E4m3x2, Mod::E4M3},
-    {Type::E5m2x2, Mod::E5M2},
+    {Type::U2, Mod::U2},       {Type::S2, Mod::S2},       {Type::U4, Mod::U4},       {Type::S4, Mod::S4},
+    {Type::U8, Mod::U8},       {Type::S8, Mod::S8},       {Type::U16, Mod::U16},     {Type::S16, Mod::S16},
+    {Type::U32, Mod::U32},     {Type::S32, Mod::S32},     {Type::U64, Mod::U64},     {Type::S64, Mod::S64},
+    {Type::F16, Mod::F16},     {Type::F16x2, Mod::F16},   {Type::Bf16, Mod::BF16},   {Type::Bf16x2, Mod::BF16},
+    {Type::F32, Mod::F32},     {Type::F64, Mod::F64},     {Type::Tf32, Mod::TF32},   {Type::E4m3x2, Mod::E4M3},
+    {Type::E5m2x2, Mod::E5M2}, {Type::E2m1x2, Mod::E2M1}, {Type::E2m3x2, Mod::E2M3}, {Type::E3m2x2, Mod::E3M2},
+    {Type::Ue8m0x2, Mod::E8},
 });
 
 Mod formatOf(const Lowering& l, Type type) {
@@ -80,11 +81,13 @@ Vec floatToInteger(Lowering& l, Type to, Type from) {
 Vec integerToFloat(Lowering& l, Type to, Type from) {
   const Mod rounding = roundingOf(l);
   // I2FP runs on the ALU pipe, which is four times as wide as I2F's. Narrow integers need no rounding.
-  if (to == Type::F32 && bitsOf(from) < 32)
+  if (to == Type::F32 && bitsOf(from) < 32 && l.supports(Mnemonic::I2FP))
     return l.op(Opcode::I2FP, {Mod::F32, isSigned(from) ? Mod::S32 : Mod::U32}, {l.readExtended(1, from)});
   if (to == Type::F32 && bitsOf(from) == 32 && (rounding == Mod::None || rounding == Mod::RZ))
     return l.op(Opcode::I2FP, {Mod::F32, formatOf(l, from), rounding}, {l.read(1, from)});
-  return convertTo(l, to, Opcode::I2F, {unusualFormatOf(l, to), unusualFormatOf(l, from), rounding}, l.read(1, from));
+  const bool isExact = to == Type::F32 && bitsOf(from) < 32;
+  return convertTo(l, to, Opcode::I2F,
+                   {unusualFormatOf(l, to), unusualFormatOf(l, from), isExact ? Mod::None : rounding}, l.read(1, from));
 }
 
 /// `cvt.ftz.f32.f64` gives zero if the result, rounded to 24 bits with an unbounded exponent, is below 2^-126.
@@ -119,7 +122,8 @@ Vec floatToFloat(Lowering& l, Type to, Type from) {
   if (to == Type::F32 && from == Type::F16)
     return l.op(Opcode::HADD2_F32, {}, {-kZero, part(a.low(), Selector::H0_H0)});
   if (to == Type::F32 && from == Type::Bf16 && !flushes) return l.shiftLeft(a.low(), imm(16));
-  if (from == Type::F32 && isHalf(to) && flush == Mod::None && (rounding == Mod::None || rounding == Mod::RZ))
+  if (l.supports(Mnemonic::F2FP) && from == Type::F32 && isHalf(to) && flush == Mod::None &&
+      (rounding == Mod::None || rounding == Mod::RZ))
     return l.op(Opcode::F2FP, {formatOf(l, to), Mod::F32, Mod::PACK_AB, rounding}, {kZero, a});
 
   if (flushes && to == Type::F64) a = flushSubnormal(l, a);
@@ -152,13 +156,13 @@ Operand roundTf32Away(Lowering& l, Operand a) {
 Operand convertPacking(Lowering& l, Type to, Type from) {
   const Operand a = l.read32(1);
   if (l.has(ptx::Mod::Rna)) return roundTf32Away(l, a);
-  if (to == Type::Tf32 && l.has(ptx::Mod::Satfinite)) l.unsupported();
+  if (!l.supports(Mnemonic::F2FP)) l.unsupported();
   const Mods mods = {modIf(l, ptx::Mod::Satfinite, Mod::SATFINITE), modIf(l, ptx::Mod::Relu, Mod::RELU),
                      formatOf(l, to), formatOf(l, from)};
   const auto pack = [&](Mod layout, ori::Builder::Operands uses) {
     return l.op(Opcode::F2FP, mods.with(layout).with(roundingOf(l)), uses);
   };
-  if (from == Type::F16x2) return pack(Mod::UNPACK_B_MERGE_C, {a, kZero});
+  if (isHalf(from)) return pack(Mod::UNPACK_B_MERGE_C, {a, kZero});
   if (from != Type::F32) return pack(Mod::UNPACK_B, {a});
   if (to == Type::Tf32) return pack(Mod::PACK_B, {a});
   if (isFloat(to)) return pack(Mod::MERGE_C, {a, kZero});

@@ -34,6 +34,41 @@ Floats floatsOf(Lowering& l) {
   return {l, l.type()};
 }
 
+Mods arithmeticMods(const Lowering& l) {
+  return {l.type() == ptx::Type::F64 ? Mod::None : flushOf(l), roundingOf(l), modIf(l, ptx::Mod::Sat, Mod::SAT)};
+}
+
+/// Without `c` it is a sum, a difference or a product.
+Vec computeFloats(Lowering& l, const Floats& f, const Vec& a, const Vec& b, const Vec& c) {
+  const ptx::Opcode opcode = l.instr().opcode;
+  const Mods mods = arithmeticMods(l);
+  if (c.size() != 0) return f.fma(a, b, c, mods);
+  const bool product = opcode == ptx::Opcode::Mul;
+  const Vec value = product ? f.mul(a, b, mods) : f.add(a, opcode == ptx::Opcode::Sub ? -b : b, mods);
+  l.last().flags.contractible = !l.has(ptx::Mod::Rn) && roundingOf(l) == Mod::None && !(product && mods.has(Mod::SAT));
+  return value;
+}
+
+Vec computePairs(Lowering& l, const Vec& a, const Vec& b, const Vec& c) {
+  const ptx::Opcode opcode = l.instr().opcode;
+  if (l.supports(Mnemonic::FFMA2)) {
+    const Opcode packed = c.size() != 0 ? Opcode::FFMA2 : opcode == ptx::Opcode::Mul ? Opcode::FMUL2 : Opcode::FADD2;
+    return l.op64(packed, arithmeticMods(l), {a, opcode == ptx::Opcode::Sub ? -b : b, c});
+  }
+  Vec pair;
+  for (const size_t lane : {0, 1})
+    pair.push(computeFloats(l, {l, ptx::Type::F32}, a[lane], b[lane], c.size() != 0 ? Vec(c[lane]) : Vec()).low());
+  return pair;
+}
+
+/// All sources but the last are halves. Widening them is exact.
+Vec readMixed(Lowering& l, size_t number) {
+  if (l.type(1) == ptx::Type::None || number + 1 == l.operandCount()) return l.read(number);
+  const Operand half = l.read32(number);
+  if (l.type(1) == ptx::Type::Bf16) return l.shiftLeft(half, imm(16));
+  return l.op(Opcode::HADD2_F32, {}, {-kZero, part(half, ori::Selector::H0_H0)});
+}
+
 }  // namespace
 
 Mod roundingOf(const Lowering& l) {
@@ -42,19 +77,11 @@ Mod roundingOf(const Lowering& l) {
 }
 
 void lowerFloatArithmetic(Lowering& l) {
-  if (l.type(1) != ptx::Type::None) l.unsupported();
   if (isHalf(l.type())) return lowerHalfArithmetic(l);
-  const Floats f = floatsOf(l);
-  const ptx::Opcode opcode = l.instr().opcode;
-  const Mods mods = {f.wide() ? Mod::None : flushOf(l), roundingOf(l), modIf(l, ptx::Mod::Sat, Mod::SAT)};
-  const Vec a = l.read(1);
-  const Vec b = l.read(2);
-  if (l.operandCount() == 4) return l.result(f.fma(a, b, l.read(3), mods));
-
-  const bool product = opcode == ptx::Opcode::Mul;
-  const Vec value = product ? f.mul(a, b, mods) : f.add(a, opcode == ptx::Opcode::Sub ? -b : b, mods);
-  l.last().flags.contractible = !l.has(ptx::Mod::Rn) && roundingOf(l) == Mod::None && !(product && mods.has(Mod::SAT));
-  l.result(value);
+  const Vec a = readMixed(l, 1);
+  const Vec b = readMixed(l, 2);
+  const Vec c = l.operandCount() == 4 ? l.read(3) : Vec();
+  l.result(l.type() == ptx::Type::F32x2 ? computePairs(l, a, b, c) : computeFloats(l, floatsOf(l), a, b, c));
 }
 
 void lowerFloatSign(Lowering& l) {
@@ -65,15 +92,18 @@ void lowerFloatSign(Lowering& l) {
 
 void lowerFloatMinMax(Lowering& l) {
   if (isHalf(l.type())) return lowerHalfArithmetic(l);
-  if (l.operandCount() != 3) l.unsupported();
   const bool minimum = l.instr().opcode == ptx::Opcode::Min;
   const Vec a = l.read(1);
   const Vec b = l.read(2);
   if (floatsOf(l).wide()) return l.result(selectExtremeDouble(l, minimum ? Mod::MIN : Mod::MAX, a, b));
   const Mods mods = {flushOf(l), modIf(l, ptx::Mod::PropagateNan, Mod::NaN), modIf(l, ptx::Mod::Xorsign, Mod::XORSIGN)};
   const bool magnitudes = l.has(ptx::Mod::Abs);
-  l.result(
-      l.op(Opcode::FMNMX, mods, {magnitudes ? magnitude(a) : a, magnitudes ? magnitude(b) : b, ori::boolean(minimum)}));
+  const auto extreme = [&](const Vec& x, const Vec& y) {
+    return l.op(Opcode::FMNMX, mods,
+                {magnitudes ? magnitude(x) : x, magnitudes ? magnitude(y) : y, ori::boolean(minimum)});
+  };
+  const Operand ofTwo = extreme(a, b);
+  l.result(l.operandCount() == 3 ? ofTwo : extreme(ofTwo, l.read(3)));
 }
 
 void lowerCopysign(Lowering& l) {

@@ -62,6 +62,8 @@ class Floats {
 
 /// Whether the type is f16, bf16 or a pair of either.
 bool isHalf(ptx::Type type);
+/// Two floats, each rounded to the nearest f16.
+Operand packHalves(Lowering& l, Operand high, Operand low);
 /// The halves' side of handlers that all floating-point types share.
 void lowerHalfArithmetic(Lowering& l);
 void lowerHalfSetp(Lowering& l);

@@ -135,11 +135,15 @@ void FlowBuilder::branchIndexed(Operand index, std::span<const BlockId> targets)
   endBlock();
 }
 
+void FlowBuilder::awaitErrors() {
+  emit(Opcode::ERRBAR, {}, {}, {});
+  if (fn().target->has(target::Feature::Clusters)) emit(Opcode::CGAERRBAR, {}, {}, {});
+}
+
 void FlowBuilder::exit() {
   if (fn().options.errorsVisibleAtExit) {
     emit(Opcode::MEMBAR, {ori::Mod::SC, ori::Mod::VC}, {}, {});
-    emit(Opcode::ERRBAR, {}, {}, {});
-    emit(Opcode::CGAERRBAR, {}, {}, {});
+    awaitErrors();
   }
   emit(Opcode::EXIT, {}, {}, {});
   endBlock();

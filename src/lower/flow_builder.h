@@ -34,6 +34,8 @@ class FlowBuilder : public ori::Builder {
   void branch(Operand condition, BlockId ifTrue, BlockId ifFalse);
   void branchIndexed(Operand index, std::span<const BlockId> targets);
   void exit();
+  /// What follows a MEMBAR that reaches beyond the block.
+  void awaitErrors();
 
   using Code = llvm::function_ref<void()>;
   void ifThen(Operand condition, Code code);

@@ -29,6 +29,12 @@ Operand compareHalves(Lowering& l, ptx::Type type) {
 
 bool isHalf(ptx::Type type) { return type == ptx::Type::F16 || type == ptx::Type::Bf16 || isHalfPair(type); }
 
+Operand packHalves(Lowering& l, Operand high, Operand low) {
+  if (l.supports(Mnemonic::F2FP)) return l.op(Opcode::F2FP, {Mod::F16, Mod::F32, Mod::PACK_AB}, {high, low});
+  const Operand lower = l.op(Opcode::F2F, {Mod::F16, Mod::F32}, {low});
+  return l.permute(lower, l.op(Opcode::F2F, {Mod::F16, Mod::F32}, {high}), 0x5410);
+}
+
 void lowerHalfArithmetic(Lowering& l) {
   using enum ptx::Opcode;
   const ptx::Opcode opcode = l.instr().opcode;

@@ -51,8 +51,21 @@ Vec multiplyAsWritten(Lowering& l, const Vec& addend) {
   return l.multiplyWide(sign, a.low(), b.low(), addend);
 }
 
+Operand extremumByWords(Lowering& l, bool smaller, Operand a, Operand b) {
+  const Sign sign = l.type() == ptx::Type::S16x2 ? Sign::Signed : signOf(l.type());
+  const auto ofWords = [&](Operand x, Operand y) {
+    const Operand chosen = smaller ? l.minimum(sign, x, y) : l.maximum(sign, x, y);
+    return l.has(ptx::Mod::Relu) ? l.maximum(sign, chosen, kZero) : chosen;
+  };
+  const Operand whole = ofWords(a, b);
+  if (!isPackedPair(l.type())) return whole;
+  const Operand raised = l.shiftLeft(a, imm(16));
+  return l.permute(ofWords(raised, l.shiftLeft(b, imm(16))), whole, 0x7632);
+}
+
 Vec extremum(Lowering& l, bool smaller, const Vec& a, const Vec& b) {
   if (a.size() == 2) return l.select(l.compare(smaller ? Mod::LT : Mod::GT, signOf(l.type()), a, b), a, b);
+  if (!l.supports(Feature::PackedExtremes)) return extremumByWords(l, smaller, a.low(), b.low());
   const Mod packed = l.type() == ptx::Type::S16x2 ? Mod::S16x2 : Mod::U16x2;
   const Mods mods = {isPackedPair(l.type()) ? packed : unsignedMod(signOf(l.type())),
                      l.has(ptx::Mod::Relu) ? Mod::RELU : Mod::None};
@@ -66,6 +79,12 @@ Operand addSaturating(Lowering& l, Operand a, Operand b, bool subtract) {
   const uint32_t sameSigns = subtract ? kLutA ^ kLutB : ~(kLutA ^ kLutB);
   const Operand overflow = l.compare(Mod::LT, Sign::Signed, l.logic(sameSigns & (kLutA ^ kLutC), a, b, sum), kZero);
   return l.select(overflow, l.bitXor(l.shiftRight(Sign::Signed, a, imm(31)), imm(0x7fffffff)), sum);
+}
+
+Operand addDistance(Lowering& l, Sign sign, Operand a, Operand b, Operand c) {
+  if (l.supports(Mnemonic::VABSDIFF)) return l.op(Opcode::VABSDIFF, {unsignedMod(sign)}, {a, b, c});
+  const Operand larger = l.maximum(sign, a, b);
+  return l.add(larger, -l.minimum(sign, a, b), c);
 }
 
 void lowerAdd(Lowering& l) {
@@ -112,7 +131,7 @@ void lowerSad(Lowering& l) {
   const Vec a = l.readExtended(1, l.type());
   const Vec b = l.readExtended(2, l.type());
   const Vec c = l.read(3);
-  if (a.size() == 1) return l.result(l.op(Opcode::VABSDIFF, {unsignedMod(signOf(l.type()))}, {a, b, c}));
+  if (a.size() == 1) return l.result(addDistance(l, signOf(l.type()), a.low(), b.low(), c.low()));
   const Vec larger = extremum(l, false, a, b);
   l.result(l.add64(l.subtract64(larger, extremum(l, true, a, b)), c));
 }

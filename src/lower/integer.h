@@ -7,5 +7,7 @@ namespace ptxng::lower {
 
 /// The signed sum or difference, clamped to 32 bits.
 Operand addSaturating(Lowering& l, Operand a, Operand b, bool subtract = false);
+/// `|a - b| + c`
+Operand addDistance(Lowering& l, Sign sign, Operand a, Operand b, Operand c);
 
 }  // namespace ptxng::lower

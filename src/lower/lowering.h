@@ -13,6 +13,7 @@
 
 namespace ptxng::lower {
 
+using mercury::Mnemonic;
 using ori::imm;
 using ori::imm64;
 using ori::kFalse;
@@ -25,6 +26,7 @@ using ori::Mod;
 using ori::Mods;
 using ori::Opcode;
 using ori::Sign;
+using target::Feature;
 
 constexpr Sign signOf(ptx::Type type) { return ptx::isSigned(type) ? Sign::Signed : Sign::Unsigned; }
 constexpr size_t slotsOf(ptx::Type type) { return (ptx::bitsOf(type) + 31) / 32; }
@@ -60,6 +62,8 @@ class Lowering : public FlowBuilder {
   const ptx::Module& module() const { return module_; }
   const ptx::Instr& instr() const { return *instr_; }
   bool has(ptx::Mod mod) const { return instr_->has(mod); }
+  bool supports(Feature feature) const { return fn().target->has(feature); }
+  bool supports(Mnemonic mnemonic) const { return fn().target->has(mnemonic); }
   ptx::Type type(size_t position = 0) const { return instr_->type(position); }
   size_t operandCount() const { return instr_->operandCount; }
   const ptx::Operand& operand(size_t number) const { return body().operands(*instr_)[number]; }
@@ -101,6 +105,10 @@ class Lowering : public FlowBuilder {
   Vec load(const Address& address, uint32_t bytes, Sign sign = Sign::Unsigned, Mods mods = {});
   void store(const Address& address, uint32_t bytes, const Vec& data, Mods mods = {});
   Vec toGeneric(ptx::Space space, const Vec& address);
+  /// From the low half of a generic address in the shared window.
+  Operand toShared(Operand generic);
+  /// Something that the driver puts into bank 0, `skipped` bytes after the place that the layout names.
+  Vec loadDriverWords(uint32_t target::ConstantBankLayout::* field, size_t slots = 1, uint32_t skipped = 0);
   const ptx::Variable* variableOf(const ptx::Operand& operand) const;
 
   /// The storage of the parameter, result or call argument that `operand` names; null for anything else.

@@ -46,6 +46,7 @@ Vec emitProduct(Lowering& l, const MatrixProduct& product, Mod option = Mod::Non
 /// The products that the machine lacks.
 Vec expandNibbleProduct(Lowering& l, const MatrixProduct& product);
 Vec expandXorProduct(Lowering& l, const MatrixProduct& product);
+Vec expandBitProduct(Lowering& l, const MatrixProduct& product);
 Vec expandFp8Product(Lowering& l, const MatrixProduct& product);
 void lowerQuadPairProducts(Lowering& l);
 

@@ -1,4 +1,5 @@
 // Fragments between PTX registers, shared memory and formats; ldmatrix, stmatrix and movmatrix.
+#include "lower/floats.h"
 #include "lower/matrix.h"
 
 namespace ptxng::lower {
@@ -10,11 +11,11 @@ Mods tileModifiers(size_t count, bool transposed) {
   return {Mod::N16, transposed ? Mod::MT88 : Mod::M88, count == 4 ? Mod::N4 : count == 2 ? Mod::N2 : Mod::None};
 }
 
-/// A generic address must point into shared memory, and then its low half is the shared one.
+/// A generic address must point into shared memory.
 Address tileAddress(Lowering& l, size_t number) {
   if (l.type() != ptx::Type::B16) l.unsupported();
   const Address address = l.address(l.operand(number), l.instr().space());
-  return {ptx::Space::Shared, address.base.low(), address.offset};
+  return {ptx::Space::Shared, address.base.size() == 2 ? l.toShared(address.base.low()) : address.base, address.offset};
 }
 
 }  // namespace
@@ -67,7 +68,7 @@ Fragment halvesToFloats(Lowering& l, std::span<const Operand> pairs) {
 Fragment floatsToHalves(Lowering& l, std::span<const Operand> floats) {
   Fragment pairs;
   for (size_t low = 0; low < floats.size(); low += 2) {
-    pairs.push_back(l.op(Opcode::F2FP, {Mod::F16, Mod::F32, Mod::PACK_AB}, {floats[low + 1], floats[low]}));
+    pairs.push_back(packHalves(l, floats[low + 1], floats[low]));
   }
   return pairs;
 }

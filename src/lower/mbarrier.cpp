@@ -2,6 +2,7 @@
 //
 // The machine counts up: an object holds 2^20 less the expected arrivals from bit 1, the same for the pending ones
 // from bit 43, and its phase in bit 63.
+#include "lower/mbarrier_words.h"
 #include "lower/ordering.h"
 #include "lower/packing.h"
 #include "lower/uniform_operands.h"
@@ -67,6 +68,7 @@ void emitSignallingStore(Lowering& l, Opcode opcode, Mods mods, const Vec& data)
 }  // namespace
 
 void lowerMbarrierInit(Lowering& l) {
+  if (!l.supports(Mnemonic::SYNCS)) return initWords(l);
   const Address object = sharedAddress(l, l.operand(0));
   const Operand count = l.read32(1);
   const Operand start = count.isImm() ? imm(kCountRange - count.bits) : l.subtract(imm(kCountRange), count);
@@ -81,11 +83,13 @@ void lowerMbarrierInit(Lowering& l) {
 }
 
 void lowerMbarrierInvalidate(Lowering& l) {
+  if (!l.supports(Mnemonic::SYNCS)) return;
   emitSyncs(l, {Mod::CCTL, Mod::IV}, {}, sharedAddress(l, l.operand(0)), {}, MbarrierUse::Invalidate).flags.awaited =
       true;
 }
 
 void lowerMbarrierArrive(Lowering& l) {
+  if (!l.supports(Mnemonic::SYNCS)) return arriveAtWords(l);
   const bool drops = l.instr().opcode == ptx::Opcode::MbarrierArriveDrop;
   const bool expects = l.has(ptx::Mod::ExpectTx);
   const bool incomplete = l.has(ptx::Mod::NoComplete);
@@ -117,6 +121,7 @@ void lowerMbarrierTransactions(Lowering& l) {
 }
 
 void lowerMbarrierWait(Lowering& l) {
+  if (!l.supports(Mnemonic::SYNCS)) return testWords(l);
   const bool tries = l.instr().opcode == ptx::Opcode::MbarrierTryWait;
   const bool parity = l.has(ptx::Mod::Parity);
   const Address object = sharedAddress(l, l.operand(1));
@@ -140,12 +145,14 @@ void lowerMbarrierWait(Lowering& l) {
 }
 
 void lowerMbarrierPendingCount(Lowering& l) {
+  if (!l.supports(Mnemonic::SYNCS)) return countPendingOfWords(l);
   const Operand field = l.shiftRight(Sign::Unsigned, l.read(1, ptx::Type::B64).high(), imm(kPendingShift));
   l.result(l.subtract(imm(kCountRange), l.bitAnd(field, imm(kCountRange - 1))));
 }
 
 /// Without `.noinc` the copies count as one transaction that is expected now, and not as an arrival.
 void lowerAsyncCopyArrive(Lowering& l) {
+  if (!l.supports(Mnemonic::SYNCS)) return arriveAtWordsAfterCopies(l);
   const Address object = sharedAddress(l, l.operand(0));
   const bool arrives = l.has(ptx::Mod::Noinc);
   if (!arrives) {

@@ -1,10 +1,14 @@
 // Loads, stores and address conversions.
+#include <llvm/Support/MathExtras.h>
+
 #include "lower/lowering.h"
 #include "lower/ordering.h"
 #include "lower/packing.h"
 
 namespace ptxng::lower {
 namespace {
+
+constexpr int32_t kHalfOfLargest = 16;
 
 struct CachePolicy {
   ptx::Mod written;
@@ -52,7 +56,8 @@ bool isStrongAccess(const Lowering& l) {
 
 uint32_t accessBytes(const Lowering& l) {
   const uint32_t bytes = bytesOf(l.type()) * l.instr().vectorSize;
-  if (bytes > 16) l.unsupported();
+  const bool isWide = l.instr().space() == ptx::Space::Global || l.instr().space() == ptx::Space::Generic;
+  if (bytes > (isWide ? 32 : 16)) l.unsupported();
   return bytes;
 }
 
@@ -94,6 +99,23 @@ void storeInParameter(Lowering& l, const Storage& storage, const ptx::Operand& p
 
 Vec windowOf(Lowering& l, ptx::Space space) { return l.toGeneric(space, imm64(0)); }
 
+Vec endOfParameters(Lowering& l) {
+  using Bank = target::ConstantBankLayout;
+  if (l.fn().target->constants.bankWindow == target::kNoWord) return l.loadDriverWords(&Bank::parameterWindow, 2, 8);
+  const Vec start = l.loadDriverWords(&Bank::bankWindow, 2);
+  return l.add64(start, {l.loadDriverWords(&Bank::bankSize).low(), kZero});
+}
+
+/// An access of 32 bytes is two of half that size.
+Address secondHalfOf(Lowering& l, Address address) {
+  if (llvm::isInt<24>(address.offset + kHalfOfLargest)) {
+    address.offset += kHalfOfLargest;
+  } else {
+    address.base = l.add64(address.base, imm64(kHalfOfLargest));
+  }
+  return address;
+}
+
 /// No operator can stand beside an ordering or an eviction priority.
 bool obeys(const Lowering& l, ori::CacheRule rule) {
   using enum ptx::Mod;
@@ -118,6 +140,9 @@ Mods cacheModifiers(const Lowering& l, const Address& address, ori::CacheRule ru
     const auto row = std::ranges::find_if(table, applies);
     if (row != table.end()) mods.add(row->first).add(row->second);
   }
+  if (l.supports(Feature::NarrowStrongPrefetch) && mods.has(Mod::LTC256B) &&
+      (mods.has(Mod::STRONG) || mods.has(Mod::CONSTANT)))
+    return mods.without(Mod::LTC256B).with(Mod::LTC128B);
   return mods;
 }
 
@@ -129,10 +154,15 @@ void lowerLoad(Lowering& l) {
   }
   const Address address = l.hintedAddress(place, l.instr().space());
   const bool scalar = l.instr().vectorSize == 1;
-  const Vec value = l.load(address, bytes, scalar ? signOf(l.type()) : Sign::Unsigned,
-                           cacheModifiers(l, address, l.fn().options.loadCache));
-  l.last().flags.isVolatile = isStrongAccess(l);
-  acquireAfter(l);
+  Vec value;
+  for (uint32_t done = 0; done < bytes; done += kHalfOfLargest) {
+    const Vec part =
+        l.load(done == 0 ? address : secondHalfOf(l, address), std::min<uint32_t>(bytes, kHalfOfLargest),
+               scalar ? signOf(l.type()) : Sign::Unsigned, cacheModifiers(l, address, l.fn().options.loadCache));
+    l.last().flags.isVolatile = isStrongAccess(l);
+    acquireAfter(l);
+    for (const Operand slot : part) value.push(slot);
+  }
   if (scalar) return l.write(l.elements(0).front(), value, l.type(), true);
   writeUnpacked(l, l.elements(0), value, l.type());
 }
@@ -146,8 +176,12 @@ void lowerStore(Lowering& l) {
   }
   const Address address = l.hintedAddress(place, l.instr().space());
   releaseBefore(l);
-  l.store(address, bytes, data, cacheModifiers(l, address, l.fn().options.storeCache));
-  l.last().flags.isVolatile = isStrongAccess(l);
+  for (uint32_t done = 0; done < bytes; done += kHalfOfLargest) {
+    const Vec part = bytes <= kHalfOfLargest ? data : Vec(std::span(data.begin() + done / 4, kHalfOfLargest / 4));
+    l.store(done == 0 ? address : secondHalfOf(l, address), std::min<uint32_t>(bytes, kHalfOfLargest), part,
+            cacheModifiers(l, address, l.fn().options.storeCache));
+    l.last().flags.isVolatile = isStrongAccess(l);
+  }
 }
 
 void lowerCvta(Lowering& l) {
@@ -156,7 +190,8 @@ void lowerCvta(Lowering& l) {
   if (l.parameterStorage(l.operand(1)) != nullptr) space = ptx::Space::Local;
   if (!l.has(ptx::Mod::To)) return l.result(l.toGeneric(space, source));
   if (space == ptx::Space::Global) return l.result(source);
-  if (space == ptx::Space::Shared || space == ptx::Space::SharedCluster) return l.result({source.low(), kZero});
+  if (space == ptx::Space::Shared || space == ptx::Space::SharedCluster)
+    return l.result({l.toShared(source.low()), kZero});
   l.result(l.subtract64(source, windowOf(l, space)));
 }
 
@@ -183,7 +218,7 @@ void lowerIsspacep(Lowering& l) {
     case ptx::Space::Const:
       return l.result(within(ptx::Space::Const, bankSize));
     default: {
-      const Vec end = l.loadConstant(target::kParameterBank, l.fn().target->constants.parameterWindow + 8, 2);
+      const Vec end = endOfParameters(l);
       const Operand notAbove = l.compare(Mod::LE, Sign::Unsigned, address, end);
       const Operand notBelow = l.compare(Mod::GE, Sign::Unsigned, address, windowOf(l, ptx::Space::Param));
       return l.result(l.predicateLogic(kLutA & kLutB, notAbove, notBelow));

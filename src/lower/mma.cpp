@@ -14,40 +14,85 @@ struct ProductShape {
 };
 
 constexpr auto kProductShapes = std::to_array<ProductShape>({
-    {1, 1, Mod::N88128},
-    {1, 2, Mod::N168128},
-    {1, 4, Mod::N168256},
-    {8, 1, Mod::N8816},
-    {8, 2, Mod::N16816},
-    {8, 4, Mod::N16832},
-    {8, 8, Mod::N16864},
-    {16, 2, Mod::N1688},
-    {16, 4, Mod::N16816},
-    {16, 8, Mod::N16832},
-    {32, 2, Mod::N1684},
-    {32, 4, Mod::N1688},
-    {32, 8, Mod::N16816},
-    {64, 2, Mod::N8x8x4},
-    {64, 4, Mod::N16x8x4},
-    {64, 8, Mod::N16x8x8},
+    {1, 1, Mod::N88128}, {1, 2, Mod::N168128}, {1, 4, Mod::N168256}, {4, 1, Mod::N8832},    {4, 2, Mod::N16832},
+    {4, 4, Mod::N16864}, {4, 8, Mod::N168128}, {8, 1, Mod::N8816},   {8, 2, Mod::N16816},   {8, 4, Mod::N16832},
+    {8, 8, Mod::N16864}, {16, 2, Mod::N1688},  {16, 4, Mod::N16816}, {16, 8, Mod::N16832},  {32, 2, Mod::N1684},
+    {32, 4, Mod::N1688}, {32, 8, Mod::N16816}, {64, 2, Mod::N8x8x4}, {64, 4, Mod::N16x8x4}, {64, 8, Mod::N16x8x8},
 });
 
 /// The cubin's bits for the kinds of sparse product. One of fp8 counts as one of halves too.
 uint32_t sparseKindsOf(Type factor) { return !isFloat(factor) ? 0x20 : bitsOf(factor) == 8 ? 0x18 : 0x10; }
 
-Mod byteModifier(Type type) { return isSigned(type) ? Mod::S8 : Mod::U8; }
+constexpr auto kNarrowTypes = std::to_array<std::pair<Type, Mod>>({
+    {Type::U4, Mod::U4},
+    {Type::S4, Mod::S4},
+    {Type::U8, Mod::U8},
+    {Type::S8, Mod::S8},
+    {Type::E4m3, Mod::E4M3},
+    {Type::E5m2, Mod::E5M2},
+    {Type::E3m2, Mod::E3M2},
+    {Type::E2m3, Mod::E2M3},
+    {Type::E2m1, Mod::E2M1},
+});
+
+/// `Mod::None` for any other type.
+Mod narrowModifier(Type type) {
+  const auto* row = std::ranges::find(kNarrowTypes, type, &std::pair<Type, Mod>::first);
+  return row == kNarrowTypes.end() ? Mod::None : row->second;
+}
+
+bool isByteFloat(const MatrixProduct& product) {
+  return product.sumType != Type::S32 && narrowModifier(product.aType) != Mod::None;
+}
+
+bool isTooLarge(const Lowering& l, const MatrixProduct& product) {
+  if (product.sumType == Type::F64) return product.a.size() > 2 && !l.supports(Feature::LargeDoubleProducts);
+  return product.a.size() > (product.sumType == Type::S32 ? 1 : 2) && !l.supports(Feature::LargeProducts);
+}
+
+Vec halfOf(const Vec& slots, size_t half) { return sliceOf(slots, half * slots.size() / 2, slots.size() / 2); }
+
+/// By halves of the depth while B has several tiles, and then by halves of the rows.
+Vec emitInHalves(Lowering& l, const MatrixProduct& product, Mod option) {
+  const bool byDepth = product.b.size() > slotsOf(product.aType);
+  MatrixProduct half = product;
+  Vec rows;
+  for (const size_t which : {0, 1}) {
+    half.a = halfOf(product.a, which);
+    (byDepth ? half.b : half.c) = halfOf(byDepth ? product.b : product.c, which);
+    half.c = emitProduct(l, half, option);
+    for (const Operand slot : byDepth ? Vec() : half.c) rows.push(slot);
+  }
+  return byDepth ? half.c : rows;
+}
+
+/// Eight more rows, of zeros.
+Vec emitPadded(Lowering& l, MatrixProduct product, Mod option) {
+  product.a.push(kZero);
+  for (size_t slot = product.c.size(); slot != 0; --slot) product.c.push(kZero);
+  return halfOf(emitProduct(l, product, option), 0);
+}
 
 }  // namespace
 
 Vec emitProduct(Lowering& l, const MatrixProduct& product, Mod option) {
+  if (product.aType == Type::B1 && !l.supports(Mnemonic::BMMA)) return expandBitProduct(l, product);
+  if (isTooLarge(l, product)) return emitInHalves(l, product, option);
+  if (product.a.size() == 1 && !l.supports(Feature::TinyByteProducts)) return emitPadded(l, product, option);
   const bool sparse = product.metadata.size() != 0;
+  const uint32_t bits = isByteFloat(product) ? 8 : bitsOf(product.aType);
   const auto* shape = std::ranges::find_if(kProductShapes, [&](const ProductShape& row) {
-    return row.bits == bitsOf(product.aType) && row.aSlots == product.a.size() * (sparse ? 2 : 1);
+    return row.bits == bits && row.aSlots == product.a.size() * (sparse ? 2 : 1);
   });
   if (shape == kProductShapes.end()) l.unsupported();
   Mods mods = {sparse ? Mod::SP : Mod::None, shape->name};
   Opcode opcode = Opcode::DMMA;
-  if (product.sumType == Type::F16) {
+  if (isByteFloat(product)) {
+    opcode = Opcode::QMMA_16832;
+    mods.add(product.sumType == Type::F16 ? Mod::F16 : Mod::F32)
+        .add(narrowModifier(product.aType))
+        .add(narrowModifier(product.bType));
+  } else if (product.sumType == Type::F16) {
     opcode = Opcode::HMMA_16;
     mods.add(Mod::F16);
   } else if (product.sumType == Type::F32) {
@@ -57,10 +102,10 @@ Vec emitProduct(Lowering& l, const MatrixProduct& product, Mod option) {
                                                          : Mod::None);
   } else if (product.aType == Type::B1) {
     opcode = Opcode::BMMA;
-    mods.add(Mod::AND).add(Mod::POPC);
+    mods.add(l.has(ptx::Mod::Xor) && l.supports(Feature::NibbleProducts) ? Mod::XOR : Mod::AND).add(Mod::POPC);
   } else if (product.sumType == Type::S32) {
     opcode = Opcode::IMMA;
-    mods.add(byteModifier(product.aType)).add(byteModifier(product.bType));
+    mods.add(narrowModifier(product.aType)).add(narrowModifier(product.bType));
   }
   Vec a = product.a;
   Vec b = product.b;
@@ -76,12 +121,14 @@ Vec multiplyMatrices(Lowering& l, const MatrixProduct& product) {
   switch (product.aType) {
     case Type::S4:
     case Type::U4:
-      return expandNibbleProduct(l, product);
+      if (!l.supports(Feature::NibbleProducts)) return expandNibbleProduct(l, product);
+      return emitProduct(l, product, modIf(l, ptx::Mod::Satfinite, Mod::SAT));
     case Type::E4m3:
     case Type::E5m2:
-      return expandFp8Product(l, product);
+      return l.supports(Mnemonic::QMMA) ? emitProduct(l, product) : expandFp8Product(l, product);
     case Type::B1:
-      return l.has(ptx::Mod::Xor) ? expandXorProduct(l, product) : emitProduct(l, product);
+      return l.has(ptx::Mod::Xor) && !l.supports(Feature::NibbleProducts) ? expandXorProduct(l, product)
+                                                                          : emitProduct(l, product);
     case Type::F64:
       return emitProduct(l, product, roundingOf(l));
     default:
@@ -90,6 +137,7 @@ Vec multiplyMatrices(Lowering& l, const MatrixProduct& product) {
 }
 
 void lowerMma(Lowering& l) {
+  if (l.has(ptx::Mod::BlockScale)) l.unsupported();
   if (l.type(1) == Type::F16 && l.instr().spelling->k == 4) return lowerQuadPairProducts(l);
   const Fragment a = readFragment(l, 1, l.type(1));
   const Fragment b = readFragment(l, 2, l.type(2));

@@ -109,6 +109,21 @@ Vec expandXorProduct(Lowering& l, const MatrixProduct& product) {
   return emitProduct(l, onlyB);
 }
 
+/// One product of bytes for each bit of a byte.
+Vec expandBitProduct(Lowering& l, const MatrixProduct& product) {
+  MatrixProduct bytes = {Type::U8, Type::U8, Type::S32};
+  bytes.c = product.c;
+  for (uint32_t bit = 0; bit < 8; ++bit) {
+    const auto isolate = [&](Operand word) {
+      return l.bitAnd(l.shiftRight(Sign::Unsigned, word, imm(bit)), imm(0x01010101));
+    };
+    bytes.a = mapSlots(product.a, isolate);
+    bytes.b = mapSlots(product.b, isolate);
+    bytes.c = emitProduct(l, bytes);
+  }
+  return bytes.c;
+}
+
 Vec expandFp8Product(Lowering& l, const MatrixProduct& product) {
   MatrixProduct halves = {Type::F16, Type::F16, product.sumType};
   halves.c = zerosLike(product.c);

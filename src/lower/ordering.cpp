@@ -28,6 +28,8 @@ void fenceTensorMapProxy(Lowering& l) {
   if (l.has(ptx::Mod::Release)) return emitMemoryBarrier(l, Mod::ALL, l.has(ptx::Mod::Sys) ? Mod::SYS : Mod::GPU);
   const Vec start = genericAddress(l, l.operand(0), ptx::Space::Generic);
   l.emit(Opcode::DEPBAR, {}, {}, {imm((1U << target::kScoreboardCount) - 1)});
+  if (l.supports(Feature::LateUniformLoads))
+    emitOnUniforms(l, Opcode::CCTL, {Mod::E, Mod::C, Mod::LDCU, Mod::IV, Mod::DEEP}, Repeat::PerValue, {start});
   emitOnUniforms(l, Opcode::UTMACCTL, {Mod::IV}, Repeat::PerValue, {start});
 }
 
@@ -39,9 +41,7 @@ Mod strongScope(const Lowering& l) {
 
 void emitMemoryBarrier(Lowering& l, Mod strength, Mod scope) {
   l.emit(Opcode::MEMBAR, {strength, scope == Mod::SM ? Mod::CTA : scope}, {}, {});
-  if (scope == Mod::SM) return;
-  l.emit(Opcode::ERRBAR, {}, {}, {});
-  l.emit(Opcode::CGAERRBAR, {}, {}, {});
+  if (scope != Mod::SM) l.awaitErrors();
 }
 
 void releaseBefore(Lowering& l) {

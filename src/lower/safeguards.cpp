@@ -15,7 +15,7 @@ void trapIf(Lowering& l, Operand condition, int32_t mark) {
   });
 }
 
-Vec secretOf(Lowering& l) { return l.loadConstant(target::kParameterBank, l.fn().target->constants.stackCanary, 2); }
+Vec secretOf(Lowering& l) { return l.loadDriverWords(&target::ConstantBankLayout::stackCanary, 2); }
 
 }  // namespace
 

@@ -1,6 +1,7 @@
 // Special registers, traps, and other instructions that talk to the machine.
 #include <fmt/core.h>
 
+#include "cubin/generation.h"
 #include "lower/lowering.h"
 
 namespace ptxng::lower {
@@ -58,26 +59,35 @@ Operand secondByteOf(Lowering& l, std::string_view name, uint32_t mask) {
 
 Vec readSpecialRegister(Lowering& l, const ptx::Operand& special) {
   if (special.special() == Special::Warpid) return secondByteOf(l, "SR_VIRTID", 0x7f);
-  if (special.special() == Special::Nwarpid) return secondByteOf(l, "SR_VIRTCFG", 0xff);
+  if (special.special() == Special::Nwarpid)
+    return l.supports(Feature::Clusters) ? secondByteOf(l, "SR_VIRTCFG", 0xff) : imm(l.fn().target->maxWarpsPerSm);
   if (const Special which = special.special();
       which == Special::IsExplicitCluster || which == Special::Clusterid || which == Special::ClusterCtaid) {
     return readClusterRegister(l, which, static_cast<uint32_t>(special.value));
   }
-  const auto bankWord = [&](uint32_t Layout::* field) {
-    return l.loadConstant(target::kParameterBank, l.fn().target->constants.*field).low();
-  };
-  if (special.special() == Special::TotalSmemSize) {
+  const auto bankWord = [&](uint32_t Layout::* field) { return l.loadDriverWords(field).low(); };
+  const target::Target& target = *l.fn().target;
+  const auto ownSharedBytes = [&] {
     const Operand granted = l.readSpecial("SR_SMEMSZ");
-    return l.subtract(granted, bankWord(&Layout::reservedSharedSize));
-  }
+    return target.systemSharedBytes == 0 ? granted : l.subtract(granted, bankWord(&Layout::reservedSharedSize));
+  };
+  if (special.special() == Special::TotalSmemSize) return ownSharedBytes();
   if (special.special() == Special::AggrSmemSize) {
     const Operand granted = l.readSpecial("SR_SMEMSZ");
     return l.minimum(Sign::Unsigned, granted, bankWord(&Layout::aggregateSharedSize));
   }
-  if (special.special() == Special::ReservedSmemOffsetCap) return imm(l.fn().target->reservedSharedBytes);
-  if (special.special() == Special::ReservedSmemOffsetBegin) return kZero;
-  if (special.special() == Special::ReservedSmemOffset)
-    return special.value == 0 ? kZero : bankWord(&Layout::reservedSharedOffset1);
+  // The system's part of shared memory comes either first or last.
+  const bool systemFirst = target.reservedSharedBytes != 0;
+  if (special.special() == Special::ReservedSmemOffsetCap)
+    return systemFirst ? imm(target.reservedSharedBytes) : l.readSpecial("SR_SMEMSZ");
+  if (special.special() == Special::ReservedSmemOffsetBegin) return systemFirst ? kZero : ownSharedBytes();
+  if (special.special() == Special::ReservedSmemOffset) {
+    if (special.value != 0) return bankWord(&Layout::reservedSharedOffset1);
+    return systemFirst ? imm(cubin::generationOf(target.sm).reservedSharedOffset) : ownSharedBytes();
+  }
+  constexpr uint32_t kEarlyEnvironment = 16;
+  if (special.special() == Special::Envreg && special.value >= kEarlyEnvironment)
+    return l.loadDriverWords(&Layout::laterEnvironmentRegisters, 1, 4 * (special.value - kEarlyEnvironment));
   const auto* row = std::ranges::find(kSpecialRows, special.special(), &SpecialRow::special);
   if (row == kSpecialRows.end()) l.unsupported(fmt::format("The special register '{}'", nameOf(special.special())));
 
@@ -99,8 +109,7 @@ Vec readSpecialRegister(Lowering& l, const ptx::Operand& special) {
       return time;
     }
     default:
-      return l.loadConstant(target::kParameterBank, l.fn().target->constants.*row->field + 4 * index,
-                            row->source == SpecialSource::Bank64 ? 2 : 1);
+      return l.loadDriverWords(row->field, row->source == SpecialSource::Bank64 ? 2 : 1, 4 * index);
   }
 }
 
@@ -109,7 +118,9 @@ void lowerTrap(Lowering& l) {
   if (l.instr().opcode == ptx::Opcode::Trap) l.exit();
 }
 
-void lowerNanosleep(Lowering& l) { l.emit(Opcode::NANOSLEEP, {}, {}, {l.read32(0)}); }
+void lowerNanosleep(Lowering& l) {
+  l.emit(Opcode::NANOSLEEP, {l.supports(Feature::WarpSleeps) ? Mod::WARP : Mod::None}, {}, {l.read32(0)});
+}
 
 void lowerPmevent(Lowering& l) {
   const auto events = static_cast<uint32_t>(l.operand(0).bits());

@@ -40,7 +40,8 @@ Operand readQueriedHandle(Lowering& l) {
 Vec readRecord(Lowering& l, cubin::DescriptorTableId table, Operand handle, uint32_t field) {
   const Operand size = l.relocated(static_cast<uint32_t>(cubin::RelocationType::Immediate32),
                                    {ori::Symbol::Kind::DescriptorSize, table});
-  const Vec start = l.loadConstant(target::kParameterBank, cubin::kDescriptorTables.at(table).addressSlot, 2);
+  const Vec start = l.loadDriverWords(&target::ConstantBankLayout::descriptorTables, 2,
+                                      cubin::kDescriptorTables.at(table).addressSlot);
   const Vec address = l.add64(start, {l.multiply(handle, size, imm(field)), kZero});
   return l.load({ptx::Space::Global, address}, 4, Sign::Unsigned, {Mod::CONSTANT});
 }

@@ -1,6 +1,7 @@
 // tex and tld4.
 #include "lower/textures.h"
 
+#include "lower/floats.h"
 #include "lower/packing.h"
 
 namespace ptxng::lower {
@@ -105,9 +106,7 @@ void emitFetch(Lowering& l, const Fetch& fetch, Opcode opcode, Mods mods, const 
   const Vec far = l.newValues(2);
   const Vec missing = reportsResidency(l) ? Vec(l.newPredicate()) : Vec();
   emitWithHandle(l, opcode, mods, {far, near, missing}, coordinates, more, kAllChannels, fetch.handle, fetch.sampler);
-  const auto pack = [&](const Vec& two) {
-    return l.op(Opcode::F2FP, {Mod::F16, Mod::F32, Mod::PACK_AB}, {two.high(), two.low()});
-  };
+  const auto pack = [&](const Vec& two) { return packHalves(l, two.high(), two.low()); };
   writeTexels(l, yieldsHalves(l) ? Vec{pack(near), pack(far)} : joined({near, far}), inverted(missing.low()));
 }
 
@@ -171,11 +170,13 @@ TexelPlace readTexelPlace(Lowering& l, size_t operand) {
 
 void emitWithHandle(Lowering& l, Opcode opcode, Mods mods, ori::Builder::Operands defs, const Vec& coordinates,
                     const Vec& more, uint32_t channels, Operand handle, Operand sampler) {
+  if (!l.supports(traits(opcode).mnemonic)) l.unsupported();
   l.emit(opcode, mods, defs, {coordinates, more, imm(channels), handle, sampler}).form = ori::Form::PerValue;
   l.fn().resources.stagesUniforms = true;
 }
 
 void lowerTex(Lowering& l) {
+  if (!l.supports(mercury::Mnemonic::TEX)) l.unsupported();
   Fetch fetch = readFetch(l);
   const bool hasGradients = l.has(ptx::Mod::Grad);
   if (const std::string service = l.gradientService(); !service.empty()) return fetchThroughDriver(l, fetch, service);

@@ -22,8 +22,8 @@ Operand foldedShared(Lowering& l, const Address& address) {
 }
 
 Address sharedAddress(Lowering& l, const ptx::Operand& operand) {
-  // The low half of a generic address in the shared window is the shared address.
-  const Address address = l.address(operand, ptx::Space::Shared);
+  Address address = l.address(operand, ptx::Space::Shared);
+  if (l.instr().space() == ptx::Space::Generic) address.base = l.toShared(address.base.low());
   if (address.space != ptx::Space::Shared) throw CompileError(l.line(), "The operand must be in shared memory");
   return address;
 }

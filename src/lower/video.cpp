@@ -1,5 +1,6 @@
 // The SIMD video instructions. The machine has only the absolute difference of bytes, so the rest go lane by lane.
 #include "lower/compare.h"
+#include "lower/integer.h"
 #include "lower/packing.h"
 
 namespace ptxng::lower {
@@ -41,7 +42,7 @@ Operand combineLanes(Lowering& l, Operand a, Operand b) {
     }
     case Vabsdiff2:
     case Vabsdiff4:
-      return l.op(Opcode::VABSDIFF, {}, {a, b, kZero});
+      return addDistance(l, Sign::Signed, a, b, kZero);
     case Vmin2:
     case Vmin4:
       return l.minimum(Sign::Signed, a, b);
@@ -83,7 +84,7 @@ void lowerVideo4(Lowering& l) {
   const bool native = l.instr().opcode == ptx::Opcode::Vabsdiff4 && !l.has(ptx::Mod::Sat) && !isSigned(l.type(1)) &&
                       !isSigned(l.type(2)) && resultLanes(l, 4) == 15 && sourceLanes(l, 1, 4) == 0x3210 &&
                       sourceLanes(l, 2, 4) == 0x7654;
-  if (!native) return lowerByLane(l, 4);
+  if (!native || !l.supports(Mnemonic::VABSDIFF4)) return lowerByLane(l, 4);
   const Mods mods = {Mod::U8, l.has(ptx::Mod::Add) ? Mod::ACC : Mod::None};
   l.result(l.op(Opcode::VABSDIFF4, mods, {l.read32(1), l.read32(2), l.read32(3)}));
 }

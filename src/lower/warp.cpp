@@ -24,12 +24,33 @@ struct ValueAndPredicate {
 
   void write(Lowering& l) const {
     l.write(l.elements(0).front(), value, ptx::Type::B32);
-    if (predicate.isValue()) l.write(l.elements(0).back(), predicate, ptx::Type::Pred);
+    if (l.elements(0).size() == 2) l.write(l.elements(0).back(), predicate, ptx::Type::Pred);
   }
 
   Operand value;
   Operand predicate = kTrue;
 };
+
+/// On sm_75, which is the one without REDUX, lanes outside the mask may take part and must be counted out.
+bool countsBystanders(const Lowering& l) { return !l.supports(mercury::Mnemonic::REDUX); }
+
+Operand amongMembers(Lowering& l, Operand lanes) {
+  return l.has(ptx::Mod::Sync) ? l.bitAnd(lanes, l.read32(l.operandCount() - 1)) : lanes;
+}
+
+Operand membersWith(Lowering& l, Operand condition) {
+  const Operand ballot = l.fn().newValue();
+  emitMasked(l, Opcode::VOTE, {Mod::ANY}, {ballot, kTrue}, condition);
+  return amongMembers(l, ballot);
+}
+
+void voteByBallots(Lowering& l) {
+  using enum ptx::Mod;
+  const Operand condition = l.read32(1);
+  Operand lanes = membersWith(l, l.has(All) ? inverted(condition) : condition);
+  if (l.has(Uni)) lanes = l.minimum(Sign::Unsigned, lanes, membersWith(l, inverted(condition)));
+  l.result(l.has(Ballot) ? lanes : l.compare(l.has(Any) ? Mod::NE : Mod::EQ, Sign::Unsigned, lanes, kZero));
+}
 
 }  // namespace
 
@@ -47,7 +68,7 @@ void lowerShuffle(Lowering& l) {
 
 void lowerVote(Lowering& l) {
   using enum ptx::Mod;
-
+  if (countsBystanders(l)) return voteByBallots(l);
   const Operand ballot = l.has(Ballot) ? l.fn().newValue() : kZero;
   const Operand verdict = l.has(Ballot) ? kTrue : l.newPredicate();
   const Mod mode = l.has(All) ? Mod::ALL : l.has(Uni) ? Mod::EQ : Mod::ANY;
@@ -64,7 +85,16 @@ void lowerActiveMask(Lowering& l) {
 void lowerMatch(Lowering& l) {
   const Vec source = l.read(1);
   const bool all = l.has(ptx::Mod::All);
-  const ValueAndPredicate results(l);
+  ValueAndPredicate results(l);
+  if (countsBystanders(l)) {
+    emitMasked(l, Opcode::MATCH, {Mod::ANY, source.size() == 2 ? Mod::U64 : Mod::None}, {results.value}, source);
+    results.value = amongMembers(l, results.value);
+    if (all) {
+      results.predicate = l.compare(Mod::EQ, Sign::Unsigned, results.value, membersWith(l, kTrue));
+      results.value = l.select(results.predicate, results.value, kZero);
+    }
+    return results.write(l);
+  }
   emitMasked(l, Opcode::MATCH, {all ? Mod::ALL : Mod::ANY, source.size() == 2 ? Mod::U64 : Mod::None},
              {results.value, all ? Vec(results.predicate) : Vec()}, source);
   results.write(l);
@@ -72,11 +102,12 @@ void lowerMatch(Lowering& l) {
 
 void lowerRedux(Lowering& l) {
   using enum ptx::Mod;
-  if (isFloat(l.type())) l.unsupported();
   const Mod logic = l.has(Or) ? Mod::OR : l.has(Xor) ? Mod::XOR : Mod::None;
-  const Mod operation = l.has(Add) ? Mod::SUM : l.has(Min) ? Mod::MIN : l.has(Max) ? Mod::MAX : logic;
+  const Mod extreme = l.has(Abs) ? (l.has(Min) ? Mod::MINABS : Mod::MAXABS) : l.has(Min) ? Mod::MIN : Mod::MAX;
+  const Mod operation = l.has(Add) ? Mod::SUM : l.has(Min) || l.has(Max) ? extreme : logic;
+  const Mod type = isFloat(l.type()) ? Mod::F32 : isSigned(l.type()) ? Mod::S32 : Mod::None;
   const Operand total = l.fn().newValue();
-  emitMasked(l, Opcode::REDUX, {operation, isSigned(l.type()) ? Mod::S32 : Mod::None}, {total}, l.read(1));
+  emitMasked(l, Opcode::REDUX, {operation, type, l.has(PropagateNan) ? Mod::NaN : Mod::None}, {total}, l.read(1));
   l.result(total);
 }
 

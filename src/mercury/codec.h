@@ -13,6 +13,9 @@ namespace ptxng::mercury {
 struct Isa;
 
 const Isa& sm90Isa();
+/// That of an SM such as 86, or null if there is none.
+const Isa* findIsa(uint32_t sm);
+bool hasMnemonic(const Isa& isa, Mnemonic mnemonic);
 
 /// The word at `address` of a code section.
 Word wordAt(std::span<const uint8_t> code, uint32_t address);

@@ -39,9 +39,10 @@ uint8_t decodeWidth(const Isa& isa, const Slot& slot, uint64_t window) {
 
 int64_t decodeValue(const Slot& slot, Bits bits, uint32_t address) {
   const uint64_t raw = slot.value.read(bits) | slot.valueHigh.read(bits) << slot.value.size;
-  const bool isOffset = slot.relative || slot.kind == OperandKind::Mem || slot.kind == OperandKind::Const;
+  const bool isOffset =
+      slot.relative || slot.extended || slot.kind == OperandKind::Mem || slot.kind == OperandKind::Const;
   int64_t value = isOffset ? llvm::SignExtend64(raw, slot.value.size + slot.valueHigh.size) : static_cast<int64_t>(raw);
-  if (slot.kind == OperandKind::Target && !slot.countsBytes) value *= 4;
+  value <<= slot.unitShift;
   return slot.relative ? value + address + kInstructionBytes : value;
 }
 
@@ -53,6 +54,10 @@ class Halves {
 
   uint8_t number(Field field) const { return static_cast<uint8_t>(from(field.start) & (field.limit() - 1)); }
   uint8_t number(Field field, uint8_t absent) const { return field.size != 0 ? number(field) : absent; }
+  uint8_t uniform(Field field) const {
+    const uint8_t found = number(field);
+    return field.size == 0 ? kAbsent : found == field.limit() - 1 ? kURZ : found;
+  }
   bool flag(uint8_t bit) const { return (from(bit) & 1) != 0; }
 
  private:
@@ -64,7 +69,7 @@ class Halves {
 bool decodeOperand(const Isa& isa, const Slot& slot, Bits bits, const Halves& halves, uint32_t address,
                    Operand& operand) {
   operand.kind = slot.kind;
-  operand.reg = halves.number(slot.reg, kRZ);
+  operand.reg = slot.kind == OperandKind::UGpr ? halves.uniform(slot.reg) : halves.number(slot.reg, kRZ);
   operand.width = slot.widthTerms.count != 0 ? decodeWidth(isa, slot, modifierWindow(bits)) : slot.width;
   operand.negate = halves.flag(slot.negateBit);
   operand.absolute = halves.flag(slot.absoluteBit);
@@ -73,8 +78,8 @@ bool decodeOperand(const Isa& isa, const Slot& slot, Bits bits, const Halves& ha
   if (slot.reversed) operand.reg ^= kPT;
   if (slot.value.size != 0) {
     operand.value = decodeValue(slot, bits, address);
-    operand.ureg = halves.number(slot.ureg, kAbsent);
-    operand.descriptor = halves.number(slot.descriptor, kAbsent);
+    operand.ureg = halves.uniform(slot.ureg);
+    operand.descriptor = halves.uniform(slot.descriptor);
     operand.bank = halves.number(slot.bank);
   }
   const uint8_t selector = halves.number(slot.selector);

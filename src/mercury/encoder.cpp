@@ -75,7 +75,9 @@ class WordBuilder {
   }
 
   void putOperand(const Slot& slot, const Operand& operand) {
-    if (slot.reg.size != 0) {
+    if (slot.kind == OperandKind::UGpr) {
+      putUniform(slot.reg, operand.reg);
+    } else if (slot.reg.size != 0) {
       const uint64_t number = operand.reg ^ (slot.reversed ? kPT : 0);
       // BAR names one register twice, in one field.
       fits_ &= slot.reg.start != lastRegister_ || slot.reg.read(bits_) == number;
@@ -107,10 +109,16 @@ class WordBuilder {
     bits_ |= Bits{1} << bit;
   }
 
+  void putUniform(Field field, uint8_t reg) {
+    fits_ &= reg == kURZ || reg < field.limit() - 1;
+    bits_ |= field.place(reg);
+  }
+
   void putAddress(const Slot& slot, const Operand& operand) {
     fits_ &= slot.reg.size != 0 || operand.reg == kRZ;
-    if (slot.ureg.size != 0) put(slot.ureg, operand.ureg == kAbsent ? kURZ : operand.ureg);
-    if (slot.descriptor.size != 0) put(slot.descriptor, operand.descriptor);
+    if (slot.ureg.size != 0) putUniform(slot.ureg, operand.ureg == kAbsent ? kURZ : operand.ureg);
+    if (slot.descriptor.size != 0) putUniform(slot.descriptor, operand.descriptor);
+    fits_ &= slot.descriptor.size == 0 || operand.descriptor != kAbsent;
     fits_ &= slot.ureg.size != 0 || operand.ureg == kAbsent;
     fits_ &= slot.descriptor.size != 0 || operand.descriptor == kAbsent;
     put(slot.bank, operand.bank);
@@ -119,16 +127,14 @@ class WordBuilder {
   void putValue(const Slot& slot, int64_t value) {
     const unsigned size = slot.value.size + slot.valueHigh.size;
     if (slot.relative) value -= int64_t{address_} + kInstructionBytes;
-    if (slot.kind == OperandKind::Target && !slot.countsBytes) {
-      fits_ &= value % 4 == 0;
-      value /= 4;
-    }
+    fits_ &= (value & ((int64_t{1} << slot.unitShift) - 1)) == 0;
+    value >>= slot.unitShift;
     const bool isSigned = llvm::isIntN(size, value);
     const bool isUnsigned = llvm::isUIntN(size, value);
-    if (slot.relative || slot.kind == OperandKind::Mem) {
+    if (slot.relative || slot.extended || slot.kind == OperandKind::Mem) {
       fits_ &= isSigned;
     } else {
-      fits_ &= isUnsigned || (isSigned && (size == 32 || slot.kind == OperandKind::Const));
+      fits_ &= isUnsigned || (isSigned && (size % 32 == 0 || slot.kind == OperandKind::Const));
     }
     bits_ |= slot.value.place(value) | slot.valueHigh.place(value >> slot.value.size);
   }
@@ -181,7 +187,8 @@ bool sameOperand(const Operand& requested, const Operand& decoded) {
       requested.invert != decoded.invert || requested.reuse != decoded.reuse) {
     return false;
   }
-  const bool implied = decoded.selector == Selector::Row || decoded.selector == Selector::Col;
+  const bool implied =
+      decoded.selector == Selector::Row || decoded.selector == Selector::Col || decoded.selector == Selector::HI_LO;
   if (requested.selector != decoded.selector && !(implied && requested.selector == Selector::None)) return false;
   const auto index = [](const Operand& operand) { return operand.ureg == kAbsent ? kURZ : operand.ureg; };
   const bool sameBase = requested.reg == decoded.reg && index(requested) == index(decoded);

@@ -9,9 +9,10 @@
 
 namespace ptxng::mercury {
 
+inline constexpr uint8_t kBlockZRegister = 39;  ///< SR_CTAID.Z
 inline constexpr uint8_t kRZ = 255;
-inline constexpr uint8_t kURZ = 63;
-inline constexpr uint8_t kPT = 7;  ///< UPT too.
+inline constexpr uint8_t kURZ = 255;  ///< All ones, however wide the field.
+inline constexpr uint8_t kPT = 7;     ///< UPT too.
 inline constexpr uint8_t kAbsent = 254;
 inline constexpr uint32_t kInstructionBytes = 16;
 
@@ -45,6 +46,11 @@ struct Operand {
   bool reuse : 1 = false;
   int64_t value = 0;
 
+  /// Of an address: the general registers that it reads, and the logarithm of the factor on them.
+  constexpr uint8_t baseWidth() const { return selector == Selector::U32 ? 1 : width; }
+  constexpr uint32_t baseShift() const {
+    return selector == Selector::X4 ? 2 : selector == Selector::X8 ? 3 : selector == Selector::X16 ? 4 : 0;
+  }
   constexpr bool operator==(const Operand&) const = default;
 };
 

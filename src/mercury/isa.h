@@ -55,8 +55,9 @@ struct Choice {
   uint64_t bits;    ///< In the modifier window.
   uint64_t filter;  ///< The `filterBit`s of `mods`.
   std::array<Mod, 3> mods;
-  uint8_t count;
-  bool ordered;  ///< The same modifiers in another order mean something else.
+  uint8_t count : 7;
+  bool ordered : 1;  ///< The same modifiers in another order mean something else.
+  uint8_t shown;     ///< The row of `Isa::names` that is printed in their place, or 0.
 };
 
 constexpr uint64_t filterBit(Mod mod) { return uint64_t{1} << (static_cast<unsigned>(mod) % 64); }
@@ -89,17 +90,18 @@ enum class Style : uint8_t {
   F64,
   Half,  ///< One half, of the type that is named last.
   Halves,
-  Set,         ///< `{3,1}`
-  Channels,    ///< A texture's mask, which is not printed if it has all four.
-  Predicates,  ///< A mask of predicates, likewise.
-  Sign,        ///< `R0.SIGN`
-  Bracket,     ///< `[UR4]`
-  Policy,      ///< `desc[UR4]`
-  Gdesc,       ///< `gdesc[UR4]`
-  Wide,        ///< `[R2.64]`
-  Narrow,      ///< `[RZ.U32+UR4]`
-  Distance,    ///< A target as its distance from the next instruction.
-  Uniform,     ///< `UPR`
+  Set,          ///< `{3,1}`
+  Channels,     ///< A texture's mask, which is not printed if it has all four.
+  Predicates,   ///< A mask of predicates, likewise.
+  Sign,         ///< `R0.SIGN`
+  Bracket,      ///< `[UR4]`
+  Policy,       ///< `desc[UR4]`
+  Gdesc,        ///< `gdesc[UR4]`
+  Wide,         ///< `[R2.64]`
+  Narrow,       ///< `[RZ.U32+UR4]`
+  Distance,     ///< A target as its distance from the next instruction.
+  Uniform,      ///< `UPR`
+  Consecutive,  ///< `[UR4], [UR5]`
 };
 
 /// What an operand that the encoder's caller leaves out becomes. Neutral is RZ, PT or zero.
@@ -125,9 +127,11 @@ struct Slot {
   uint8_t width = 1;
   Rows widthTerms;
   bool hiddenIfNeutral = false;
-  bool tight = false;        ///< No comma is printed before it.
-  bool reversed = false;     ///< The field holds 7 minus the predicate's number.
-  bool countsBytes = false;  ///< Other targets count units of four bytes.
+  bool tight = false;     ///< No comma is printed before it.
+  bool reversed = false;  ///< The field holds 7 minus the predicate's number.
+  bool terse = false;     ///< A wide address does not print RZ.
+  bool extended = false;  ///< The immediate's sign extends to 64 bits.
+  uint8_t unitShift = 0;  ///< The value's field counts units of 2 to this power.
   bool relative = false;
 };
 
@@ -151,6 +155,9 @@ struct Form {
   OperandKind guardKind;
 };
 
+/// A name that nvdisasm prints for some architectures only. Rows of characters need no relocation.
+using Name = std::array<char, 24>;
+
 struct Isa {
   std::span<const Form> forms;  ///< Sorted by mnemonic. Row 0 is blank.
   const uint16_t* firstWithMnemonic;
@@ -161,6 +168,8 @@ struct Isa {
   const WidthTerm* widthRows;
   const PrintItem* printRows;
   std::span<const std::string_view> specialRegisters;
+  const Name* names;
+  const uint8_t* mnemonicNames;  ///< For each mnemonic its row of `names`, or 0.
 
   std::span<const ModifierGroup> groups(const Form& form) const { return rows(groupRows, form.groups); }
   std::span<const Slot> slots(const Form& form) const { return rows(slotRows, form.slots); }

@@ -19,7 +19,8 @@ constexpr std::array<std::string_view, static_cast<size_t>(Mod::Count)> kModSpel
 };
 
 constexpr auto kSelectorSpellings =
-    std::to_array<std::string_view>({"", "H0_H0", "H1_H1", "H0_NH1", "F32", "H1", "B1", "B2", "B3", "ROW", "COL"});
+    std::to_array<std::string_view>({"", "H0_H0", "H1_H1", "H0_NH1", "F32", "H1", "B1", "B2", "B3", "ROW", "COL",
+                                     "F32x2.HI_LO", "F32x2.LO_HI", "X4", "X8", "X16", "U32", "POLICY"});
 
 template <typename Enum, size_t Size>
 std::optional<Enum> findSpelling(const std::array<std::string_view, Size>& spellings, std::string_view text) {

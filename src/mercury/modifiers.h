@@ -67,8 +67,13 @@ class Mods {
   std::array<Mod, kCapacity> items_{};
 };
 
-/// The part of a register that an operand reads. For packed halves the high lane is named first.
-enum class Selector : uint8_t { None, H0_H0, H1_H1, H0_NH1, F32, H1, B1, B2, B3, Row, Col };
+/// The part of a register that an operand reads. For packed numbers the high lane is named first. Of an address it
+/// says that the register is scaled or has only 32 bits, or that the descriptor is a cache policy.
+// clang-format off
+enum class Selector : uint8_t {
+  None, H0_H0, H1_H1, H0_NH1, F32, H1, B1, B2, B3, Row, Col, HI_LO, LO_HI, X4, X8, X16, U32, Policy
+};
+// clang-format on
 
 /// The scheduling fields of an instruction word.
 struct Control {

@@ -73,13 +73,19 @@ std::string registerText(OperandKind kind, uint8_t number) {
   return file + std::to_string(number);
 }
 
+std::string selectorText(const Operand& operand) {
+  return operand.selector == Selector::None ? "" : fmt::format(".{}", spelling(operand.selector));
+}
+
 std::string addressText(const Slot& slot, const Operand& operand) {
   std::string text;
   const auto add = [&text](const std::string& part) { text += (text.empty() ? "" : "+") + part; };
   const bool hasIndex = operand.ureg != kAbsent && !(slot.hiddenIfNeutral && operand.ureg == kURZ);
   if (slot.style == Style::Narrow) add("RZ.U32");
-  if (operand.reg != kRZ || slot.style == Style::Wide || (!hasIndex && operand.value == 0)) {
-    add(registerText(OperandKind::Gpr, operand.reg) + (slot.style == Style::Wide ? ".64" : ""));
+  const bool suffixed = operand.selector != Selector::None && operand.selector != Selector::Policy;
+  const bool wide = slot.style == Style::Wide;
+  if (operand.reg != kRZ || suffixed || (wide && !(slot.terse && hasIndex)) || (!hasIndex && operand.value == 0)) {
+    add(registerText(OperandKind::Gpr, operand.reg) + (wide ? ".64" : "") + (suffixed ? selectorText(operand) : ""));
   }
   if (hasIndex) add(registerText(OperandKind::UGpr, operand.ureg));
   if (operand.value != 0) {
@@ -108,12 +114,16 @@ std::string bareText(const Isa& isa, const Instruction& instruction, const Slot&
     case OperandKind::Imm:
       return immediateText(instruction, slot.style, operand.value);
     case OperandKind::Const:
-      if (slot.reg.size == 0 && operand.reg == kRZ && operand.ureg == kAbsent) {
-        return fmt::format("c[{:#x}][{:#x}]", operand.bank, operand.value);
+      if (slot.reg.size == 0 && operand.reg == kRZ &&
+          (operand.ureg == kAbsent || (slot.hiddenIfNeutral && operand.ureg == kURZ))) {
+        return fmt::format("c[{:#x}]{}[{:#x}]", operand.bank, slot.style == Style::Halves ? " " : "", operand.value);
       }
       return fmt::format("c[{:#x}]{}", operand.bank, addressText(slot, operand));
     case OperandKind::Mem:
-      if (operand.descriptor == kAbsent) return addressText(slot, operand);
+      // Where a descriptor can be marked as a policy, only such a one is printed.
+      if (operand.descriptor == kAbsent ||
+          (slot.selectors[1] == Selector::Policy && operand.selector == Selector::None))
+        return addressText(slot, operand);
       return fmt::format("desc[{}]{}", registerText(OperandKind::UGpr, operand.descriptor), addressText(slot, operand));
     case OperandKind::Target:
       return signedHex(slot.style == Style::Distance ? operand.value - address - kInstructionBytes : operand.value);
@@ -128,8 +138,11 @@ std::string operandText(const Isa& isa, const Instruction& instruction, const Sl
   if (slot.style == Style::Bracket) return "[" + text + "]";
   if (slot.style == Style::Policy) return "desc[" + text + "]";
   if (slot.style == Style::Gdesc) return "gdesc[" + text + "]";
-  const std::string selector = operand.selector == Selector::None ? "" : fmt::format(".{}", spelling(operand.selector));
-  const bool selectsFirst = operand.kind == OperandKind::UGpr || (slot.reuseBit == 0 && slot.selector.size == 1);
+  if (slot.style == Style::Consecutive) return fmt::format("[{}], [UR{}]", text, operand.reg + 1);
+  if (operand.kind == OperandKind::Mem) return text;
+  const std::string selector = selectorText(operand);
+  const bool selectsFirst = operand.kind == OperandKind::UGpr || operand.kind == OperandKind::Const ||
+                            (slot.reuseBit == 0 && slot.selector.size == 1);
   if (selectsFirst) text += selector;
   if (operand.absolute) text = "|" + text + "|";
   if (operand.negate) text.insert(0, "-");
@@ -145,8 +158,9 @@ std::string operandText(const Isa& isa, const Instruction& instruction, const Sl
 std::string headText(const Isa& isa, const Instruction& instruction) {
   const Operand& guard = instruction.guard;
   const bool always = guard.reg == kPT && !guard.invert;
+  const uint8_t name = isa.mnemonicNames[static_cast<size_t>(instruction.mnemonic)];
   return (always ? "" : "@" + operandText(isa, instruction, {}, guard, 0) + " ") +
-         std::string(spelling(instruction.mnemonic));
+         std::string(name != 0 ? isa.names[name].data() : spelling(instruction.mnemonic));
 }
 
 /// The name that nvdisasm gives to a multiplication that only moves, shifts or adds.
@@ -167,16 +181,17 @@ std::string_view multiplyAlias(const Instruction& instruction) {
 
 /// The decoder lists modifiers group by group, so each group's are the longest of its choices that comes next.
 std::string takeModifiers(const Isa& isa, const ModifierGroup& group, std::span<const Mod>& rest) {
-  size_t count = 0;
+  Choice taken{};
   for (const Choice& choice : isa.choices(group)) {
-    if (choice.count <= rest.size() && std::equal(rest.begin(), rest.begin() + choice.count, choice.mods.begin())) {
-      count = std::max<size_t>(count, choice.count);
+    if (choice.count >= taken.count && choice.count <= rest.size() &&
+        std::equal(rest.begin(), rest.begin() + choice.count, choice.mods.begin())) {
+      taken = choice;
     }
   }
   std::string text;
-  for (const Mod mod : rest.first(count)) text += fmt::format(".{}", spelling(mod));
-  rest = rest.subspan(count);
-  return text;
+  for (const Mod mod : rest.first(taken.count)) text += fmt::format(".{}", spelling(mod));
+  rest = rest.subspan(taken.count);
+  return taken.shown != 0 ? isa.names[taken.shown].data() : text;
 }
 
 }  // namespace

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <llvm/ADT/Hashing.h>
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/StringExtras.h>
 #include <algorithm>
 
 #include "mercury/isa.h"
@@ -43,6 +46,24 @@ std::vector<std::string> traits(const Isa& isa, const Instruction& instruction) 
   const auto isReserved = [](const Operand& def) { return def.kind == OperandKind::UGpr && def.reg < 4; };
   if (std::ranges::any_of(instruction.defs(), isReserved)) lines.emplace_back("a result in UR0 to UR3");
   return lines;
+}
+
+uint64_t shapeHash(const Instruction& instruction) {
+  llvm::hash_code hash =
+      llvm::hash_combine(instruction.form, llvm::hash_combine_range(instruction.mods.begin(), instruction.mods.end()));
+  for (const Operand& operand : std::span(instruction.operands).first(instruction.defCount + instruction.useCount)) {
+    const bool reserved = operand.kind == OperandKind::UGpr && operand.reg < 4;
+    hash = llvm::hash_combine(hash, operand.selector, bool{operand.negate}, bool{operand.absolute},
+                              bool{operand.invert}, reserved);
+  }
+  return hash >> 1;
+}
+
+bool countsFor(std::string_view seenOn, uint32_t sm) {
+  return llvm::any_of(llvm::split(seenOn, ' '), [sm](llvm::StringRef word) {
+    uint32_t seen = 0;
+    return !word.getAsInteger(10, seen) && seen / 10 == sm / 10 && seen <= sm;
+  });
 }
 
 }  // namespace ptxng::mercury

@@ -13,4 +13,11 @@ namespace ptxng::mercury {
 /// refuses.
 std::vector<std::string> traits(const Isa& isa, const Instruction& instruction);
 
+/// Instructions of one ISA that agree in this have the same traits.
+uint64_t shapeHash(const Instruction& instruction);
+
+/// Whether a trait that ptxas showed for these SMs, such as "75 86", counts for `sm`. Code for one SM runs on the later
+/// ones of its major number.
+bool countsFor(std::string_view seenOn, uint32_t sm);
+
 }  // namespace ptxng::mercury

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "opt/fit_target.h"
 #include "opt/passes.h"
 #include "ori/builder.h"
 #include "ori/operand_rules.h"
@@ -16,12 +17,15 @@ class Legalizer {
   explicit Legalizer(ori::Function& fn) : fn_(fn), builder_(fn, code_) {}
 
   void run() {
+    replaceLackingInstructions(fn_);
+    const bool readsBanks = fn_.target->has(target::Feature::BankOperands) && fn_.options.optLevel != 0;
     for (ori::Block& block : fn_.blocks) {
       code_.clear();
       recent_.clear();
       for (Instr* instr : block.instrs) {
         builder_.setLine(instr->line);
         arrangeSources(*instr);
+        if (readsBanks && readBankDirectly(fn_, *instr)) copyToRegisters(instr->uses().subspan(1, 1));
         while (const std::optional<size_t> slot = findIllegalSource(*instr)) {
           copyToRegisters(instr->uses().subspan(*slot, instr->use(*slot).width));
         }
@@ -29,6 +33,7 @@ class Legalizer {
       }
       if (code_.size() != block.instrs.size()) block.instrs = code_;
     }
+    if (readsBanks) removeDeadCode(fn_);
     fn_.stage = ori::Stage::Legal;
   }
 

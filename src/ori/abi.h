@@ -28,6 +28,9 @@ inline constexpr uint32_t kPreservedDescriptor = 36;
 inline constexpr int32_t kIndirect = 1 << 30;
 /// Likewise, and still after its expansion: the driver supplies the callee.
 inline constexpr int32_t kService = 1 << 29;
+/// The `offset` of an IADD3 that adds the distance from the last LEPC to the end of the next call, and of a MOV that
+/// gets the end of the call right after it.
+inline constexpr int32_t kToReturnAddress = INT32_MIN;
 inline constexpr uint32_t kTargetSlots = 2;
 
 /// Of the 64 general registers from `64 * page`, those that a call leaves alone: R1, R2, R16 to R31 but for the return

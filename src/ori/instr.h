@@ -28,8 +28,9 @@ struct Operand {
   enum class Kind : uint8_t {
     Undef = 0,  ///< Any bits will do. Once operands are legal, only phis and tied sources have it.
     Value = 1,
-    Reg = 2,  ///< A machine register. Before allocation only reserved ones appear: see `kDescriptorRegister`.
-    Imm = 4,  ///< 0 is RZ. In the predicate file 1 is PT and 0 is !PT. As a result, it is discarded.
+    Reg = 2,   ///< A machine register. Before allocation only reserved ones appear: see `kDescriptorRegister`.
+    Imm = 4,   ///< 0 is RZ. In the predicate file 1 is PT and 0 is !PT. As a result, it is discarded.
+    Bank = 8,  ///< A word of a constant bank: the bank times 65536, plus the offset. Only among legal sources.
   };
 
   uint32_t bits = 0;
@@ -45,11 +46,13 @@ struct Operand {
 
   static constexpr Operand ofValue(ValueId id, RegFile file) { return Operand{id.index(), Kind::Value, file}; }
   static constexpr Operand ofReg(uint32_t number, RegFile file) { return Operand{number, Kind::Reg, file}; }
+  static constexpr Operand ofBank(uint32_t bank, uint32_t offset) { return Operand{bank << 16 | offset, Kind::Bank}; }
   static constexpr Operand undefined(RegFile file) { return Operand{0, Kind::Undef, file}; }
 
   constexpr bool isValue() const { return isOfKind(Kind::Value); }
   constexpr bool isReg() const { return isOfKind(Kind::Reg); }
   constexpr bool isImm() const { return isOfKind(Kind::Imm); }
+  constexpr bool isBank() const { return isOfKind(Kind::Bank); }
   constexpr bool isUndef() const { return kind == Kind::Undef; }
   bool hasModifiers() const { return (word() & modifierBits()) != 0; }
   /// Whether it is exactly this constant, without modifiers.

@@ -10,10 +10,11 @@ namespace ptxng::ori {
 namespace {
 
 /// Where a whole operand comes from.
-enum class Origin : uint8_t { Register, Zero, Immediate, Uniform, Mixed };
+enum class Origin : uint8_t { Register, Zero, Immediate, Uniform, Bank, Mixed };
 
 Origin originOfSlot(Operand slot) {
   if (slot.isUndef()) return Origin::Mixed;
+  if (slot.isBank()) return Origin::Bank;
   if (slot.isImm()) return slot.bits == 0 ? Origin::Zero : Origin::Immediate;
   return isUniform(slot.file) ? Origin::Uniform : Origin::Register;
 }
@@ -48,6 +49,12 @@ bool takesUniformSource(const Instr& instr, size_t index) {
   if (traits(instr.opcode).number == Number::Half || std::ranges::find(kNever, instr.opcode) != kNever.end())
     return false;
   return index < 2 || (instr.opcode != SHF && instr.opcode != PRMT && !instr.mods.has(Mod::HI));
+}
+
+/// Their one source may be a word of a bank, though not an immediate.
+bool convertsBankSource(Opcode opcode) {
+  using enum Opcode;
+  return opcode == I2F || opcode == F2I || opcode == F2F || opcode == MUFU || opcode == IABS;
 }
 
 void foldModifiersIntoConstant(Operand* operand, Number number) {
@@ -127,6 +134,11 @@ std::span<Operand> cachePolicyOf(const Instr& instr) {
   return descriptor[0].width == 1 ? descriptor : std::span<Operand>();
 }
 
+bool loadsWholeWords(const Instr& load) {
+  return load.mods.without(Mod::N64).empty() && load.use(1).is(0) && !variableOfBank(load.use(0).bits) &&
+         load.offset % 4 == 0;
+}
+
 std::optional<size_t> findIllegalSource(const Instr& instr) {
   if (instr.isPhi() || instr.isMark()) return std::nullopt;
   const std::string_view kinds = sourceKinds(instr);
@@ -144,6 +156,10 @@ std::optional<size_t> findIllegalSource(const Instr& instr) {
     if (instr.form == Form::Abi) continue;
     if (fitsRegisterField(origin) || (uniformUnit && origin == Origin::Uniform)) continue;
     if (origin == Origin::Immediate && (source.hasModifiers() || instr.opcode == Opcode::I2FP)) return slot;
+    if (origin == Origin::Bank && (kind != 'f' || uniformUnit || std::exchange(flexibleTaken, true))) {
+      if (!convertsBankSource(instr.opcode)) return slot;
+    }
+    if (origin == Origin::Bank) continue;
     const bool fitsFlexible = origin == Origin::Immediate || takesUniformSource(instr, index);
     if (kind == 'f' && fitsFlexible && !std::exchange(flexibleTaken, true)) continue;
     const std::string_view takers = origin == Origin::Immediate ? "ipkscoBnd" : "upAd";

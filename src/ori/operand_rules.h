@@ -17,6 +17,13 @@ std::string_view sourceKinds(const Instr& instr);
 /// uniform registers; empty if it has none.
 std::span<Operand> cachePolicyOf(const Instr& instr);
 
+/// Whether an LDC or ULDC loads one or two whole words from a place that neither a register nor the linker decides.
+bool loadsWholeWords(const Instr& load);
+/// Such a word as a source.
+inline Operand bankWord(const Instr& load, uint32_t word) {
+  return Operand::ofBank(load.use(0).bits, (load.offset + 4 * word) & 0xffff);
+}
+
 /// The first slot of the first source that has to be copied to ordinary registers, if there is one.
 std::optional<size_t> findIllegalSource(const Instr& instr);
 

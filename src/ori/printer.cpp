@@ -10,6 +10,7 @@ std::string slotName(Operand slot) {
   const auto file = static_cast<size_t>(slot.file);
   if (slot.isValue()) return fmt::format("{}{}", kValuePrefixes[file], slot.bits);
   if (slot.isReg()) return fmt::format("{}{}", kRegisterPrefixes[file], slot.bits);
+  if (slot.isBank()) return fmt::format("c{:#x}", slot.bits);
   if (slot.isUndef()) return isPredicate(slot.file) ? "undefp" : "undef";
   if (isPredicate(slot.file)) return slot.bits != 0 ? "true" : "false";
   return slot.bits < 256 ? fmt::to_string(slot.bits) : fmt::format("{:#x}", slot.bits);

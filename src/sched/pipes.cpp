@@ -32,7 +32,7 @@ bool moveSum(ori::Builder& builder, Instr& instr) {
     builder.rewrite(instr, Opcode::IMAD, {Mod::X}, {a, imm(1), b, instr.use(3)});
   } else if (isOrdinary(b)) {
     builder.rewrite(instr, Opcode::IMAD, {}, {a, imm(1), b});
-  } else if (!b.hasModifiers()) {
+  } else if (!b.hasModifiers() && builder.fn().target->has(target::Feature::MultiplierSums)) {
     builder.rewrite(instr, Opcode::VIADD, {}, {a, b});
   }
   return instr.opcode != Opcode::IADD3;

@@ -52,7 +52,9 @@ class StraightSweep {
     return std::max(first.gap, (second.waits & raised) != 0 ? target::kScoreboardRise : 0);
   }
 
-  static bool holdsPipe(const Line& line) { return !line.timing.scoreboarded && line.timing.issueCycles > 1; }
+  static bool holdsPipe(const Line& line) {
+    return line.timing.isTimed(true, target::RegisterFile::Gpr) && line.timing.issueCycles > 1;
+  }
 
   uint32_t earliest(const Line& line, uint32_t now) const {
     if (line.drains) return std::max(now, allOver_);
@@ -85,12 +87,12 @@ class StraightSweep {
     if (holdsPipe(line)) pipeFree_[static_cast<size_t>(line.timing.pipe)] = now + line.timing.issueCycles;
     for (const Access& write : listing_.writes(line)) {
       if (!line.guarded) lastWrite_[write.reg] = lastRead_[write.reg] = 0;
-      if (line.timing.scoreboarded) continue;
+      if (!line.timing.isTimed(true, write.file)) continue;
       push(lastWrite_[write.reg], {now, lastWrite_[write.reg], write.port, line.guarded});
       allOver_ = std::max(allOver_, now + listing_.distances.horizon(true, write.file, write.port));
     }
     for (const Access& read : listing_.reads(line)) {
-      if (!line.timing.readsLate(read.file)) push(lastRead_[read.reg], {now, lastRead_[read.reg], read.port});
+      if (line.timing.isTimed(false, read.file)) push(lastRead_[read.reg], {now, lastRead_[read.reg], read.port});
     }
   }
 
@@ -140,7 +142,7 @@ class BranchProbe {
       const Line& line = listing_.lines[index];
       const auto carry = [&](const Access& access, bool write) {
         const uint32_t horizon = listing_.distances.horizon(write, access.file, access.port);
-        if (horizon <= age || (write ? line.timing.scoreboarded : line.timing.readsLate(access.file))) return;
+        if (horizon <= age || !line.timing.isTimed(write, access.file)) return;
         carried_.push_back({access, write, line.guarded, age});
         lifetime_ = std::max(lifetime_, horizon - age);
       };

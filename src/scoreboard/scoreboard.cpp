@@ -15,9 +15,9 @@ using ori::Operand;
 bool gainsFromReuse(const Line& line) {
   const ori::Instr& instr = *line.instr;
   const bool multiplyAdd = instr.opcode == Opcode::FFMA || instr.opcode == Opcode::DFMA;
-  return multiplyAdd && !line.guarded && std::ranges::all_of(instr.uses(), [](const Operand& slot) {
-           return slot.isReg() && slot.file == ori::RegFile::Gpr;
-         });
+  return multiplyAdd && !line.guarded && !line.timing.scoreboarded &&
+         std::ranges::all_of(instr.uses(),
+                             [](const Operand& slot) { return slot.isReg() && slot.file == ori::RegFile::Gpr; });
 }
 
 /// Keeps a source in the reuse cache only if the very next instruction takes it out again, unchanged.
@@ -53,7 +53,7 @@ void setConservativeControls(ori::Function& fn) {
     if (listing.readsLate(line)) line.readScoreboard = first + 1;
     line.waits = 0b11 << first | (line.drains ? listing.reserved : 0);
     line.gap = std::max(line.gap, target::kMaxStall);
-    if (line.timing.scoreboarded) continue;
+    if (!line.timing.isTimed(true, target::RegisterFile::Gpr)) continue;
     for (const Access& write : listing.writes(line)) {
       line.gap = std::max(line.gap, listing.distances.horizon(true, write.file, write.port));
     }

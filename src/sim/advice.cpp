@@ -21,7 +21,7 @@ void noteAdvice(const Step& step, const Access& access, uint64_t descriptor) {
 }
 
 void controlCache(Step& step) {
-  if (!step.device.options.recordsAdvice || step.has(Mod::IVALL)) return;
+  if (!step.device.options.recordsAdvice || step.has(Mod::IVALL) || step.has(Mod::LDCU)) return;
   const Space space = step.op.instruction.mnemonic == Mnemonic::CCTLL ? Space::Local : Space::Generic;
   noteAdvice(step, Access(step, space), kGlobalDescriptor);
 }

@@ -61,7 +61,8 @@ class RoleFinder {
 
   Origin* slotOf(OperandKind kind, uint32_t reg, uint32_t word) {
     if (kind == OperandKind::Gpr && reg + word < mercury::kAbsent) return &origins_[reg + word];
-    if (kind == OperandKind::UGpr && reg + word < mercury::kURZ) return &origins_[kFirstUniformSlot + reg + word];
+    if (kind == OperandKind::UGpr && reg + word < kFirstPredicateSlot - kFirstUniformSlot)
+      return &origins_[kFirstUniformSlot + reg + word];
     if (kind == OperandKind::Pred && reg < mercury::kPT) return &origins_[kFirstPredicateSlot + reg];
     if (kind == OperandKind::UPred && reg < mercury::kPT) return &origins_[kFirstUniformPredicateSlot + reg];
     return nullptr;

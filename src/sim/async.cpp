@@ -54,6 +54,11 @@ void arriveAfterCopies(Step& step) {
   const MbarrierUpdate update = step.has(Mod::ARVCNT) ? MbarrierUpdate{.arrivals = static_cast<uint32_t>(lanes)}
                                                       : MbarrierUpdate{.transactions = -lanes};
   WorkGroups& copies = step.warp.copies;
+  if (!step.has(Mod::ARVCNT) && !step.has(Mod::TRANSCNT)) {
+    // Plain loads poll such an mbarrier, so nothing would deliver a late signal.
+    copies.finishUpTo(copies.added());
+    return forLanes(step.lanes, [&](uint32_t) { arriveAtWords(object); });
+  }
   step.warp.block.cluster.signals.defer(object, [=, &copies, end = copies.added()] {
     copies.finishUpTo(end);
     updateMbarrier(object, update);

@@ -82,6 +82,10 @@ AtomicValue updateMemory(const Step& step, const AtomicType& type, uint8_t* byte
   AtomicValue old{};
   std::memcpy(old.data(), bytes, type.bytes);
   const AtomicValue operand = source(1);
+  if (step.has(Mod::ARRIVE)) {
+    arriveAtWords(bytes);
+    return old;
+  }
   if (step.has(Mod::CAS) || step.has(Mod::CAST)) {
     if (old == operand) std::memcpy(bytes, source(2).data(), type.bytes);
     return step.has(Mod::CAST) ? AtomicValue{old == operand ? 1U : 0U} : old;
@@ -99,7 +103,7 @@ template <Space kSpace>
 void atomic(Step& step) {
   const AtomicType& type = atomicType(step.op);
   const bool swaps = step.has(Mod::CAS) || step.has(Mod::CAST) || step.has(Mod::EXCH);
-  const bool worksInShared = swaps || (type.format == nullptr && type.bytes == 4);
+  const bool worksInShared = swaps || step.has(Mod::ARRIVE) || (type.format == nullptr && type.bytes == 4);
   const Access access(step, kSpace);
   std::array<Lanes, 4> results{};
   LaneMask done = 0;
@@ -116,6 +120,8 @@ void atomic(Step& step) {
     for (size_t word = 0; word < result.size(); ++word) results.at(word)[lane] = result.at(word);
     done |= 1U << lane;
   });
+  if (step.op.instruction.defCount == 1 && step.op.predicateResultCount == 1)
+    return step.writePredicate(0, step.lanesWhere([&](uint32_t lane) { return results[0][lane] != 0; }));
   const uint32_t words = step.has(Mod::CAST) ? step.op.instruction.def(0).width : type.bytes / 4;
   for (uint32_t word = 0; word < words; ++word) step.write(results.at(word), word);
   step.writePredicate(0, done);
@@ -147,7 +153,7 @@ void loadFromAllDevices(Step& step) {
 
 constexpr std::string_view kAtomicModifiers =
     "E ADD MIN MAX INC DEC AND OR XOR EXCH CAS CAST SPIN POPC 32 64 128 S32 S64 F32 F32x2 F32x4 F64 F16x2 F16x4 F16x8 "
-    "BF16x2 BF16x4 BF16x8 FTZ RN STRONG CTA SM GPU SYS EF EL EU EN LU NA";
+    "BF16x2 BF16x4 BF16x8 FTZ RN STRONG CTA SM GPU SYS EF EL EU EN LU NA ARRIVE";
 
 constexpr std::array<Semantics, 5> kAtomicSemantics = {{
     {Mnemonic::LDGMC, loadFromAllDevices,
@@ -161,6 +167,13 @@ constexpr std::array<Semantics, 5> kAtomicSemantics = {{
 }};
 
 }  // namespace
+
+void arriveAtWords(uint8_t* object) {
+  constexpr uint32_t kPhaseBit = 1U << 31;
+  uint32_t pending = llvm::support::endian::read32le(object + 4) + 1;
+  if (pending % kPhaseBit == 0) pending += llvm::support::endian::read32le(object) + kPhaseBit / 2;
+  llvm::support::endian::write32le(object + 4, pending);
+}
 
 void reduceInto(const Op& op, const Element& element, std::span<uint8_t> memory, const void* operands) {
   for (size_t at = 0; at < memory.size(); at += element.bytes) {

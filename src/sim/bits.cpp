@@ -16,12 +16,17 @@ uint32_t applyTable(uint32_t table, uint32_t a, uint32_t b, uint32_t c) {
 }
 
 void moveBits(Step& step) {
+  if (step.has(Mod::N64)) return step.writeWide(step.rawWide(0));
   constexpr int64_t kWholeQuad = 0xf;
   if (step.op.valueCount > 1 && step.op.value(1).value != kWholeQuad) unmodelled("a move with a lane mask");
   step.write(step.bits(0));
 }
 
 void selectBits(Step& step) {
+  if (step.has(Mod::N64)) {
+    const std::array sources = {step.rawWide(1), step.rawWide(0)};
+    return step.computeWide(true, [&](uint32_t lane) { return sources.at(step.predicate(0) >> lane & 1)[lane]; });
+  }
   const bool isFloat = step.op.instruction.mnemonic == Mnemonic::FSEL;
   const Lanes a = isFloat ? step.floats(0) : step.bits(0), b = isFloat ? step.floats(1) : step.bits(1);
   const LaneMask first = step.predicate(0);
@@ -162,8 +167,8 @@ void unpackPredicates(Step& step) {
 }
 
 constexpr std::array<Semantics, 16> kBitSemantics = {{
-    {Mnemonic::MOV, moveBits, ""},
-    {Mnemonic::SEL, selectBits, ""},
+    {Mnemonic::MOV, moveBits, "64"},
+    {Mnemonic::SEL, selectBits, "64"},
     {Mnemonic::FSEL, selectBits, "FTZ"},
     {Mnemonic::LOP3, logic, "LUT PAND"},
     {Mnemonic::PLOP3, predicateLogic, "LUT"},

@@ -136,7 +136,11 @@ void leaveRegion(Step& step) {
 void moveBarrier(Step& step) {
   Lanes& views = step.warp.convergence.at(convergenceBarrier(step));
   Lanes values{};
-  if (step.op.instruction.def(0).kind == OperandKind::Gpr && step.op.instruction.defCount != 0) {
+  if (const Operand& source = step.op.value(0); source.kind == step.op.instruction.def(0).kind) {
+    values = step.warp.convergence.at(source.reg);
+    if (step.has(Mod::CLEAR))
+      forLanes(step.lanes, [&](uint32_t lane) { step.warp.convergence.at(source.reg)[lane] = 0; });
+  } else if (step.op.instruction.def(0).kind == OperandKind::Gpr && step.op.instruction.defCount != 0) {
     step.write(views);
     if (!step.has(Mod::CLEAR)) return;
   } else {
@@ -231,14 +235,14 @@ constexpr std::array<Semantics, 26> kControlSemantics = {{
     {Mnemonic::RET, callOrReturn, "REL ABS NODEC"},
     {Mnemonic::LEPC, readProgramCounter, ""},
     {Mnemonic::EXIT, exitThreads, ""},
-    {Mnemonic::BSSY, startRegion, ""},
-    {Mnemonic::BSYNC, endRegion, ""},
-    {Mnemonic::BREAK, leaveRegion, ""},
+    {Mnemonic::BSSY, startRegion, "RELIABLE RECONVERGENT"},
+    {Mnemonic::BSYNC, endRegion, "RELIABLE RECONVERGENT"},
+    {Mnemonic::BREAK, leaveRegion, "RELIABLE"},
     {Mnemonic::BMOV, moveBarrier, "32 CLEAR", Unit::Other},
     {Mnemonic::WARPSYNC, syncWarp, "ALL COLLECTIVE EXCLUSIVE"},
     {Mnemonic::ENDCOLLECTIVE, endCollective, ""},
     {Mnemonic::YIELD, yieldTurn, ""},
-    {Mnemonic::NANOSLEEP, yieldTurn, "SYNCS"},
+    {Mnemonic::NANOSLEEP, yieldTurn, "SYNCS WARP"},
     {Mnemonic::BAR, blockBarrier, "SYNC ARV RED POPC AND OR DEFER_BLOCKING", Unit::Other},
     {Mnemonic::B2R, readBarrierResult, "RESULT", Unit::Other},
     {Mnemonic::DEPBAR, waitForScoreboard, "LE"},
@@ -248,7 +252,7 @@ constexpr std::array<Semantics, 26> kControlSemantics = {{
     {Mnemonic::MEMBAR, alreadyOrdered, "ALL SC CTA SM GPU SYS VC", Unit::Global},
     {Mnemonic::ERRBAR, alreadyOrdered, ""},
     {Mnemonic::CGAERRBAR, alreadyOrdered, ""},
-    {Mnemonic::CCTL, controlCache, "IVALL E PF1 PF2 PML2 DML2 RML2", Unit::Global},
+    {Mnemonic::CCTL, controlCache, "IVALL E PF1 PF2 PML2 DML2 RML2 C LDCU IV DEEP", Unit::Global},
     {Mnemonic::CCTLL, controlCache, "PF1 PF2", Unit::Global},
 }};
 

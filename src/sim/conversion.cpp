@@ -112,7 +112,32 @@ void packFloatsAsIntegers(Step& step) {
   });
 }
 
+/// E8 is the exponent field of an f32, alone. It has no zero.
+void convertExponents(Step& step) {
+  constexpr uint32_t kNan = 0xff;
+  const auto exponentOf = [&](uint32_t single) -> uint32_t {
+    const auto size = static_cast<uint32_t>(kF32.magnitude(single));
+    if (kF32.isNaN(size)) return kNan;
+    const bool exact = size % kF32.smallestNormal() == 0 || size <= kF32.smallestNormal() / 2;
+    const uint32_t exponent = (size >> kF32.fractionBits) + (step.has(Mod::RP) && !exact ? 1 : 0);
+    return std::min(exponent, step.has(Mod::SATFINITE) ? kNan - 1 : kNan);
+  };
+  const auto powerOf = [](uint32_t exponent) {
+    return exponent == kNan ? kBF16.nan()
+                            : kBF16.round(std::ldexp(1.0, static_cast<int>(exponent) - kF32.bias()), Rounding::Nearest);
+  };
+  const Lanes a = step.selected(0), last = step.selected(step.op.valueCount - 1);
+  if (step.has(Mod::UNPACK_B))
+    return step.compute([&](uint32_t lane) { return powerOf(a[lane] >> 8 & 0xff) << 16 | powerOf(a[lane] & 0xff); });
+  const Lanes b = step.has(Mod::F32) ? step.bits(1) : a;
+  step.compute([&](uint32_t lane) {
+    return step.has(Mod::F32) ? packFields(8, exponentOf(a[lane]), exponentOf(b[lane]), last[lane])
+                              : packFields(8, exponentOf(a[lane] & 0xffff0000), exponentOf(a[lane] << 16), last[lane]);
+  });
+}
+
 void packFloats(Step& step) {
+  if (step.has(Mod::E8)) return convertExponents(step);
   const FloatFormat& to = namedFormat(step.op);
   const FloatFormat& from = namedFormat(step.op, 1);
   const auto convert = [&](double value) {
@@ -126,7 +151,9 @@ void packFloats(Step& step) {
   const Lanes rest = merges ? step.selected(second + 1) : Lanes{};
   if (twoSources) {
     const auto a = readNumbers(step, 0, kF32, false), b = readNumbers(step, 1, kF32, false);
-    step.compute([&](uint32_t lane) { return packFields(to.bits(), convert(a[lane]), convert(b[lane]), rest[lane]); });
+    step.compute([&](uint32_t lane) {
+      return packFields(std::bit_ceil(to.bits()), convert(a[lane]), convert(b[lane]), rest[lane]);
+    });
   } else if (from.bits() == 32) {  // A tf32 keeps the place of an f32.
     const auto b = readNumbers(step, second, kF32, false);
     step.compute([&](uint32_t lane) {
@@ -135,7 +162,7 @@ void packFloats(Step& step) {
   } else {
     const Lanes pairs = step.selected(second);
     step.compute([&](uint32_t lane) {
-      return packFields(to.bits(), convert(from.toDouble(pairs[lane] >> from.bits())),
+      return packFields(to.bits(), convert(from.toDouble(pairs[lane] >> std::bit_ceil(from.bits()))),
                         convert(from.toDouble(pairs[lane])), rest[lane]);
     });
   }
@@ -152,7 +179,8 @@ constexpr std::array<Semantics, 9> kConversionSemantics = {{
     {Mnemonic::I2IP, packIntegers, "U2 S2 U4 S4 U8 S8 U16 S16 S32 SAT 24 28"},
     {Mnemonic::F2IP, packFloatsAsIntegers, "U8 S8 F32 NTZ TRUNC"},
     {Mnemonic::F2FP, packFloats,
-     "F16 BF16 TF32 E4M3 E5M2 F32 RZ RELU SATFINITE PACK_AB PACK_B PACK_AB_MERGE_C UNPACK_B UNPACK_B_MERGE_C "
+     "E2M1 E2M3 E3M2 E8 RP F16 BF16 TF32 E4M3 E5M2 F32 RZ RELU SATFINITE PACK_AB PACK_B PACK_AB_MERGE_C UNPACK_B "
+     "UNPACK_B_MERGE_C "
      "MERGE_C"},
 }};
 
@@ -160,14 +188,21 @@ constexpr std::array<Semantics, 9> kConversionSemantics = {{
 
 const FloatFormat& namedFormat(const Op& op, size_t skip) {
   using enum Mod;
-  const Mod mod = op.find({E4M3, E5M2, F16, BF16, TF32, F32, F64}, skip);
-  return mod == F16    ? kF16
-         : mod == BF16 ? kBF16
-         : mod == F64  ? kF64
-         : mod == TF32 ? kTF32
-         : mod == E4M3 ? kE4M3
-         : mod == E5M2 ? kE5M2
-                       : kF32;
+  constexpr auto kFormats = std::to_array<std::pair<Mod, const FloatFormat*>>({{F16, &kF16},
+                                                                               {BF16, &kBF16},
+                                                                               {F64, &kF64},
+                                                                               {TF32, &kTF32},
+                                                                               {F32, &kF32},
+                                                                               {E4M3, &kE4M3},
+                                                                               {E5M2, &kE5M2},
+                                                                               {E2M1, &kE2M1},
+                                                                               {E2M3, &kE2M3},
+                                                                               {E3M2, &kE3M2}});
+  for (const Mod mod : op.instruction.mods) {
+    const auto* row = std::ranges::find(kFormats, mod, &std::pair<Mod, const FloatFormat*>::first);
+    if (row != kFormats.end() && skip-- == 0) return *row->second;
+  }
+  return kF32;
 }
 
 std::array<double, kLaneCount> readNumbers(const Step& step, size_t index, const FloatFormat& format, bool flush) {

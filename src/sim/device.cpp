@@ -19,10 +19,9 @@ constexpr uint32_t kStackMove = 0x12340;
 constexpr uint32_t kUnboundedStackBytes = 16 << 10;
 constexpr uint32_t kMaxStackBytes = 512 << 10;
 constexpr uint32_t kMaxBlockThreads = 1024;
-constexpr uint64_t kMaxSharedBytes = 228 << 10;
 constexpr uint64_t kMaxVariableBytes = uint64_t{1} << 31;
 
-constexpr uint32_t kEnvironmentRegisterCount = 32;
+constexpr uint32_t kEnvironmentRegisterCount = 16;
 
 template <typename... Args>
 void require(bool condition, fmt::format_string<Args...> text, Args&&... args) {
@@ -84,7 +83,7 @@ void Device::checkLaunch() const {
   require(kernel.registerCount <= target.maxRegisters &&
               block.count() <= uint64_t{target.residentWarps(kernel.registerCount)} * kLaneCount,
           "{} threads with {} registers each do not fit on an SM", block.count(), kernel.registerCount);
-  require(kernel.sharedBytes <= kMaxSharedBytes && sharedBytes <= kMaxSharedBytes,
+  require(kernel.sharedBytes <= target.sharedBytesPerSm && sharedBytes <= target.sharedBytesPerSm,
           "{} bytes of shared memory do not fit on an SM", sharedBytes);
   require(stackBytes <= kMaxStackBytes, "a stack of {} bytes is too large", stackBytes);
   require(launch.arguments.size() == kernel.parameters.size(), "the kernel takes {} arguments, not {}",
@@ -143,6 +142,7 @@ void Device::fillParameterBank() {
   bank.bytes.resize(layout.parameters + llvm::alignTo(kernel.parameterBytes, 8));
   fillWithGarbage(bank.bytes.data(), bank.bytes.size());
   const auto put = [&](uint32_t offset, const auto& value) {
+    if (offset == target::kNoWord) return;
     std::memcpy(&bank.bytes[offset], &value, sizeof value);
     for (uint32_t at = 0; at < sizeof value; at += 4) driverWords_.set((offset + at) / 4);
   };
@@ -155,14 +155,19 @@ void Device::fillParameterBank() {
   // Two of them point to where a cooperative launch counts the blocks at the grid's barrier.
   const uint64_t workspace = memory.allocate("the grid's workspace", std::vector<uint8_t>(8)).address;
   std::array<uint32_t, kEnvironmentRegisterCount> environment = {0, llvm::Hi_32(workspace), llvm::Lo_32(workspace)};
-  environment.back() = 0xe31;
   put(layout.environmentRegisters, environment);
+  environment = {};
+  environment.back() = 0xe31;
+  put(layout.laterEnvironmentRegisters, environment);
+  put(layout.sharedWindow, kSharedWindow + kSharedWindowSkew);
+  put(layout.bankWindow, bank.address);
+  put(layout.bankSize, static_cast<uint32_t>(bank.bytes.size() - 1));
   put(layout.stackCanary, uint64_t{0x5ec2e7ca9a21e500});
   put(layout.constantWindow, banks_[target::kUserConstantBank]->address);
   put(layout.parameterWindow, std::array{bank.address + layout.parameters, bank.address + bank.bytes.size() - 1});
   put(layout.multiprocessorCount, kMultiprocessorCount);
   put(layout.globalDescriptor, kGlobalDescriptor);
-  put(layout.reservedSharedSize, target.reservedSharedBytes);
+  put(layout.reservedSharedSize, target.systemSharedBytes);
   put(layout.reservedSharedEnd, target.reservedSharedBytes * 7 / 8);
   put(layout.reservedSharedOffset1, target.reservedSharedBytes / 2);
   put(layout.aggregateSharedSize, static_cast<uint32_t>(sharedBytes));

@@ -23,6 +23,8 @@ namespace ptxng::sim {
 inline constexpr uint64_t kSharedWindow = 0x0000'3f10'0000'0000;
 inline constexpr uint64_t kLocalWindow = 0x0000'3f20'0500'0000;
 inline constexpr uint64_t kWindowBytes = 1 << 24;
+/// Without clusters the shared window lies this much higher, so that its low half is no shared address.
+inline constexpr uint64_t kSharedWindowSkew = 0x2b * kWindowBytes;
 /// The absolute address of the running kernel's first instruction. Both halves matter.
 inline constexpr uint64_t kCodeWindow = 0x0000'3f30'0c0d'e000;
 /// Functions that the file leaves undefined lie here, by the index of their symbol.

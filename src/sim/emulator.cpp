@@ -58,10 +58,10 @@ class Scheduler {
 
  private:
   static uint32_t residentBlocks(const Device& device) {
-    constexpr uint64_t kSharedPerSm = 228 << 10;
     const uint64_t warps = (device.launch.block.count() + kLaneCount - 1) / kLaneCount;
     return static_cast<uint32_t>(std::min({device.target.residentWarps(device.kernel.registerCount) / warps,
-                                           kSharedPerSm / device.sharedBytes, uint64_t{device.target.maxBlocksPerSm}}));
+                                           device.target.sharedBytesPerSm / std::max<uint64_t>(device.sharedBytes, 1),
+                                           uint64_t{device.target.maxBlocksPerSm}}));
   }
 
   size_t pick(size_t count, uint64_t& turn) {
@@ -143,8 +143,8 @@ class Scheduler {
       op.semantics->execute(step);
       if ((op.liveResults & ~step.written) != 0) unmodelled("one of this form's results");
     }
-    if (op.semantics->unit != Unit::Fixed && !op.uniform)
-      warp.scoreboards.issue(op, op.readsUniformLate ? kAllLanes : enabled);
+    if (op.unit != Unit::Fixed)
+      warp.scoreboards.issue(op, op.readsUniformLate || (op.uniform && enabled != 0) ? kAllLanes : enabled);
     if (device_.options.trace) trace(warp, op, reached, enabled);
     warp.keepsPath =
         (warp.keepsPath || op.writesUniform) && !step.unsettled && path.next == address_ + mercury::kInstructionBytes;

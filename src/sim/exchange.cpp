@@ -90,6 +90,18 @@ void reduceLanes(Step& step) {
   step.compute([&](uint32_t) { return total; });
 }
 
+void reduceFloats(Step& step) {
+  if (!step.has(Mod::F32)) return reduceLanes(step);
+  const Lanes values = withPartners(step, step.bits(0));
+  const bool magnitudes = step.has(Mod::MINABS) || step.has(Mod::MAXABS);
+  const auto at = [&](uint32_t lane) { return magnitudes ? kF32.magnitude(values[lane]) : values[lane]; };
+  uint64_t total = at(firstLane(participants(step)));
+  forLanes(participants(step), [&](uint32_t lane) {
+    total = minOrMax(step.op, kF32, total, at(lane), step.has(Mod::MIN) || step.has(Mod::MINABS), 0);
+  });
+  step.compute([&](uint32_t) { return total; });
+}
+
 void elect(Step& step) {
   const LaneMask named = step.op.valueCount != 0 ? step.bits(0)[0] : kAllLanes;
   const LaneMask candidates = participants(step) & step.predicate(0) & named;
@@ -111,14 +123,15 @@ void moveToUniform(Step& step) {
   step.writePredicate(0, before | step.lanesWhere([&](uint32_t lane) { return values[lane] != chosen; }));
 }
 
-constexpr std::array<Semantics, 7> kWarpSemantics = {{
+constexpr std::array<Semantics, 8> kWarpSemantics = {{
     {Mnemonic::SHFL, shuffle, "IDX UP DOWN BFLY", Unit::Shared},
     {Mnemonic::VOTE, vote, "ALL ANY EQ"},
     {Mnemonic::VOTEU, vote, "ALL ANY EQ"},
     {Mnemonic::MATCH, match, "ALL ANY U64", Unit::Other},
     {Mnemonic::REDUX, reduceLanes, "AND OR XOR SUM MIN MAX S32", Unit::Reduction},
+    {Mnemonic::CREDUX, reduceFloats, "MIN MAX MINABS MAXABS S32 F32 NAN"},
     {Mnemonic::ELECT, elect, ""},
-    {Mnemonic::R2UR, moveToUniform, "OR"},
+    {Mnemonic::R2UR, moveToUniform, "OR BROADCAST"},
 }};
 
 }  // namespace

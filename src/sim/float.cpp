@@ -50,6 +50,54 @@ void singleArithmetic(Step& step) {
       [&](uint32_t lane) { return finishSingle(step.op, calculate<kKind, float>(a[lane], b[lane], c[lane])); });
 }
 
+Lanes withSigns(const Step& step, size_t index, Lanes values) {
+  const Operand& operand = step.op.value(index);
+  for (uint32_t& value : values) {
+    const uint64_t adjusted = (operand.absolute ? kF32.magnitude(value) : value) ^ (operand.negate ? kF32.sign() : 0);
+    value = static_cast<uint32_t>(step.has(Mod::FTZ) ? kF32.flush(adjusted) : adjusted);
+  }
+  return values;
+}
+
+/// One lane of a pair. A lone register or an immediate stands for both.
+Lanes memberOfPair(const Step& step, size_t index, uint32_t lane) {
+  if (index >= step.op.valueCount) return {};
+  const Selector selector = step.op.value(index).selector;
+  if (selector != Selector::HI_LO && selector != Selector::LO_HI) return withSigns(step, index, step.raw(index));
+  Lanes values;
+  const uint32_t shift = (lane == 1) == (selector == Selector::HI_LO) ? 32 : 0;
+  std::ranges::transform(step.rawWide(index), values.begin(), [&](uint64_t pair) { return pair >> shift; });
+  return withSigns(step, index, values);
+}
+
+template <Arithmetic kKind>
+void pairArithmetic(Step& step) {
+  WideLanes pairs{};
+  const HostRounding rounding(step.op.rounding);
+  for (const uint32_t member : {0, 1}) {
+    const Lanes a = memberOfPair(step, 0, member), b = memberOfPair(step, 1, member), c = memberOfPair(step, 2, member);
+    forLanes(step.lanes, [&](uint32_t lane) {
+      pairs[lane] |= finishSingle(step.op, calculate<kKind, float>(a[lane], b[lane], c[lane])) << 32 * member;
+    });
+  }
+  step.writeWide(pairs);
+}
+
+/// All sources but the last are halves.
+template <Arithmetic kKind>
+void mixedArithmetic(Step& step) {
+  const auto widened = [&](size_t index) {
+    Lanes values = step.selected(index);
+    for (uint32_t& value : values)
+      value = kF32.round((step.has(Mod::BF16) ? kBF16 : kF16).toDouble(value), Rounding::Nearest);
+    return withSigns(step, index, values);
+  };
+  const Lanes a = widened(0), c = step.floats(step.op.valueCount - 1), b = kKind == Arithmetic::Fused ? widened(1) : c;
+  const HostRounding rounding(step.op.rounding);
+  step.compute(
+      [&](uint32_t lane) { return finishSingle(step.op, calculate<kKind, float>(a[lane], b[lane], c[lane])); });
+}
+
 void multiplySingles(Step& step) {
   using enum Mod;
   const Mod scale = step.op.find({M2, M4, M8, D2, D4, D8});
@@ -90,8 +138,11 @@ bool isBelow(const FloatFormat& format, uint64_t a, uint64_t b) {
 void minMaxSingles(Step& step) {
   const Lanes a = step.floats(0), b = step.floats(1), rawA = step.raw(0), rawB = step.raw(1);
   const LaneMask minimum = step.predicate(0);
+  const bool three = step.op.valueCount == 3;
+  const Lanes c = three ? step.floats(2) : Lanes{};
   step.compute([&](uint32_t lane) {
-    return minOrMax(step.op, kF32, a[lane], b[lane], hasLane(minimum, lane), rawA[lane] ^ rawB[lane]);
+    const uint64_t ofTwo = minOrMax(step.op, kF32, a[lane], b[lane], hasLane(minimum, lane), rawA[lane] ^ rawB[lane]);
+    return three ? minOrMax(step.op, kF32, ofTwo, c[lane], hasLane(minimum, lane), 0) : ofTwo;
   });
 }
 
@@ -151,10 +202,16 @@ void checkDivision(Step& step) {
 constexpr std::string_view kFloatTests =
     "F LT EQ LE GT NE GE NUM NAN LTU EQU LEU GTU NEU GEU T AND OR XOR FTZ BF MIN MAX";
 
-constexpr std::array<Semantics, 11> kFloatSemantics = {{
+constexpr std::array<Semantics, 17> kFloatSemantics = {{
     {Mnemonic::FADD, singleArithmetic<Arithmetic::Add>, "FTZ SAT RZ RM RP"},
     {Mnemonic::FMUL, multiplySingles, "FTZ SAT RZ RM RP M2 M4 M8 D2 D4 D8"},
     {Mnemonic::FFMA, singleArithmetic<Arithmetic::Fused>, "FTZ SAT RZ RM RP"},
+    {Mnemonic::FADD2, pairArithmetic<Arithmetic::Add>, "FTZ RZ RM RP"},
+    {Mnemonic::FMUL2, pairArithmetic<Arithmetic::Multiply>, "FTZ RZ RM RP"},
+    {Mnemonic::FFMA2, pairArithmetic<Arithmetic::Fused>, "FTZ RZ RM RP"},
+    {Mnemonic::FHADD, mixedArithmetic<Arithmetic::Add>, "BF16 SAT RZ RM RP"},
+    {Mnemonic::FHFMA, mixedArithmetic<Arithmetic::Fused>, "BF16 SAT RZ RM RP"},
+    {Mnemonic::FMNMX3, minMaxSingles, "FTZ NAN"},
     {Mnemonic::FMNMX, minMaxSingles, "FTZ NAN XORSIGN"},
     {Mnemonic::FSETP, setPredicateFromSingles, kFloatTests},
     {Mnemonic::FSET, setFromSingles, kFloatTests},

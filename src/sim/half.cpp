@@ -26,6 +26,9 @@ class HalfPairs {
         case Selector::H1_H1:
           word = (word >> 16) * 0x10001;
           break;
+        case Selector::F32:
+          word = kF16.round(kF32.toDouble(word), Rounding::Zero) * 0x10001;
+          break;
         case Selector::H0_NH1:
           word = std::rotl(word, 16) ^ 0x8000;  // The high lane is named first.
           break;

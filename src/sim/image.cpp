@@ -11,8 +11,8 @@
 
 namespace ptxng::sim {
 
-Code::Code(const mercury::Isa& isa, const cubin::File& file, const cubin::Kernel& kernel)
-    : isa_(isa), registerCount_(mostRegisters(kernel)) {
+Code::Code(const target::Target& target, const cubin::File& file, const cubin::Kernel& kernel)
+    : target_(target), isa_(target.isa()), registerCount_(mostRegisters(kernel)) {
   const auto append = [&](const cubin::Kernel& function) {
     parts_.push_back({function.text, static_cast<uint32_t>(size())});
     for (size_t at = 0; at < function.code.size(); at += mercury::kInstructionBytes) {
@@ -45,7 +45,7 @@ void Code::patch(uint32_t address, uint32_t firstBit, uint32_t width, uint64_t v
 const Op& Code::prepare(uint32_t address) {
   if (address >= size()) throw Stop{FaultKind::BadCode, "execution left the kernel's code"};
   const size_t index = address / mercury::kInstructionBytes;
-  ops_[index] = std::make_unique<Op>(isa_, words_[index], address, registerCount_);
+  ops_[index] = std::make_unique<Op>(target_, words_[index], address, registerCount_);
   return *ops_[index];
 }
 
@@ -79,7 +79,7 @@ Image::Image(std::string_view bytes)
 
 Code& Image::code(const cubin::Kernel& kernel) {
   std::unique_ptr<Code>& code = code_[&kernel - file_.kernels().data()];
-  if (code == nullptr) code = std::make_unique<Code>(target_->isa(), file_, kernel);
+  if (code == nullptr) code = std::make_unique<Code>(*target_, file_, kernel);
   return *code;
 }
 

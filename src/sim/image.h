@@ -20,7 +20,7 @@ class Code {
     uint32_t start;
   };
 
-  Code(const mercury::Isa& isa, const cubin::File& file, const cubin::Kernel& kernel);
+  Code(const target::Target& target, const cubin::File& file, const cubin::Kernel& kernel);
 
   /// Throws `Stop` if there is no instruction at `address` that can run.
   const Op& at(uint32_t address) {
@@ -42,6 +42,7 @@ class Code {
  private:
   const Op& prepare(uint32_t address);
 
+  const target::Target& target_;
   const mercury::Isa& isa_;
   uint32_t registerCount_;
   std::vector<Part> parts_;

@@ -40,7 +40,7 @@ WideLanes wideAddend(const Step& step, size_t index) {
 void addThreeWide(Step& step) {
   if (step.has(Mod::X)) unmodelled("a 64-bit add with carry");
   WideLanes sums{};
-  for (size_t index = 0; index < 3; ++index) {
+  for (size_t index = 0; index < step.op.valueCount; ++index) {
     const AdderInput input(step, index);
     const WideLanes values = wideAddend(step, index);
     forLanes(step.lanes, [&](uint32_t lane) { sums[lane] += (values[lane] ^ input.flip) + input.carry; });
@@ -110,13 +110,21 @@ void absoluteValue(Step& step) {
   step.compute([&](uint32_t lane) { return std::abs(extend(a[lane], 32, true)); });
 }
 
+bool isWide(const Step& step) { return step.has(Mod::U64) || step.has(Mod::S64); }
+
+/// The lanes where the first two sources are in one of these relations.
+LaneMask lanesRelated(const Step& step, uint8_t relations) {
+  const auto test = [&](const auto& a, const auto& b, auto bias) {
+    return step.lanesWhere([&](uint32_t lane) { return (relate(a[lane] ^ bias, b[lane] ^ bias) & relations) != 0; });
+  };
+  if (isWide(step)) return test(step.rawWide(0), step.rawWide(1), step.has(Mod::U64) ? 0 : uint64_t{1} << 63);
+  return test(step.bits(0), step.bits(1), step.has(Mod::U32) ? 0 : 1U << 31);
+}
+
 void compareIntegers(Step& step) {
-  const Lanes a = step.bits(0), b = step.bits(1);
-  const uint32_t bias = step.has(Mod::U32) ? 0 : 1U << 31;
-  LaneMask test =
-      step.lanesWhere([&](uint32_t lane) { return (relate(a[lane] ^ bias, b[lane] ^ bias) & step.op.relations) != 0; });
+  LaneMask test = lanesRelated(step, step.op.relations);
   if (step.has(Mod::EX)) {  // Where the high words are equal, the comparison of the low words decides.
-    const LaneMask equal = step.lanesWhere([&](uint32_t lane) { return a[lane] == b[lane]; });
+    const LaneMask equal = lanesRelated(step, kEqual);
     test = (test & ~equal) | (step.predicate(1) & equal);
   }
   const LaneMask first = step.combine(test), second = step.combine(~test);
@@ -124,12 +132,20 @@ void compareIntegers(Step& step) {
   step.writePredicate(1, second);
 }
 
-/// VIADD, VIMNMX and their relatives, on a word or on each of its halves.
+/// VIADD, VIMNMX and their relatives, on a word or on each of its parts.
 void addMinMax(Step& step) {
+  if (isWide(step)) {
+    const std::array sources = {step.rawWide(0), step.rawWide(1)};
+    const LaneMask second = lanesRelated(step, kLess) ^ step.predicate(0);
+    return step.computeWide(true, [&](uint32_t lane) { return sources.at(second >> lane & 1)[lane]; });
+  }
   const Mnemonic mnemonic = step.op.instruction.mnemonic;
   const bool adds = mnemonic == Mnemonic::VIADD || mnemonic == Mnemonic::VIADDMNMX;
-  const bool isSigned = !step.has(Mod::U32) && !step.has(Mod::U16x2);
-  const uint32_t bits = step.has(Mod::N16x2) || step.has(Mod::S16x2) || step.has(Mod::U16x2) ? 16 : 32;
+  const bool isSigned = step.op.find({Mod::U32, Mod::U16x2, Mod::U8x4}) == Mod::None;
+  const bool halves = step.op.find({Mod::N16x2, Mod::S16x2, Mod::U16x2}) != Mod::None;
+  const uint32_t bits = halves ? 16 : step.has(Mod::U8x4) || step.has(Mod::S8x4) ? 8 : 32;
+  const bool saturates = step.has(Mod::ISAT);
+  const int64_t most = isSigned ? llvm::maxIntN(bits) : static_cast<int64_t>(llvm::maxUIntN(bits));
   const size_t count = step.op.valueCount;
   const std::array sources = {step.raw(0), step.raw(1), count > 2 ? step.raw(2) : Lanes{}};
   const LaneMask minimum = step.predicate(0);
@@ -140,8 +156,10 @@ void addMinMax(Step& step) {
       int64_t result = 0;
       for (size_t index = 0; index < count; ++index) {
         const uint32_t part = sources.at(index)[lane] >> at;
-        const int64_t value = extend(step.op.value(index).negate ? -part : part, bits, isSigned);
-        if (index == 0 || (index == 1 && adds)) {
+        const int64_t value = extend(part, bits, isSigned) * (step.op.value(index).negate ? -1 : 1);
+        if (saturates) {
+          result = index == 0 ? value : std::clamp(result + value, isSigned ? -most - 1 : 0, most);
+        } else if (index == 0 || (index == 1 && adds)) {
           result = extend(result + value, bits, isSigned);
         } else {
           result = hasLane(minimum, lane) ? std::min(result, value) : std::max(result, value);
@@ -185,20 +203,21 @@ void dotProduct(Step& step) {
 }
 
 void addWordsOrHalves(Step& step) {
-  if (step.has(Mod::N16x2)) return addMinMax(step);
+  if (!step.op.instruction.mods.empty()) return addMinMax(step);
   const Lanes a = step.bits(0), b = step.bits(1);
   step.compute([&](uint32_t lane) { return a[lane] + b[lane]; });
 }
 
-constexpr std::array<Semantics, 13> kIntegerSemantics = {{
+constexpr std::array<Semantics, 14> kIntegerSemantics = {{
     {Mnemonic::IADD3, addThree, "X 64"},
+    {Mnemonic::IADD, addThreeWide, "64"},
     {Mnemonic::IMAD, multiplyAdd, "X U32 WIDE HI"},
     {Mnemonic::LEA, shiftAdd, "X HI SX32"},
     {Mnemonic::IABS, absoluteValue, ""},
-    {Mnemonic::ISETP, compareIntegers, "F LT EQ LE GT NE GE T U32 AND OR XOR EX"},
-    {Mnemonic::VIADD, addWordsOrHalves, "16x2"},
-    {Mnemonic::IMNMX, addMinMax, "U32"},
-    {Mnemonic::VIMNMX, addMinMax, "U32 S16x2 U16x2 RELU"},
+    {Mnemonic::ISETP, compareIntegers, "F LT EQ LE GT NE GE T U32 U64 S64 AND OR XOR EX"},
+    {Mnemonic::VIADD, addWordsOrHalves, "16x2 S32 S16x2 U8x4 S8x4 ISAT"},
+    {Mnemonic::IMNMX, addMinMax, "U32 U64 S64"},
+    {Mnemonic::VIMNMX, addMinMax, "U8x4 S8x4 U32 S16x2 U16x2 RELU"},
     {Mnemonic::VIMNMX3, addMinMax, "U32 S16x2 U16x2 RELU"},
     {Mnemonic::VIADDMNMX, addMinMax, "U32 S16x2 U16x2 RELU"},
     {Mnemonic::VABSDIFF, absoluteDifference, "U32"},

@@ -108,7 +108,7 @@ Judgement judgeMadeUpLaunches(const Program& program, const Program* against, co
 
   Judgement result = inconclusive({}, std::move(plan.doubt));
   if (against != nullptr) result.against.emplace();
-  Coverage coverage = {.instructions = codeLength(kernel)};
+  Coverage coverage = {.instructions = codeLength(program.file(), kernel)};
   llvm::BitVector executed;
   RunOptions run = options;
   for (const MadeUpLaunch& madeUp : plan.launches) {

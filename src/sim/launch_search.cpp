@@ -37,9 +37,9 @@ class LaunchSearch {
       : program_(program),
         kernel_(kernel),
         options_(std::move(options)),
-        maker_(mercury::sm90Isa(), kernel, options_.seed),
+        maker_(*mercury::findIsa(program.file().sm()), kernel, options_.seed),
         random_(options_.seed + 1),
-        length_(codeLength(kernel)) {
+        length_(codeLength(program.file(), kernel)) {
     options_.trace = nullptr;
     options_.modelCycles = false;
   }
@@ -233,11 +233,11 @@ void writePlan(const std::string& folder, const std::string& path, const LaunchP
 
 }  // namespace
 
-uint32_t codeLength(const cubin::Kernel& kernel) {
+uint32_t codeLength(const cubin::File& file, const cubin::Kernel& kernel) {
   uint32_t address = kernel.code.size();
   while (address != 0) {
     address -= mercury::kInstructionBytes;
-    const auto last = mercury::decode(mercury::sm90Isa(), mercury::wordAt(kernel.code, address), address);
+    const auto last = mercury::decode(*mercury::findIsa(file.sm()), mercury::wordAt(kernel.code, address), address);
     if (last && last->mnemonic == mercury::Mnemonic::NOP) continue;
     const bool pads = last && last->mnemonic == mercury::Mnemonic::BRA && last->uses().back().value == address;
     return address / mercury::kInstructionBytes + (pads ? 0 : 1);

@@ -20,7 +20,7 @@ struct LaunchPlan {
 };
 
 /// In instructions, without the NOPs and the branch to itself that pad its section.
-uint32_t codeLength(const cubin::Kernel& kernel);
+uint32_t codeLength(const cubin::File& file, const cubin::Kernel& kernel);
 
 /// The result depends on the kernel and the seed alone, and is kept in the folder `cache` unless that is empty.
 LaunchPlan planLaunches(const Program& program, const cubin::Kernel& kernel, const RunOptions& options,

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sim/access.h"
+#include "sim/conversion.h"
 #include "sim/matrix_arithmetic.h"
 
 namespace ptxng::sim {
@@ -67,16 +68,17 @@ auto readLines(const Fragment& fragment, uint32_t lines, Decode decode) {
 
 /// The column in which element `kept` of a sparse row stands.
 uint32_t sparseColumn(const Step& step, uint32_t bits, uint32_t row, uint32_t kept) {
-  const uint32_t lanesUsed = step.op.value(0).width * (bits == 8 ? 2 : 1) / 2;
+  const uint32_t lanesUsed = step.op.value(0).width * (bits <= 8 ? 2 : 1) / 2;
   const uint32_t first = row % kTileLines * kLanesPerLine + step.raw(4)[0] * lanesUsed % kLanesPerLine;
   const Operand& metadata = step.op.value(3);
   const uint32_t lower = row / kTileLines;
   // A tf32 element has the two indices of its halves.
-  const uint32_t index = bits == 32 ? 2 * kept : kept;
-  const uint32_t code = bits == 8 ? step.reg(metadata.reg)[first + index / 16 * 2 + lower] >> index % 16 * 2
+  // Nibbles are kept in pairs.
+  const uint32_t index = bits == 32 ? 2 * kept : bits == 4 ? kept / 2 : kept;
+  const uint32_t code = bits <= 8 ? step.reg(metadata.reg)[first + index / 16 * 2 + lower] >> index % 16 * 2
                                   : step.reg(metadata.reg)[first + index / 8] >> (lower * 16 + index % 8 * 2);
   const uint32_t column = index / 2 * 4 + (code & 3);
-  return bits == 32 ? column / 2 : column;
+  return bits == 32 ? column / 2 : bits == 4 ? 2 * column + kept % 2 : column;
 }
 
 /// `dot` takes a row of A, a column of B and an element of C.
@@ -124,19 +126,33 @@ void multiplyFloats(Step& step) {
                    [&](auto a, auto b, uint64_t c) { return floatDotProduct(a, b, sumFormat, c); });
 }
 
+void multiplyByteFloats(Step& step) {
+  const FloatFormat& sumFormat = step.has(Mod::F32) ? kF32 : kF16;
+  const auto decoder = [&](size_t source) {
+    const FloatFormat& format = namedFormat(step.op, 1 + source);
+    // Four bits lie in the middle of their byte.
+    return [&format](uint64_t byte) {
+      return MatrixElement(format, (format.bits() == 4 ? byte >> 2 : byte) & (2 * format.sign() - 1));
+    };
+  };
+  multiplyMatrices(step, 8, sumFormat.bits(), decoder(0), decoder(1),
+                   [&](auto a, auto b, uint64_t c) { return floatDotProduct(a, b, sumFormat, c); });
+}
+
 void multiplyIntegers(Step& step) {
   const auto decoder = [&](size_t source) {
-    const bool isSigned = step.op.find({Mod::S8, Mod::U8}, source) == Mod::S8;
-    return [isSigned](uint64_t byte) { return isSigned ? llvm::SignExtend32<8>(byte) : static_cast<int32_t>(byte); };
+    const Mod type = step.op.find({Mod::S8, Mod::U8, Mod::S4, Mod::U4}, source);
+    const uint32_t signBit = type == Mod::S8 ? 8 : type == Mod::S4 ? 4 : 32;
+    return [signBit](uint64_t element) { return llvm::SignExtend32(element, signBit); };
   };
-  multiplyMatrices(step, 8, 32, decoder(0), decoder(1),
+  multiplyMatrices(step, step.has(Mod::S4) || step.has(Mod::U4) ? 4 : 8, 32, decoder(0), decoder(1),
                    [&](auto a, auto b, uint64_t c) { return integerDotProduct(a, b, c, step.has(Mod::SAT)); });
 }
 
 void multiplyBits(Step& step) {
   const auto word = [](uint64_t bits) { return bits; };
-  multiplyMatrices(step, 32, 32, word, word, [](auto a, auto b, uint64_t c) {
-    for (size_t k = 0; k < a.size(); ++k) c += std::popcount(a[k] & b[k]);
+  multiplyMatrices(step, 32, 32, word, word, [&](auto a, auto b, uint64_t c) {
+    for (size_t k = 0; k < a.size(); ++k) c += std::popcount(step.has(Mod::XOR) ? a[k] ^ b[k] : a[k] & b[k]);
     return c;
   });
 }
@@ -204,10 +220,11 @@ void moveTile(Step& step) {
   step.write(transposeTile(step.bits(0)));
 }
 
-constexpr std::array<Semantics, 7> kMatrixSemantics = {{
+constexpr std::array<Semantics, 8> kMatrixSemantics = {{
     {Mnemonic::HMMA, multiplyFloats, "SP 1684 1688 16816 16832 F16 F32 BF16 TF32"},
-    {Mnemonic::IMMA, multiplyIntegers, "SP 8816 16816 16832 16864 S8 U8 SAT TAGGED"},
-    {Mnemonic::BMMA, multiplyBits, "88128 168128 168256 AND POPC"},
+    {Mnemonic::IMMA, multiplyIntegers, "SP 8816 8832 16816 16832 16864 168128 S8 U8 S4 U4 SAT"},
+    {Mnemonic::QMMA, multiplyByteFloats, "SP 16816 16832 16864 F16 F32 E4M3 E5M2 E3M2 E2M3 E2M1"},
+    {Mnemonic::BMMA, multiplyBits, "88128 168128 168256 AND XOR POPC"},
     {Mnemonic::DMMA, multiplyDoubles, "8x8x4 16x8x4 16x8x8 16x8x16 RZ RM RP", Unit::Tensor},
     {Mnemonic::LDSM, loadTiles, "16 M88 MT88 2 4", Unit::Shared},
     {Mnemonic::STSM, storeTiles, "16 M88 MT88 2 4", Unit::Shared},

@@ -18,7 +18,7 @@ bool isCachePolicy(uint64_t descriptor) { return descriptor >> 60 == 1 && static
 uint32_t accessBytes(const Op& op) {
   if (op.has(Mod::U8) || op.has(Mod::S8)) return 1;
   if (op.has(Mod::U16) || op.has(Mod::S16)) return 2;
-  return op.has(Mod::N64) ? 8 : op.has(Mod::N128) ? 16 : 4;
+  return op.has(Mod::N64) ? 8 : op.has(Mod::N128) ? 16 : op.has(Mod::N256) ? 32 : 4;
 }
 
 template <typename Locate>
@@ -26,7 +26,8 @@ void loadFrom(Step& step, Locate locate) {
   const uint32_t size = accessBytes(step.op);
   const uint32_t words = (size + 3) / 4;
   const bool isSigned = step.has(Mod::S8) || step.has(Mod::S16);
-  std::array<Lanes, 4> values{};
+  std::array<Lanes, 8> values;
+  std::fill_n(values.begin(), words, Lanes{});
   forLanes(step.lanes, [&](uint32_t lane) {
     const uint8_t* bytes = locate(lane, size);
     if (size < 4) {
@@ -36,7 +37,8 @@ void loadFrom(Step& step, Locate locate) {
     }
     for (size_t word = 0; word < words; ++word) std::memcpy(&values[word][lane], bytes + 4 * word, 4);
   });
-  for (uint32_t word = 0; word < words; ++word) step.write(values[word], word);
+  // Of 32 bytes, the first result gets the upper half.
+  for (uint32_t word = 0; word < words; ++word) step.write(values[word], word % 4, words == 8 && word < 4 ? 1 : 0);
 }
 
 template <Space kSpace>
@@ -52,6 +54,9 @@ void load(Step& step) {
 void loadConstant(Step& step) {
   const Operand& source = step.op.value(0);
   if (source.kind != OperandKind::Const) unmodelled("this form");
+  const bool indexed = source.reg != mercury::kRZ || source.ureg < mercury::kAbsent;
+  if (source.bank == target::kParameterBank && !indexed && step.device.target.constants.moves(source.value))
+    unmodelled("this word of the driver's without an index by SR_CgaSize");
   loadFrom(step, [&](uint32_t lane, uint32_t size) {
     return step.device.constant(source.bank, step.constantOffset(source, lane), size, lane);
   });
@@ -67,7 +72,8 @@ void store(Step& step) {
   forLanes(step.lanes, [&](uint32_t lane) {
     uint8_t* bytes = shared != nullptr ? shared + access.address(lane) : access.locate(lane, size, true);
     if (size < 4) std::memcpy(bytes, &step.reg(data.reg)[lane], size);
-    for (uint32_t at = 0; at + 4 <= size; at += 4) std::memcpy(bytes + at, &step.reg(data.reg, at / 4)[lane], 4);
+    for (uint32_t at = 0; at + 4 <= size; at += 4)
+      std::memcpy(bytes + at, &step.reg(at < 16 ? data.reg : step.op.value(2).reg, at / 4 % 4)[lane], 4);
   });
 }
 
@@ -81,19 +87,20 @@ void querySpace(Step& step) {
 }
 
 constexpr std::string_view kAccessModifiers =
-    "E U8 S8 U16 S16 64 128 STRONG CONSTANT MMIO PRIVATE CTA SM GPU SYS EF EL EU EN LU NA LTC64B LTC128B LTC256B";
+    "E U8 S8 U16 S16 64 128 STRONG CONSTANT MMIO PRIVATE CTA SM GPU SYS EF EL EU EN LU NA LTC64B LTC128B LTC256B "
+    "256 EFL2 ENL2 ELL2";
 
 constexpr std::array<Semantics, 10> kMemorySemantics = {{
     {Mnemonic::LD, load<Space::Generic>, kAccessModifiers, Unit::Global},
     {Mnemonic::LDG, load<Space::Global>, kAccessModifiers, Unit::Global},
     {Mnemonic::LDL, load<Space::Local>, kAccessModifiers, Unit::Global},
     {Mnemonic::LDS, load<Space::Shared>, kAccessModifiers, Unit::Shared},
-    {Mnemonic::LDC, loadConstant, "U8 S8 U16 S16 64", Unit::Constant},
+    {Mnemonic::LDC, loadConstant, "U8 S8 U16 S16 64 128", Unit::Constant},
     {Mnemonic::ST, store<Space::Generic>, kAccessModifiers, Unit::Global},
     {Mnemonic::STG, store<Space::Global>, kAccessModifiers, Unit::Global},
     {Mnemonic::STL, store<Space::Local>, kAccessModifiers, Unit::Global},
     {Mnemonic::STS, store<Space::Shared>, kAccessModifiers, Unit::Shared},
-    {Mnemonic::QSPC, querySpace, "E G L S D", Unit::Global},
+    {Mnemonic::QSPC, querySpace, "E G L S D", Unit::Shared},
 }};
 
 }  // namespace
@@ -112,11 +119,15 @@ Access::Access(const Step& step, Space space, size_t source) : step_(step), spac
   }
   const uint64_t base = step.uniformPair(operand.ureg) + llvm::SignExtend64<kOffsetBits>(operand.value);
   const Lanes& low = step.reg(operand.reg);
-  const Lanes& high = step.reg(operand.width == 2 ? operand.reg : mercury::kRZ, 1);
+  const Lanes& high = step.reg(operand.baseWidth() == 2 ? operand.reg : mercury::kRZ, 1);
   // Local addresses ignore their top byte, so the low half of a generic one will do.
   const uint64_t mask = wide ? ~uint64_t{0} : space == Space::Local ? kWindowBytes - 1 : ~0U;
+  const uint32_t shift = operand.baseShift();
   for (uint32_t lane = 0; lane < kLaneCount; ++lane)
-    addresses_[lane] = (base + (uint64_t{high[lane]} << 32 | low[lane])) & mask;
+    addresses_[lane] = (base + ((uint64_t{high[lane]} << 32 | low[lane]) << shift)) & mask;
+  if (space == Space::Generic && !step.device.target.has(target::Feature::Clusters)) {
+    for (uint64_t& address : addresses_) address ^= address >> 32 == kSharedWindow >> 32 ? kSharedWindowSkew : 0;
+  }
   if (step.device.options.recordsAdvice && operand.descriptor != mercury::kAbsent)
     noteAdvice(step, *this, step.uniformPair(operand.descriptor));
 }

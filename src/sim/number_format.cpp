@@ -11,7 +11,7 @@ double FloatFormat::toDouble(uint64_t x) const {
   const uint64_t fraction = (x & (smallestNormal() - 1)) << (kF64.fractionBits - fractionBits);
   const uint64_t exponent = magnitude(x) >> fractionBits;
   if (isNaN(x)) return std::bit_cast<double>(sign64 | kF64.infinity() | kQuietBit64 | fraction);
-  if (magnitude(x) == infinity()) return std::bit_cast<double>(sign64 | kF64.infinity());
+  if (hasInfinity && magnitude(x) == infinity()) return std::bit_cast<double>(sign64 | kF64.infinity());
   if (exponent != 0) {
     return std::bit_cast<double>(sign64 | (exponent + kF64.bias() - bias()) << kF64.fractionBits | fraction);
   }

@@ -11,6 +11,7 @@ struct FloatFormat {
   uint32_t exponentBits;
   uint32_t fractionBits;
   bool hasInfinity = true;  ///< Without one, only the largest magnitude is NaN.
+  bool hasNan = true;       ///< Without one, all is finite, and what would be NaN becomes the largest number.
 
   constexpr uint32_t bits() const { return 1 + exponentBits + fractionBits; }
   constexpr int bias() const { return (1 << (exponentBits - 1)) - 1; }
@@ -19,10 +20,12 @@ struct FloatFormat {
   /// The NaN that the hardware makes in every format but f64.
   constexpr uint64_t nan() const { return sign() - 1; }
   constexpr uint64_t infinity() const { return hasInfinity ? sign() - smallestNormal() : nan(); }
-  constexpr uint64_t largest() const { return infinity() - 1; }
+  constexpr uint64_t largest() const { return hasNan ? infinity() - 1 : nan(); }
   constexpr uint64_t one() const { return static_cast<uint64_t>(bias()) << fractionBits; }
   constexpr uint64_t magnitude(uint64_t x) const { return x & (sign() - 1); }
-  constexpr bool isNaN(uint64_t x) const { return hasInfinity ? magnitude(x) > infinity() : magnitude(x) == nan(); }
+  constexpr bool isNaN(uint64_t x) const {
+    return hasInfinity ? magnitude(x) > infinity() : hasNan && magnitude(x) == nan();
+  }
   /// Turns a subnormal into a zero of its sign.
   constexpr uint64_t flush(uint64_t x) const { return magnitude(x) < smallestNormal() ? x & sign() : x; }
   /// Clamps to [+0, 1]; NaN becomes +0.
@@ -38,6 +41,9 @@ struct FloatFormat {
   uint64_t round(bool negative, uint64_t significand, int exponent, Rounding mode) const;
 };
 
+inline constexpr FloatFormat kE2M1 = {2, 1, false, false};
+inline constexpr FloatFormat kE2M3 = {2, 3, false, false};
+inline constexpr FloatFormat kE3M2 = {3, 2, false, false};
 inline constexpr FloatFormat kE4M3 = {4, 3, false};
 inline constexpr FloatFormat kE5M2 = {5, 2};
 inline constexpr FloatFormat kF16 = {5, 10};

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "target/target.h"
+#include "target/timing.h"
 
 namespace ptxng::sim {
 namespace {
@@ -27,6 +27,25 @@ const Semantics* findSemantics(Mnemonic mnemonic) {
     }
   }
   return nullptr;
+}
+
+/// What takes a fixed time on sm_90 may need a scoreboard elsewhere.
+Unit unitOf(const Op& op, const target::Target& target) {
+  if (!op.uniform && op.semantics->unit != Unit::Fixed) return op.semantics->unit;
+  const target::Timing timing = target.timing().of(op.instruction.mnemonic, op.instruction.mods);
+  if (!timing.scoreboarded) return Unit::Fixed;
+  switch (timing.writeQueue) {
+    case target::Queue::Constant:
+      return Unit::Constant;
+    case target::Queue::Reduction:
+      return Unit::Reduction;
+    case target::Queue::Tensor:
+      return Unit::Tensor;
+    case target::Queue::Double:
+      return Unit::Double;
+    default:
+      return Unit::Fixed;
+  }
 }
 
 Rounding roundingOf(const Op& op) {
@@ -53,7 +72,8 @@ void addRegisters(RegisterSet& set, const Operand& operand, uint32_t registerCou
     if (first % std::min(std::bit_ceil(width), 4U) != 0) {
       throw Stop{FaultKind::BadCode, fmt::format("{}{} is misaligned for {} registers", file, first, width)};
     }
-    if (uniform ? first + width > mercury::kURZ : first + width + target::kReservedRegisters > registerCount) {
+    if (uniform ? first + width > kFirstPredicateSlot - kFirstUniformSlot
+                : first + width + target::kReservedRegisters > registerCount) {
       throw Stop{FaultKind::BadCode, fmt::format("{}{} is out of range; the kernel declares {} registers", file,
                                                  first + width - 1, registerCount)};
     }
@@ -62,7 +82,7 @@ void addRegisters(RegisterSet& set, const Operand& operand, uint32_t registerCou
   if (operand.kind == OperandKind::Gpr || operand.kind == OperandKind::UGpr) {
     addRun(operand.kind == OperandKind::UGpr, operand.reg, operand.width);
   } else if (operand.kind == OperandKind::Mem || operand.kind == OperandKind::Const) {
-    addRun(false, operand.reg, operand.kind == OperandKind::Mem ? operand.width : 1);
+    addRun(false, operand.reg, operand.kind == OperandKind::Mem ? operand.baseWidth() : 1);
     addRun(true, operand.ureg, 1);
     addRun(true, operand.descriptor, 2);
   } else if (isPredicate(operand) && operand.reg != mercury::kPT) {
@@ -80,7 +100,8 @@ std::string registerName(uint32_t slot) {
 
 void unmodelled(std::string_view what) { throw Stop{FaultKind::Unmodelled, fmt::format("{} is not modelled", what)}; }
 
-Op::Op(const mercury::Isa& isa, mercury::Word word, uint32_t address, uint32_t registerCount) : address(address) {
+Op::Op(const target::Target& target, mercury::Word word, uint32_t address, uint32_t registerCount) : address(address) {
+  const mercury::Isa& isa = target.isa();
   const auto decoded = mercury::decode(isa, word, address);
   if (!decoded) unmodelled(fmt::format("the word {:#018x} {:#018x}, which does not decode,", word.low, word.high));
   instruction = *decoded;
@@ -89,6 +110,7 @@ Op::Op(const mercury::Isa& isa, mercury::Word word, uint32_t address, uint32_t r
   semantics = findSemantics(twin);
   if (semantics == nullptr) unmodelled(spelling(instruction.mnemonic));
   for (const Mod mod : instruction.mods) {
+    if (mod == Mod::TAGGED) continue;
     // `64x` stands for all the shapes of a warpgroup product.
     const llvm::StringRef name = spelling(mod).starts_with("64x") ? "64x" : spelling(mod);
     if (!llvm::is_contained(llvm::split(semantics->modifiers, ' '), name)) {
@@ -96,6 +118,7 @@ Op::Op(const mercury::Isa& isa, mercury::Word word, uint32_t address, uint32_t r
     }
     mods.set(static_cast<size_t>(mod));
   }
+  unit = unitOf(*this, target);
   rounding = roundingOf(*this);
   relations = relationsOf(*this);
 
@@ -104,8 +127,7 @@ Op::Op(const mercury::Isa& isa, mercury::Word word, uint32_t address, uint32_t r
     RegisterSet own;
     addRegisters(own, result, registerCount);
     writes |= own;
-    if (isPredicate(result) && semantics->unit == Unit::Global && instruction.mnemonic != Mnemonic::QSPC)
-      earlyResults |= own;
+    if (isPredicate(result) && semantics->unit == Unit::Global) earlyResults |= own;
     writesUniform |= own.any() && (result.kind == OperandKind::UGpr || result.kind == OperandKind::UPred);
     if (own.any()) liveResults |= 1U << index;
     if (isPredicate(result)) predicateResults.at(predicateResultCount++) = index;
@@ -119,6 +141,7 @@ Op::Op(const mercury::Isa& isa, mercury::Word word, uint32_t address, uint32_t r
   lateReads = reads & (RegisterSet().set() >> (reads.size() - kFirstUniformSlot));
   const std::string_view name = spelling(instruction.mnemonic);
   readsUniformLate = name.starts_with("UTMA") || name.starts_with("UBLK") || (name == "SYNCS" && has(Mod::EXCH));
+  endsReads = instruction.mnemonic == Mnemonic::BAR && target.has(target::Feature::PromptBarriers);
   if (readsUniformLate) lateReads = reads;
   addRegisters(reads, instruction.guard, registerCount);
   touched = reads | writes;

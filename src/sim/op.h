@@ -13,6 +13,7 @@
 #include "mercury/codec.h"
 #include "sim/emulator.h"
 #include "sim/number_format.h"
+#include "target/target.h"
 
 namespace ptxng::sim {
 
@@ -57,6 +58,7 @@ enum class Unit : uint8_t {
   Reduction,
   Tensor,
   Texture,
+  Double,
   Other
 };
 
@@ -88,9 +90,9 @@ std::span<const Semantics> bulkCopySemantics();
 
 /// Registers of all files: R0 up, then UR0, P0 and UP0.
 inline constexpr uint32_t kFirstUniformSlot = 256;
-inline constexpr uint32_t kFirstPredicateSlot = 320;
-inline constexpr uint32_t kFirstUniformPredicateSlot = 328;
-using RegisterSet = std::bitset<336>;
+inline constexpr uint32_t kFirstPredicateSlot = 336;
+inline constexpr uint32_t kFirstUniformPredicateSlot = 344;
+using RegisterSet = std::bitset<352>;
 
 std::string registerName(uint32_t slot);
 
@@ -104,7 +106,7 @@ constexpr Relation relate(T a, T b) {
 
 struct Op {
   /// Throws `Stop` if the word is illegal or not modelled, or if it names a register beyond `registerCount`.
-  Op(const mercury::Isa& isa, mercury::Word word, uint32_t address, uint32_t registerCount);
+  Op(const target::Target& target, mercury::Word word, uint32_t address, uint32_t registerCount);
 
   bool has(Mod mod) const { return mods[static_cast<size_t>(mod)]; }
   /// Sources that are no predicates, in printed order.
@@ -115,11 +117,13 @@ struct Op {
   mercury::Instruction instruction;
   uint32_t address;
   const Semantics* semantics = nullptr;
+  Unit unit = Unit::Fixed;  ///< On this target.
   std::bitset<static_cast<size_t>(Mod::Count)> mods;
   Rounding rounding = Rounding::Nearest;
   uint8_t relations = 0;
   bool uniform = false;  ///< Runs once for the warp.
   bool writesUniform = false;
+  bool endsReads = false;         ///< A barrier of the kind that memory instructions have read their sources before.
   bool readsUniformLate = false;  ///< Its uniform sources are among the `lateReads`, and so concern every lane.
   /// Positions in `instruction.operands`.
   std::array<uint8_t, mercury::Instruction::kMaxOperands> values{}, predicates{}, predicateResults{};

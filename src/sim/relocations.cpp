@@ -95,8 +95,9 @@ void Device::bindHandles() {
     if (table == cubin::kDescriptorTables.end()) continue;
     Allocation& records = memory.allocate(fmt::format("the records of {}", symbol.name), descriptorTable(*table));
     records.writable = false;
-    std::memcpy(&bank[table->addressSlot], &records.address, kAddressBytes);
-    driverWords_.set(table->addressSlot / 4).set(table->addressSlot / 4 + 1);
+    const uint32_t slot = target.constants.descriptorTables + table->addressSlot;
+    std::memcpy(&bank[slot], &records.address, kAddressBytes);
+    driverWords_.set(slot / 4).set(slot / 4 + 1);
   }
   const cubin::Section* section = kernel.constantBanks[target::kParameterBank];
   if (section == nullptr) return;
@@ -131,6 +132,9 @@ void Device::relocateCode() {
         code.patch(at, 32, 32, address);
       } else if (relocation.type == RelocationType::High32 || relocation.type == RelocationType::DescriptorHigh32) {
         code.patch(at, 32, 32, address >> 32);
+      } else if (relocation.type == RelocationType::Call47) {
+        code.patch(at, 34, 30, address >> 2);
+        code.patch(at, 64, 17, address >> 32);
       } else if (relocation.type == RelocationType::Call55) {
         // The target counts 4-byte units, in bits 16 to 23 and 34 to 80.
         code.patch(at, 16, 8, address >> 2);

@@ -29,6 +29,10 @@ std::string firstRegisterName(const RegisterSet& set) {
 }  // namespace
 
 void Scoreboards::issue(const Op& op, LaneMask lanes) {
+  if (op.endsReads) {
+    for (Pending& entry : pending_) entry.reading &= (sourceOrder(Unit::Shared) & unitBit(entry.op->unit)) == 0;
+    return;
+  }
   const mercury::Control control = op.instruction.control;
   const uint32_t named =
       (1U << control.writeScoreboard | 1U << control.readScoreboard) & ~(1U << control.kNoScoreboard);
@@ -55,7 +59,7 @@ void Scoreboards::wait(uint32_t mask, uint32_t allowed) {
   };
   for (Pending& entry : llvm::reverse(pending_)) {
     const mercury::Control control = entry.op->instruction.control;
-    const Unit unit = entry.op->semantics->unit;
+    const Unit unit = entry.op->unit;
     const bool done = awaited(control.writeScoreboard) || (delivered & unitBit(unit)) != 0;
     if (done) delivered |= resultOrder(unit);
     if (awaited(control.readScoreboard) || done) read |= sourceOrder(unit);
@@ -68,11 +72,11 @@ void Scoreboards::wait(uint32_t mask, uint32_t allowed) {
 }
 
 void Scoreboards::checkEach(const Op& op, LaneMask lanes) const {
-  const Unit unit = op.uniform ? Unit::Fixed : op.semantics->unit;
+  const Unit unit = op.unit;
   for (const Pending& entry : pending_) {
     const LaneMask common = entry.lanes & lanes;
     if (common == 0) continue;
-    const uint32_t earlier = unitBit(entry.op->semantics->unit);
+    const uint32_t earlier = unitBit(entry.op->unit);
     const auto refuse = [&](const RegisterSet& clash, std::string_view deed, std::string_view event) {
       if (clash.none()) return;
       throw Stop{FaultKind::Hazard,

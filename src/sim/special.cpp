@@ -1,4 +1,6 @@
 // Special registers.
+#include <llvm/Support/MathExtras.h>
+
 #include <algorithm>
 
 #include "sim/step.h"
@@ -32,9 +34,14 @@ constexpr std::array<SpecialRegister, 25> kSpecialRegisters = {{
     {"SR_GTMASK", [](StepRef, uint32_t lane) -> uint64_t { return ~(kAllLanes >> (31 - lane)); }},
     {"SR_GEMASK", [](StepRef, uint32_t lane) -> uint64_t { return kAllLanes << lane; }},
     {"SR_CgaCtaId", [](StepRef s, uint32_t) -> uint64_t { return s.warp.block.rank; }},
-    {"SR_CgaSize", [](StepRef s, uint32_t) -> uint64_t { return s.device.clusterSize.count(); }},
+    {"SR_CgaSize", [](StepRef, uint32_t) -> uint64_t { return 0; }},
     {"SR_SWINHI", [](StepRef, uint32_t) { return kSharedWindow >> 32; }},
-    {"SR_SMEMSZ", [](StepRef s, uint32_t) { return (s.device.sharedBytes + 127) / 128 * 128; }},
+    {"SR_SMEMSZ",
+     [](StepRef s, uint32_t) {
+       const target::Target& target = s.device.target;
+       return llvm::alignTo(s.device.sharedBytes, target.sharedGranule) + target.systemSharedBytes -
+              target.reservedSharedBytes;
+     }},
     {"SR_LMEMHIOFF", [](StepRef s, uint32_t) -> uint64_t { return s.device.stackTop - s.device.stackBytes; }},
     {"SR_VIRTID", [](StepRef s, uint32_t lane) -> uint64_t { return s.warp.index << 8 | lane; }},
     {"SR_VIRTCFG", [](StepRef s, uint32_t) -> uint64_t { return s.device.target.maxWarpsPerSm << 8 | kLaneCount; }},

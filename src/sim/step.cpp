@@ -18,7 +18,7 @@ const Lanes& Step::reg(uint32_t first, uint32_t offset) const {
 }
 
 uint64_t Step::uniformPair(uint32_t first) const {
-  if (first >= mercury::kURZ) return 0;
+  if (first >= mercury::kAbsent) return 0;
   return warp.uniformRegisters[first] | uint64_t{warp.uniformRegisters[first + 1]} << 32;
 }
 
@@ -53,7 +53,7 @@ WideLanes Step::rawWide(size_t index) const {
     for (uint32_t lane = 0; lane < kLaneCount; ++lane) values[lane] = low[lane] | uint64_t{high[lane]} << 32;
     return values;
   }
-  uint64_t value = static_cast<uint32_t>(operand.value);
+  auto value = static_cast<uint64_t>(operand.value);
   if (operand.kind == OperandKind::UGpr) {
     value = uniformPair(operand.reg);
   } else if (operand.kind == OperandKind::Const) {
@@ -121,11 +121,11 @@ LaneMask Step::combine(LaneMask test) const {
   return has(Mod::OR) ? test | other : has(Mod::XOR) ? test ^ other : test & other;
 }
 
-void Step::write(const Lanes& values, uint32_t offset) {
-  const Operand& result = op.instruction.def(0);
+void Step::write(const Lanes& values, uint32_t offset, uint32_t number) {
+  const Operand& result = op.instruction.def(number);
   if (op.instruction.defCount == 0 || (result.kind != OperandKind::Gpr && result.kind != OperandKind::UGpr)) return;
-  written |= 1;
-  if ((op.liveResults & 1) == 0) return;
+  written |= 1U << number;
+  if ((op.liveResults >> number & 1) == 0) return;
   if (offset >= result.width) unmodelled("a result wider than the decoder says");
   if (result.kind == OperandKind::UGpr) {
     warp.uniformRegisters[result.reg + offset] = values[firstLane(lanes)];

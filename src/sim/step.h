@@ -16,7 +16,7 @@ class Step {
 
   /// Without modifiers, for a handler that applies them itself.
   Lanes raw(size_t index) const;
-  /// An immediate comes zero-extended.
+  /// An immediate comes as the decoder extends it.
   WideLanes rawWide(size_t index) const;
   /// With integer negation and inversion.
   Lanes bits(size_t index) const;
@@ -41,8 +41,8 @@ class Step {
   /// The offset of a constant operand within its bank.
   uint32_t constantOffset(const Operand& operand, uint32_t lane) const;
 
-  /// Writes register `offset` of the first result.
-  void write(const Lanes& values, uint32_t offset = 0);
+  /// Writes register `offset` of a result.
+  void write(const Lanes& values, uint32_t offset = 0, uint32_t number = 0);
   void writeWide(const WideLanes& values);
   void writePredicate(size_t index, LaneMask value);
   /// A whole warp gets a plain loop, which the compiler can vectorise.

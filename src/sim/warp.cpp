@@ -37,7 +37,7 @@ Warp::Warp(Device& device, Block& block, uint32_t index)
   if (mostRegisters(device.kernel) != device.kernel.registerCount) warpgroup.own(device.kernel.registerCount);
   device.fillWithGarbage(registers.data(), registers.size() * sizeof(Lanes));
   device.fillWithGarbage(predicates.data(), sizeof predicates);
-  device.fillWithGarbage(uniformRegisters.data(), sizeof uniformRegisters);
+  device.fillWithGarbage(uniformRegisters.data(), llvm::alignTo(device.target.uniformRegisters, 2) * sizeof(uint32_t));
   device.fillWithGarbage(stacks.data(), stacks.size());
   for (LaneMask& predicate : uniformPredicates) predicate = device.garbage.below(2) != 0 ? kAllLanes : 0;
   predicates[mercury::kPT] = uniformPredicates[mercury::kPT] = kAllLanes;

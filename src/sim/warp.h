@@ -71,7 +71,7 @@ struct Warp {
   std::vector<Path> paths;
   std::vector<Lanes> registers;
   std::array<LaneMask, 8> predicates{};
-  std::array<uint32_t, 64> uniformRegisters{};
+  std::array<uint32_t, mercury::kURZ + 1> uniformRegisters{};
   std::array<LaneMask, 8> uniformPredicates{};  ///< All lanes or none.
   /// Each lane's view of B0 to B15: the lanes that it is to rejoin.
   std::array<Lanes, target::kBarrierRegisterCount> convergence{};

@@ -1,8 +1,8 @@
-// The distances of sm_90, twice: a model of the chip, written from the measurements, and the measurements themselves.
+// The distances, twice: a model of the chip, written from the measurements, and the measurements themselves.
+#include "target/distances.h"
+
 #include <algorithm>
 #include <initializer_list>
-
-#include "target/timing.h"
 
 namespace ptxng::target {
 namespace {
@@ -134,7 +134,7 @@ constexpr Distances withHorizons(Distances table) {
   return table;
 }
 
-constexpr Distances kModelled = [] {
+constexpr Distances kHopperModel = [] {
   Distances table;
   addReadsAfterWrites(table);
   addWritesAfterWrites(table, WriteAfterWrite);
@@ -143,30 +143,110 @@ constexpr Distances kModelled = [] {
   return withHorizons(table);
 }();
 
-/// Starts from the worst case, and shortens a distance only as far as ptxas did.
-constexpr Distances kMeasured = [] {
+constexpr Distances kWorstCases = [] {
   Distances table;
   for (size_t row = 0; row < Distances::kRows; ++row) {
-    table.cycles[row].fill(followsRead(row) ? kLongestAfterRead : kModelled.horizons[row % kRowsPerHazard]);
+    table.cycles[row].fill(followsRead(row) ? kLongestAfterRead : kHopperModel.horizons[row % kRowsPerHazard]);
   }
+  return withHorizons(table);
+}();
+
+/// Starts from the worst case, and shortens a distance only as far as ptxas did.
+struct Measurements {
   struct Seen {
     Port second;
     uint8_t cycles;
   };
-  const auto seen = [&table](Hazard hazard, RegisterFile file, Port first, std::initializer_list<Seen> shortest) {
+
+  /// Where a chip is slower than sm_90: the worst case after these writers, and what some readers need.
+  constexpr Measurements& slower(RegisterFile file, Ports firsts, uint8_t worst,
+                                 std::initializer_list<Columns> columns = {}) {
+    Matrix{tables.required, ReadAfterWrite, file}.but(firsts, columns);
+    for (const Hazard hazard : {ReadAfterWrite, WriteAfterWrite, WriteAfterGuardedWrite})
+      Matrix{tables.kept, hazard, file}.after(firsts, worst);
+    for (const Port first : firsts) tables.kept.horizons[Distances::row(ReadAfterWrite, file, first)] = worst;
+    return *this;
+  }
+  /// What ptxas leaves only with a wait between the two, which is not measured.
+  constexpr Measurements& allowing(Hazard hazard, Port first, std::initializer_list<Columns> columns) {
+    Matrix{tables.required, hazard, Gpr}.but({first}, columns);
+    return *this;
+  }
+  constexpr void operator()(Hazard hazard, RegisterFile file, Port first, std::initializer_list<Seen> shortest) {
     const size_t row = Distances::row(hazard, file, first);
     for (const Seen& entry : shortest) {
-      const auto column = static_cast<size_t>(entry.second);
-      table.cycles[row][column] = std::clamp(entry.cycles, kModelled.cycles[row][column], table.cycles[row][column]);
+      uint8_t& kept = tables.kept.cycles[row][static_cast<size_t>(entry.second)];
+      uint8_t& required = tables.required.cycles[row][static_cast<size_t>(entry.second)];
+      kept = std::min(kept, entry.cycles);
+      required = std::min(required, entry.cycles);
     }
-  };
-#include "target/sm90_distances.def"
-  return withHorizons(table);
-}();
+  }
+
+  DistanceTables tables = {kWorstCases, kHopperModel};
+};
+
+constexpr Measurements ampere() {
+  return Measurements()
+      .allowing(ReadAfterWrite, Cs2r, {{{Double}, 6}, {{MmaLong}, 7}})
+      .allowing(WriteAfterRead, WideLow, {{{Fma}, 1}})
+      .allowing(WriteAfterRead, Wide, {{{Fma}, 1}});
+}
 
 }  // namespace
 
-constexpr Distances kSm90Distances = kMeasured;
-constexpr Distances kSm90RequiredDistances = kModelled;
+constexpr DistanceTables kSm75Distances = [] {
+  Measurements seen;
+  const Ports halves = {Half, HalfMinMax};
+  seen.slower(Gpr, {Alu, Vote, Fma, WideLow, WideHigh}, 8, {{halves, 6}, {{Slow, Constant, Branch}, 6}, {{Memory}, 8}})
+      .slower(Gpr, halves, 8, {{{Alu, Fma, Wide, Double, Slow, Memory, Constant, Branch}, 8}, {halves, 6}})
+      .slower(Gpr, {Double}, 11, {{{Slow, Memory, Branch}, 9}})
+      .slower(Pred, halves, 14, {{{Alu}, 8}, {{Guard}, 14}})
+      .slower(Pred, {Double}, 15, {{{Alu}, 9}, {{Double}, 8}, {{Vote, Branch, Guard}, 15}});
+#include "target/distances/sm75.def"
+  return seen.tables;
+}();
+
+constexpr DistanceTables kSm80Distances = [] {
+  Measurements seen = ampere();
+#include "target/distances/sm80.def"
+  return seen.tables;
+}();
+
+constexpr DistanceTables kSm86Distances = [] {
+  Measurements seen = ampere();
+#include "target/distances/sm86.def"
+  return seen.tables;
+}();
+
+constexpr DistanceTables kSm89Distances = [] {
+  Measurements seen = ampere();
+#include "target/distances/sm86.def"  // Its code runs here too.
+#include "target/distances/sm89.def"
+  return seen.tables;
+}();
+
+constexpr DistanceTables kSm90Distances = [] {
+  Measurements seen;
+#include "target/distances/sm90.def"
+  return seen.tables;
+}();
+
+constexpr DistanceTables kSm100Distances = [] {
+  Measurements seen;
+#include "target/distances/sm100.def"
+  return seen.tables;
+}();
+
+constexpr DistanceTables kSm110Distances = [] {
+  Measurements seen;
+#include "target/distances/sm110.def"
+  return seen.tables;
+}();
+
+constexpr DistanceTables kSm120Distances = [] {
+  Measurements seen;
+#include "target/distances/sm120.def"
+  return seen.tables;
+}();
 
 }  // namespace ptxng::target

@@ -7,26 +7,26 @@
 namespace ptxng::target {
 namespace {
 
-constexpr uint32_t kSharedGranule = 128;
 constexpr uint32_t kBarriersPerBlockSlot = 2;
 constexpr uint32_t kMostThreadsPerBlock = 1024;
 
 }  // namespace
 
-Occupancy occupancyOf(const Target& target, const BlockNeeds& needs, uint32_t sharedBytesPerSm) {
+Occupancy occupancyOf(const Target& target, const BlockNeeds& needs) {
   const uint32_t warps = llvm::divideCeil(std::max(needs.threads, 1U), kWarpSize);
-  const uint64_t sharedBytes = llvm::alignTo(needs.sharedBytes + target.reservedSharedBytes, kSharedGranule);
+  const uint64_t sharedBytes = llvm::alignTo(needs.sharedBytes + target.systemSharedBytes, target.sharedGranule);
   Occupancy result{.allowed = {needs.threads > kMostThreadsPerBlock ? 0 : target.maxWarpsPerSm / warps,
                                target.maxBlocksPerSm, target.residentWarps(needs.registers) / warps,
-                               static_cast<uint32_t>(sharedBytesPerSm / std::max<uint64_t>(sharedBytes, 1)),
-                               kBarriersPerBlockSlot * target.maxBlocksPerSm / std::max(needs.barriers, 1U)}};
+                               static_cast<uint32_t>(target.sharedBytesPerSm / std::max<uint64_t>(sharedBytes, 1)),
+                               kBarriersPerBlockSlot * target.maxBlocksPerSm /
+                                   std::max(target.has(Feature::Clusters) ? needs.barriers : 0, 1U)}};
   result.blocks = std::ranges::min(result.allowed);
   result.warps = result.blocks * warps;
   return result;
 }
 
 uint32_t sharedBytesForBlocks(const Target& target, uint32_t blocks) {
-  return llvm::alignDown(kSharedBytesPerSm / blocks, kSharedGranule) - target.reservedSharedBytes;
+  return llvm::alignDown(target.sharedBytesPerSm / blocks, target.sharedGranule) - target.systemSharedBytes;
 }
 
 uint32_t barriersForBlocks(const Target& target, uint32_t blocks) {

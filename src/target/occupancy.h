@@ -26,10 +26,7 @@ struct Occupancy {
   uint32_t allowedBy(Resource resource) const { return allowed[static_cast<size_t>(resource)]; }
 };
 
-inline constexpr uint32_t kSharedBytesPerSm = 228 << 10;
-
-/// With as much of the L1 cache given to shared memory as can be.
-Occupancy occupancyOf(const Target& target, const BlockNeeds& needs, uint32_t sharedBytesPerSm = kSharedBytesPerSm);
+Occupancy occupancyOf(const Target& target, const BlockNeeds& needs);
 
 /// The most shared memory that a block may use if `blocks` of them must fit on one SM.
 uint32_t sharedBytesForBlocks(const Target& target, uint32_t blocks);

@@ -1,7 +1,10 @@
-// How each instruction of sm_90 behaves in time. The distances between them are in distances.cpp.
+// How each instruction behaves in time: on sm_90, and then where the others differ. The distances between them are in
+// distances.cpp.
 #include "target/timing.h"
 
 #include <initializer_list>
+
+#include "target/distances.h"
 
 namespace ptxng::target {
 namespace {
@@ -39,9 +42,18 @@ constexpr Timing kWideTiming = fixed(Port::Wide, Pipe::Fma, 4);
 constexpr Timing kDoubleTiming = fixed(Port::Double, Pipe::Double, 2);
 constexpr Timing kVoteTiming = fixed(Port::Vote, Pipe::Alu, 2);
 
-constexpr auto kTimings = [] {
+struct Timings : std::array<Timing, static_cast<size_t>(Mnemonic::Count)> {
+  constexpr const Timing& of(Mnemonic mnemonic) const { return (*this)[static_cast<size_t>(mnemonic)]; }
+  constexpr Timings with(const Timing& timing, std::initializer_list<Mnemonic> mnemonics) const {
+    Timings copy = *this;
+    for (const Mnemonic mnemonic : mnemonics) copy[static_cast<size_t>(mnemonic)] = timing;
+    return copy;
+  }
+};
+
+constexpr Timings kHopperTimings = [] {
   using enum Mnemonic;
-  std::array<Timing, static_cast<size_t>(Count)> table{};
+  Timings table{};
   table.fill(fromUniformRegisters(scoreboarded(Port::Unmeasured, 50)));
   const auto set = [&table](const Timing& timing, std::initializer_list<Mnemonic> mnemonics) {
     for (const Mnemonic mnemonic : mnemonics) table[static_cast<size_t>(mnemonic)] = timing;
@@ -96,31 +108,98 @@ constexpr auto kTimings = [] {
   return table;
 }();
 
+constexpr Timing both(Timing timing, Queue queue, uint16_t latency) {
+  timing.scoreboarded = timing.keepsDistances = true;
+  timing.readQueue = timing.writeQueue = queue;
+  timing.expectedLatency = latency;
+  return timing;
+}
+
+constexpr Timing hurried(Timing timing) {
+  timing.mayStallLess = true;
+  return timing;
+}
+
+constexpr Timings kAmpereTimings = [] {
+  using enum Mnemonic;
+  return kHopperTimings.with(hurried(control(5)), {BREAK, CALL, NANOSLEEP, WARPSYNC, YIELD})
+      .with(control(5), {BPT, BRXU})
+      .with(control(2), {PMTRIG})
+      .with(withStall(kHopperTimings.of(CCTL), 5), {CCTL, CCTLL})
+      .with(both(kDoubleTiming, Queue::Double, 12), {DADD, DFMA, DMUL, DSETP})
+      .with(both(fixed(Port::MmaLong, Pipe::Tensor, 8), Queue::Tensor, 32), {DMMA})
+      .with(kHopperTimings.of(HMMA), {QMMA})
+      .with(scoreboarded(Port::Slow, 20, Queue::Reduction, Queue::Reduction), {R2UR})
+      .with(hurried(withStall(scoreboarded(Port::Slow, 20), 4)), {BMOV});
+}();
+
+constexpr Timings kTuringTimings = [] {
+  using enum Mnemonic;
+  return kAmpereTimings.with(both(kHopperTimings.of(HMMA), Queue::Tensor, 20), {BMMA, HMMA, IMMA})
+      .with(hurried(control(6)), {DEPBAR})
+      .with(hurried(kHopperTimings.of(MEMBAR)), {MEMBAR})
+      .with(hurried(withStall(kHopperTimings.of(BAR), 5)), {BAR})
+      .with(scoreboarded(Port::Slow, 20), {BMOV});
+}();
+
+constexpr Timings kBlackwellTimings = [] {
+  using enum Mnemonic;
+  return kHopperTimings.with(scoreboarded(Port::Constant, 12, Queue::Constant, Queue::Constant), {ULDC})
+      .with(fixed(Port::Packed, Pipe::Fma, 2), {FADD2, FFMA2, FMUL2})
+      .with(kHopperTimings.of(FMNMX), {FMNMX3})
+      .with(kHopperTimings.of(FADD), {FHADD, FHFMA})
+      .with(kHopperTimings.of(R2UR), {CREDUX})
+      .with(kHopperTimings.of(HMMA), {QMMA})
+      .with(kHopperTimings.of(UBLKCP), {UGETNEXTWORKID, UMEMSETS})
+      .with(control(5), {BPT, ENDCOLLECTIVE});
+}();
+
+constexpr Timings kConsumerBlackwellTimings = [] {
+  using enum Mnemonic;
+  return kBlackwellTimings.with(both(kDoubleTiming, Queue::Double, 64), {DADD, DFMA, DMUL, DSETP})
+      .with(fixed(Port::Long, Pipe::Alu, 2), {IADD, IMNMX})
+      .with(kHopperTimings.of(UIADD3), {UIABS, UIMNMX, UVIMNMX})
+      .with(fixed(Port::UniformFloat, Pipe::Uniform, 2),
+            {UF2F, UF2I, UFADD, UFFMA, UFMUL, UFRND, UFSEL, UFSET, UFSETP, UI2F, UI2FP});
+}();
+
 /// A product's time follows its work. A sparse one does half that of its shape.
-Timing productTiming(Mnemonic mnemonic, const mercury::Mods& mods) {
-  if (mods.has(Mod::N8816) || mods.has(Mod::N88128)) return fixed(Port::MmaTiny, Pipe::Tensor, 4);
+Timing productTiming(Timing timing, Mnemonic mnemonic, const mercury::Mods& mods) {
   const bool sparse = mods.has(Mod::SP);
+  const bool nibbles = mods.has(Mod::U4) || mods.has(Mod::S4);
   const Mod shortShape = mnemonic == Mnemonic::BMMA   ? Mod::N168128
-                         : mnemonic == Mnemonic::IMMA ? (sparse ? Mod::N16832 : Mod::N16816)
+                         : nibbles                    ? (sparse ? Mod::N16864 : Mod::N16832)
+                         : mnemonic != Mnemonic::HMMA ? (sparse ? Mod::N16832 : Mod::N16816)
                          : mods.has(Mod::TF32)        ? (sparse ? Mod::N1688 : Mod::N1684)
                                                       : (sparse ? Mod::N16816 : Mod::N1688);
-  return mods.has(shortShape) ? fixed(Port::MmaShort, Pipe::Tensor, 4) : kTimings[static_cast<size_t>(mnemonic)];
+  const bool tiny = mods.has(Mod::N8816) || mods.has(Mod::N8832) || mods.has(Mod::N88128);
+  if (!tiny && !mods.has(shortShape)) return timing;
+  timing.port = tiny ? Port::MmaTiny : Port::MmaShort;
+  timing.issueCycles = 4;
+  return timing;
 }
 
-Timing sm90TimingOf(Mnemonic mnemonic, const mercury::Mods& mods) {
-  if (!mods.empty()) {
-    if (mnemonic == Mnemonic::IMAD && (mods.has(Mod::WIDE) || mods.has(Mod::HI))) return kWideTiming;
-    if (mnemonic == Mnemonic::HFMA2 && mods.has(Mod::MMA)) return kDoubleTiming;
-    if (mnemonic == Mnemonic::CS2R && mods.has(Mod::N32)) return kVoteTiming;
-    if (kTimings[static_cast<size_t>(mnemonic)].port == Port::MmaLong && mnemonic != Mnemonic::DMMA)
-      return productTiming(mnemonic, mods);
-    if (mnemonic == Mnemonic::SYNCS && mods.has(Mod::EXCH))
-      return fromUniformRegisters(kTimings[static_cast<size_t>(mnemonic)]);
+template <const Timings& kTimings>
+Timing timingIn(Mnemonic mnemonic, const mercury::Mods& mods) {
+  const Timing& plain = kTimings.of(mnemonic);
+  if (mods.empty()) return plain;
+  if (mnemonic == Mnemonic::IMAD && (mods.has(Mod::WIDE) || mods.has(Mod::HI))) return kWideTiming;
+  if (mnemonic == Mnemonic::HFMA2 && mods.has(Mod::MMA)) return kDoubleTiming;
+  if (mnemonic == Mnemonic::CS2R && mods.has(Mod::N32)) return kVoteTiming;
+  if (plain.port == Port::MmaLong && mnemonic != Mnemonic::DMMA) return productTiming(plain, mnemonic, mods);
+  if (mnemonic == Mnemonic::SYNCS && mods.has(Mod::EXCH)) return fromUniformRegisters(plain);
+  if constexpr (kTimings.of(Mnemonic::ULDC).scoreboarded) {
+    if (mnemonic == Mnemonic::CCTL && mods.has(Mod::LDCU)) return fromUniformRegisters(plain);
   }
-  return kTimings[static_cast<size_t>(mnemonic)];
+  if constexpr (kTimings.of(Mnemonic::IADD).port == Port::Long) {
+    const bool wide = mods.has(Mod::N64) || mods.has(Mod::U64) || mods.has(Mod::S64);
+    if (wide && plain.pipe == Pipe::Alu && mnemonic != Mnemonic::SHF) return kTimings.of(Mnemonic::IADD);
+  }
+  return plain;
 }
 
-constexpr TimingModel kSm90Timing = {sm90TimingOf, kSm90Distances, kSm90RequiredDistances};
+template <const Timings& kTimings, const DistanceTables& kTables>
+constexpr TimingModel kModel = {timingIn<kTimings>, kTables.kept, kTables.required};
 
 }  // namespace
 
@@ -131,13 +210,21 @@ uint32_t cyclesAfterRegionStart(Mnemonic mnemonic, const mercury::Mods& mods) {
   return waits || (mnemonic == WARPSYNC && mods.has(Mod::COLLECTIVE)) ? kRegionToWait : 0;
 }
 
-const TimingModel& sm90Timing() { return kSm90Timing; }
+const TimingModel& sm75Timing() { return kModel<kTuringTimings, kSm75Distances>; }
+const TimingModel& sm80Timing() { return kModel<kAmpereTimings, kSm80Distances>; }
+const TimingModel& sm86Timing() { return kModel<kAmpereTimings, kSm86Distances>; }
+const TimingModel& sm89Timing() { return kModel<kAmpereTimings, kSm89Distances>; }
+const TimingModel& sm90Timing() { return kModel<kHopperTimings, kSm90Distances>; }
+const TimingModel& sm100Timing() { return kModel<kBlackwellTimings, kSm100Distances>; }
+const TimingModel& sm110Timing() { return kModel<kBlackwellTimings, kSm110Distances>; }
+const TimingModel& sm120Timing() { return kModel<kConsumerBlackwellTimings, kSm120Distances>; }
 
 std::string_view spelling(Port port) {
   static constexpr std::array<std::string_view, Distances::kPorts> kNames = {
-      "Alu",    "Fma",     "Wide",        "WideLow",     "WideHigh",  "Half",  "HalfMinMax", "Double", "Vote",
-      "Cs2r",   "MmaTiny", "MmaShort",    "MmaLong",     "MmaFactor", "Wgmma", "Slow",       "Memory", "Constant",
-      "Branch", "Uniform", "UniformMove", "UniformVote", "ToUniform", "Guard", "Unmeasured"};
+      "Alu",    "Fma",      "Wide",         "WideLow",  "WideHigh",    "Half",        "HalfMinMax", "Double",
+      "Vote",   "Cs2r",     "MmaTiny",      "MmaShort", "MmaLong",     "MmaFactor",   "Wgmma",      "Slow",
+      "Memory", "Constant", "Branch",       "Uniform",  "UniformMove", "UniformVote", "ToUniform",  "Compare",
+      "Packed", "Long",     "UniformFloat", "Guard",    "Unmeasured"};
   return kNames[static_cast<size_t>(port)];
 }
 

@@ -57,6 +57,10 @@ enum class Port : uint8_t {
   UniformMove,
   UniformVote,
   ToUniform,
+  Compare,  ///< On sm_120, the integer work that is slower than a sum.
+  Packed,   ///< FFMA2 and its kin.
+  Long,     ///< IADD.64 and its kin.
+  UniformFloat,
   Guard,
   Unmeasured,  ///< Gets the worst case on either side.
   Count
@@ -66,7 +70,7 @@ enum class Port : uint8_t {
 enum class Pipe : uint8_t { None, Alu, Fma, Half, Double, Tensor, Slow, Memory, Uniform, Count };
 
 /// Scoreboarded instructions of one queue read their sources, or write their results, in program order.
-enum class Queue : uint8_t { None, Memory, Shared, Slow, Constant, Texture, Special, Reduction, Tensor };
+enum class Queue : uint8_t { None, Memory, Shared, Slow, Constant, Texture, Special, Reduction, Tensor, Double };
 
 struct Timing {
   Port port = Port::Unmeasured;
@@ -75,7 +79,11 @@ struct Timing {
   bool scoreboarded = false;
   /// The same goes for the uniform registers that it reads. Predicates are always read at issue.
   bool readsUniformLate = false;
+  /// It is scoreboarded and must keep its distances too, since chips that run the same code differ in which they heed.
+  bool keepsDistances = false;
   uint8_t minStall = 1;
+  /// ptxas goes below `minStall` before some instructions, so only our own code is held to it.
+  bool mayStallLess = false;
   /// The cycles before a scoreboarded instruction may follow.
   uint8_t settle = 0;
   /// The cycles before its pipe takes another instruction.
@@ -91,6 +99,10 @@ struct Timing {
   }
   /// Whether all general registers are read and written at `port`.
   constexpr bool hasOnePort() const { return port != Port::Wide && (port < Port::MmaTiny || port > Port::MmaLong); }
+  /// Whether the distances apply to this access.
+  constexpr bool isTimed(bool write, RegisterFile file) const {
+    return keepsDistances || !(write ? scoreboarded : readsLate(file));
+  }
   /// The port of word `word` of a result that has `width` words in general registers.
   constexpr Port resultPort(uint32_t word, uint32_t width) const {
     if (port != Port::Wide) return port;
@@ -144,9 +156,14 @@ struct TimingModel {
 /// How long after a BSSY this instruction may issue; 0 if at once.
 uint32_t cyclesAfterRegionStart(mercury::Mnemonic mnemonic, const mercury::Mods& mods);
 
+const TimingModel& sm75Timing();
+const TimingModel& sm80Timing();
+const TimingModel& sm86Timing();
+const TimingModel& sm89Timing();
 const TimingModel& sm90Timing();
-extern const Distances kSm90Distances;
-extern const Distances kSm90RequiredDistances;
+const TimingModel& sm100Timing();
+const TimingModel& sm110Timing();
+const TimingModel& sm120Timing();
 
 std::string_view spelling(Port port);
 

@@ -96,12 +96,14 @@ class AtomicCombiner {
     const std::span<Operand> data = atomic.uses().subspan(addressSlots, atomic.use(addressSlots).width);
     const bool returns = atomic.defCount > 0 && atomic.def().isValue();
     const bool counts = row->first == Mod::ADD && areFixed(data);
-    if (counts && !returns && atomic.opcode == Opcode::ATOMS && data[0].is(1)) {
+    if (counts && !returns && atomic.opcode == Opcode::ATOMS && data[0].is(1) &&
+        fn_.target->has(target::Feature::CountingAtomics)) {
       // Shared memory counts the lanes of each address by itself.
       builder_.emit(Opcode::ATOMS, {Mod::POPC, Mod::INC, Mod::N32}, {kZero}, {atomic.use(0)}).offset = atomic.offset;
       return true;
     }
     if (!areFixed(atomic.uses().first(addressSlots)) || (!counts && (returns || data.size() > 1))) return false;
+    if (!counts && !fn_.target->has(mercury::Mnemonic::REDUX)) return false;
 
     if (active_.isUndef()) chooseLeader();
     const Vec step(data);

@@ -63,7 +63,7 @@ class CollectiveExpander {
     for (const ori::Block& block : fn_.blocks) {
       for (const Instr* instr : block.instrs) {
         if (instr->form != ori::Form::Masked) continue;
-        needed = std::max(needed, collectiveRegisterCount(*instr));
+        needed = std::max(needed, collectiveRegisterCount(*fn_.target, *instr));
         shufflesSetPredicate_ |= instr->opcode == Opcode::SHFL && usesBodyPredicate(*instr);
       }
     }
@@ -71,6 +71,7 @@ class CollectiveExpander {
     firstFree_ = ori::kFirstScratchRegister;
     if (fn_.resources.changesRegisters) return;
     firstFree_ = fn_.resources.registerCount - target::kReservedRegisters;
+    returnPair_ = (firstFree_ + needed - 2) & ~1U;
     fn_.resources.registerCount += needed;
     fn_.resources.registerLimit += needed;
   }
@@ -103,6 +104,9 @@ class CollectiveExpander {
     if (instr.defCount > 0) instr.def(0) = extra(0);
     if (instr.defCount > 1) instr.def(1) = kBodyPredicate;
 
+    // The call comes much later. Whoever saves registers must see now that it writes these.
+    for (uint32_t half = 0; half < 2 && !fn_.target->has(mercury::Mnemonic::ENDCOLLECTIVE); ++half)
+      copy(Operand::ofReg(returnPair_ + half, RegFile::Gpr), ori::kZero);
     const size_t opening = code_.size();
     ++pairing_;
     builder_
@@ -110,7 +114,8 @@ class CollectiveExpander {
               {isBarrier ? Vec() : Vec(mask)})
         .offset = pairing_;
     emitBody(instr);
-    builder_.emit(Opcode::ENDCOLLECTIVE, {}, {}, {}).offset = pairing_;
+    builder_.emit(Opcode::ENDCOLLECTIVE, {}, {}, {}).offset =
+        fn_.target->has(mercury::Mnemonic::ENDCOLLECTIVE) ? pairing_ : static_cast<int32_t>(returnPair_);
     for (size_t index = opening; index < code_.size(); ++index) code_[index]->flags.anchored = true;
 
     if (results.size() > 0) copy(results[0], extra(0));
@@ -151,14 +156,17 @@ class CollectiveExpander {
   std::vector<Instr*> code_;
   ori::Builder builder_;
   uint32_t firstFree_ = 0;
+  uint32_t returnPair_ = 0;
   int32_t pairing_ = 0;
   bool shufflesSetPredicate_ = false;
 };
 
 }  // namespace
 
-uint32_t collectiveRegisterCount(const Instr& instr) {
-  return sourceSlotCount(instr) + (usesBodyPredicate(instr) ? 2 : 1);
+uint32_t collectiveRegisterCount(const target::Target& target, const Instr& instr) {
+  // Without collective regions a body becomes a routine, whose return address needs an aligned pair.
+  const uint32_t forReturn = target.has(mercury::Mnemonic::ENDCOLLECTIVE) ? 0 : 3;
+  return sourceSlotCount(instr) + (usesBodyPredicate(instr) ? 2 : 1) + forReturn;
 }
 
 void expandCollectives(ori::Function& fn) {

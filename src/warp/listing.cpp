@@ -14,8 +14,8 @@ void listWarpOperations(ori::Function& fn) {
       const Opcode opcode = instr->opcode;
       if (opcode == Opcode::WARPSYNC)
         mask = instr->useCount > 0 && instr->use(0).isReg() ? instr->use(0).bits : kNoMaskRegister;
-      const bool exchanges =
-          opcode == Opcode::SHFL || opcode == Opcode::VOTE || opcode == Opcode::MATCH || opcode == Opcode::REDUX;
+      const bool exchanges = opcode == Opcode::SHFL || opcode == Opcode::VOTE || opcode == Opcode::MATCH ||
+                             opcode == Opcode::REDUX || opcode == Opcode::CREDUX;
       const bool synchronizes = opcode == Opcode::WARPSYNC || opcode == Opcode::NOP || opcode == Opcode::BAR;
       if (instr->flags.aligned && (exchanges || synchronizes)) {
         fn.code.warpOperations.push_back(address);

@@ -62,7 +62,7 @@ class MeetingArranger {
     const Operand mask = maskOf(instr);
     fitSources(instr, meeting == Meeting::Collective);
     if (meeting == Meeting::Collective) {
-      reservedRegisters_ = std::max(reservedRegisters_, collectiveRegisterCount(instr));
+      reservedRegisters_ = std::max(reservedRegisters_, collectiveRegisterCount(*fn_.target, instr));
       return code_.push_back(&instr);
     }
     if (meeting != Meeting::Present) {
@@ -78,6 +78,7 @@ class MeetingArranger {
     if (mask.is(~0U)) {
       builder_.emit(Opcode::WARPSYNC, {Mod::ALL}, {}, {});
     } else {
+      exclusive &= fn_.target->has(mercury::Mnemonic::REDUX);  // For sm_75 the lowering counts bystanders out.
       builder_.emit(Opcode::WARPSYNC, {exclusive ? Mod::EXCLUSIVE : Mod::None}, {}, {mask});
     }
   }

@@ -9,6 +9,6 @@ namespace ptxng::warp {
 void arrangeMeetings(ori::Function& fn, const Convergence& convergence);
 
 /// How many registers above all others `expandCollectives` needs for this Masked operation.
-uint32_t collectiveRegisterCount(const ori::Instr& instr);
+uint32_t collectiveRegisterCount(const target::Target& target, const ori::Instr& instr);
 
 }  // namespace ptxng::warp

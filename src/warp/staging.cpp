@@ -145,8 +145,7 @@ class StagingExpander {
     startBlock();
     if (instr.form == ori::Form::PerLane) {
       setPredicate(mark, kFalse);
-      builder_.emit(Opcode::ELECT, {}, {Operand::ofReg(mercury::kURZ, ori::RegFile::UGpr), mark}, {kTrue}).guard() =
-          pending;
+      builder_.emit(Opcode::ELECT, {}, {ori::kZero, mark}, {kTrue}).guard() = pending;
       emitRound(instr, mark, kTrue);
       setPredicate(pending, kFalse, mark);
     } else {
@@ -154,7 +153,12 @@ class StagingExpander {
       emitRound(instr, pending, mark);
       setPredicate(pending, mark, pending);
     }
-    builder_.emit(Opcode::BRA, {Mod::U, Mod::ANY}, {}, {}).guard() = pending;
+    if (fn_.target->has(target::Feature::UniformBranches)) {
+      builder_.emit(Opcode::BRA, {Mod::U, Mod::ANY}, {}, {}).guard() = pending;
+    } else {
+      builder_.emit(Opcode::VOTE, {Mod::ANY}, {kZero, mark}, {pending});
+      builder_.emit(Opcode::BRA, {}, {}, {}).guard() = mark;
+    }
     addEdge(fn_, current_, current_);
     startBlock();
   }

@@ -85,4 +85,26 @@ std::string referenceCubin(std::string_view ptx, const std::vector<std::string>&
   return readFile(output);
 }
 
+std::string testedArchitecture() {
+  const char* name = std::getenv("PTXNG_ARCH");
+  return name != nullptr ? name : "sm_90";
+}
+
+uint32_t testedSm() { return std::stoul(testedArchitecture().substr(3)); }
+
+std::string testedSpecificArchitecture() { return "sm_" + std::to_string(testedSm()) + (testedSm() >= 90 ? "a" : ""); }
+
+std::string retargeted(std::string ptx) {
+  constexpr std::string_view kTarget = ".target ";
+  if (testedSm() == 90) return ptx;
+  for (size_t start = 0; (start = ptx.find(".target sm_", start)) != std::string::npos;) {
+    start += kTarget.size();
+    const size_t end = ptx.find_first_of(", \n", start);
+    ptx.replace(start, end - start, ptx[end - 1] == 'a' ? testedSpecificArchitecture() : testedArchitecture());
+  }
+  if (const size_t version = ptx.find(".version 8."); version != std::string::npos)
+    ptx.replace(version, 12, ".version 9.0");
+  return ptx;
+}
+
 }  // namespace ptxng::test

@@ -37,4 +37,13 @@ bool haveNvidiaTool(const std::string& name);
 /// The cubin that NVIDIA's ptxas makes of `ptx`; `options` include the architecture. Throws if it refuses.
 std::string referenceCubin(std::string_view ptx, const std::vector<std::string>& options);
 
+/// What PTXNG_ARCH names, or sm_90: the architecture of the tests that can run for any.
+std::string testedArchitecture();
+/// Its number.
+uint32_t testedSm();
+/// With an `a` if it has such a variant.
+std::string testedSpecificArchitecture();
+/// The same module for the tested architecture, or for its specific variant if it names one.
+std::string retargeted(std::string ptx);
+
 }  // namespace ptxng::test

@@ -4,7 +4,9 @@
 #include <catch2/catch.hpp>
 #include <set>
 
+#include "common/environment.h"
 #include "execute/harness.h"
+#include "target/target.h"
 
 namespace ptxng::test {
 namespace {
@@ -30,7 +32,7 @@ std::vector<AdviceCase> adviceCases() {
        {{given, 4}},
        203},
       {"ld.global.nc.L1::no_allocate.L2::cache_hint.L2::256B.u32 %v, [%own+4], %half;",
-       {{"NA LTC256B " + half, 4}},
+       {{(testedSm() == 80 ? "NA LTC128B " : "NA LTC256B ") + half, 4}},
        101},
       {"ld.global.L2::cache_hint.u32 %w, [%own+4], %last; ld.global.L2::cache_hint.u32 %v, [%own+8], %given;"
        "st.global.L1::evict_first.L2::cache_hint.u32 [%own], %w, %last;",
@@ -171,8 +173,8 @@ TEST_CASE("A thread learns its place, and time goes forward", "[special]") {
   std::vector<uint32_t> expected;
   for (uint32_t thread = 0; thread < 128; ++thread) {
     const uint32_t upToLane = ~0U >> (31 - thread % 32);
-    expected.insert(expected.end(),
-                    {thread / 32 % 2, 64, thread / 64, 132, upToLane, ~upToLane, 0xe31, 1, ~0U, ~0U, ~0U, 0});
+    expected.insert(expected.end(), {thread / 32 % 2, target::findTarget(testedArchitecture())->maxWarpsPerSm,
+                                     thread / 64, 132, upToLane, ~upToLane, 0xe31, 1, ~0U, ~0U, ~0U, 0});
   }
   for (const Run& run :
        module.run({.kernel = "k", .grid = {2}, .block = {64}, .arguments = {zeros<uint32_t>(expected.size())}})) {

@@ -3,6 +3,7 @@
 
 #include <catch2/catch.hpp>
 
+#include "common/environment.h"
 #include "execute/async_kernels.h"
 
 namespace ptxng::test {
@@ -180,6 +181,7 @@ TEST_CASE("mbarriers count arrivals, drops and transactions", "[async]") {
     const uint32_t count = thread % 2 == 0 ? 77 : thread + 100;
     return std::array{count, count - (2 + thread % 2) - 5, count - 9, 2U + 8U}.at(word % 4);
   });
+  if (testedSm() < 90) return;  // There lanes arrive in any order.
   checkWords(asyncModule(), {"turns", 32}, 32, [](uint32_t lane) { return 1000 - 3 * lane; });
 }
 

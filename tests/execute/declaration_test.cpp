@@ -3,6 +3,7 @@
 
 #include <catch2/catch.hpp>
 
+#include "common/environment.h"
 #include "execute/harness.h"
 
 namespace ptxng::test {
@@ -41,6 +42,7 @@ TEST_CASE("A narrow initialiser holds the low part of an address, and spares its
 }
 
 TEST_CASE("A .ptr .const parameter points to global memory, and so do constants beside it", "[declarations]") {
+  if (testedSm() < 90) return;
   checkWholeAndLinked(R"(.const .u32 gains[2] = {3, 5};
     .visible .entry k(.param .u64 .ptr .const .align 4 words) { .reg .b64 w, g; .reg .b32 r<3>; .reg .pred p;
       ld.param.u64 w, [words]; ld.const.u32 r0, [w+4]; ld.const.u32 r1, [gains];

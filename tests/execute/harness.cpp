@@ -9,6 +9,7 @@
 #include <catch2/catch.hpp>
 #include <cstdlib>
 #include <filesystem>
+#include <regex>
 
 #include "common/environment.h"
 #include "execute/kept_launches.h"
@@ -57,6 +58,32 @@ bool succeeds(const std::vector<std::string>& command, std::string_view compiler
   return false;
 }
 
+/// Blanks each kernel that the front end refuses for the architecture, and returns whether the rest is a module.
+bool leaveOutLacking(const std::string& input, const std::string& architecture, std::vector<std::string>& kernels) {
+  std::string ptx = readFile(input);
+  const std::vector<std::string> command = {programPath("ptxas-ng"), "-arch=compute" + architecture.substr(2), input,
+                                            "-o", scratchPath("front-end")};
+  for (ProgramResult result = runProgram(command); result.status != 0; result = runProgram(command)) {
+    const std::string before = ptx;
+    const std::regex complaint(R"(line (\d+); (error|fatal))");
+    for (std::sregex_iterator each(result.err.begin(), result.err.end(), complaint); each != std::sregex_iterator();
+         ++each) {
+      size_t at = 0;
+      for (int line = std::stoi((*each)[1]); line > 0; --line) at = before.find('\n', at) + 1;
+      const size_t entry = before.rfind(".entry ", at);
+      if (entry == std::string::npos) return false;
+      const size_t name = entry + std::string_view(".entry ").size();
+      kernels.push_back(before.substr(name, before.find_first_of("( ", name) - name));
+      size_t end = before.find('{', entry);
+      for (int depth = 1; depth != 0; depth += before[end] == '{' ? 1 : -1) end = before.find_first_of("{}", end + 1);
+      std::replace_if(&ptx[before.rfind('\n', entry)], &ptx[end + 1], [](char c) { return c != '\n'; }, ' ');
+    }
+    if (ptx == before) return false;
+    writeFile(input, ptx);
+  }
+  return true;
+}
+
 }  // namespace
 
 Compiled::Compiled(std::string_view ptx, const CompileOptions& options) {
@@ -64,19 +91,22 @@ Compiled::Compiled(std::string_view ptx, const CompileOptions& options) {
   if (linked && !haveNvidiaTool("nvlink")) return;
   const std::string& stem = stem_ = nextModulePath();
   const std::string input = stem + ".ptx";
-  writeFile(input, fmt::format("{}{}", ptx.find(".version") == std::string_view::npos ? kPtxHeader : "", ptx));
+  writeFile(input,
+            retargeted(fmt::format("{}{}", ptx.find(".version") == std::string_view::npos ? kPtxHeader : "", ptx)));
+  const std::string architecture =
+      ptx.find(".target sm_90a") == std::string_view::npos ? testedArchitecture() : testedSpecificArchitecture();
+  if (testedSm() != 90 && !leaveOutLacking(input, architecture, leftOut_)) return;
   for (const CompilerSetting& setting : kCompilerSettings) {
     if (!isSelected(setting) || (!setting.ours && (options.oursOnly || !haveNvidiaTool("ptxas")))) continue;
     if (setting.name == options.without) continue;
     const std::string output = fmt::format("{}.{}.cubin", stem, setting.name);
-    std::vector<std::string> command = {
-        setting.ours ? programPath("ptxas-ng") : "ptxas",
-        ptx.find(".target sm_90a") == std::string_view::npos ? "-arch=sm_90" : "-arch=sm_90a",
-        std::string(setting.level),
-        options.fmad ? "--fmad=true" : "--fmad=false",
-        input,
-        "-o",
-        output};
+    std::vector<std::string> command = {setting.ours ? programPath("ptxas-ng") : "ptxas",
+                                        "-arch=" + architecture,
+                                        std::string(setting.level),
+                                        options.fmad ? "--fmad=true" : "--fmad=false",
+                                        input,
+                                        "-o",
+                                        output};
     if (!setting.flag.empty()) command.emplace_back(setting.flag);
     command.insert(command.end(), options.flags.begin(), options.flags.end());
     if (linked && std::ranges::count(options.flags, "-ewp") == 0) command.emplace_back("-c");
@@ -92,6 +122,7 @@ Compiled::Compiled(std::string_view ptx, const CompileOptions& options) {
 
 std::vector<Run> Compiled::runAllowingFaults(const sim::Launch& launch, const sim::RunOptions& options) const {
   std::vector<Run> runs;
+  if (std::ranges::count(leftOut_, launch.kernel) != 0) return runs;
   runs.reserve(cubins_.size());
   for (const Cubin& cubin : cubins_) runs.push_back({cubin.compiler, cubin.program.run(launch, options)});
   if (std::getenv("PTXNG_KEEP") != nullptr &&

@@ -4,6 +4,7 @@
 // prefixes, such as `ptxas` or `ptxas-O3,ours-O0`. PTXNG_KEEP names a folder that receives each module and cubin,
 // and the launch lines that ran without a fault.
 // With PTXNG_LINKED set, each module is compiled with -c and linked.
+// PTXNG_ARCH names another architecture than sm_90. Kernels that use what it lacks are left out.
 #pragma once
 
 #include <string>
@@ -88,6 +89,7 @@ class Compiled {
   };
   std::vector<Cubin> cubins_;
   std::string stem_;
+  std::vector<std::string> leftOut_;
 };
 
 }  // namespace ptxng::test

@@ -21,7 +21,7 @@ constexpr size_t kTensorWords = 3 * 3072 / 4;
 constexpr std::string_view kTensorParameters = ", .param .u64 maps, .param .u32 zero";
 
 Compiled tensorModule(const std::string& kernels) {
-  return Compiled(".version 8.8\n.target sm_90a\n.address_size 64\n" + kernels, {.flags = {"-arch=sm_90a"}});
+  return Compiled(".version 8.8\n.target sm_90a\n.address_size 64\n" + kernels);
 }
 
 sim::Launch tensorLaunch(std::string kernel, uint32_t zero = 0) {

@@ -5,6 +5,7 @@
 #include <catch2/catch.hpp>
 #include <functional>
 
+#include "common/environment.h"
 #include "execute/harness.h"
 #include "execute/matrices.h"
 
@@ -160,7 +161,8 @@ void checkWmma(const Compiled& module, size_t number, const WmmaCase& test) {
     INFO(run.compiler);
     CHECK(run.buffer<uint32_t>(3) == expected);
   }
-  module.checkSameAsPtxas(launch(true));
+  // Only for sm_75 does ptxas lay these sums out in another way.
+  if (testedSm() != 75 || test.m >= test.n || test.types[1] != "s32") module.checkSameAsPtxas(launch(true));
 }
 
 TEST_CASE("wmma loads, multiplies and stores matrices, with the fragments of ptxas", "[matrix]") {

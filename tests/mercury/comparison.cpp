@@ -19,12 +19,12 @@ using namespace mercury;
 constexpr size_t kBatch = 100'000;
 constexpr Word kNop{0x7918, 0x000fc00000000000};
 
-std::string faultOf(Word word, uint32_t address, const std::string& expected) {
-  const std::optional<Instruction> decoded = decode(sm90Isa(), word, address);
+std::string faultOf(const Isa& isa, Word word, uint32_t address, const std::string& expected) {
+  const std::optional<Instruction> decoded = decode(isa, word, address);
   if (!decoded) return "does not decode";
-  const std::string text = print(sm90Isa(), *decoded, address);
+  const std::string text = print(isa, *decoded, address);
   if (text != expected) return "prints as: " + text;
-  const std::optional<Word> again = encode(sm90Isa(), *decoded, address);
+  const std::optional<Word> again = encode(isa, *decoded, address);
   if (!again) return "does not encode";
   if (*again != word) return fmt::format("encodes as: {:032x}", toBits(*again));
   return sameMeaning(*decoded, *decoded) ? "" : "differs from itself";
@@ -33,13 +33,13 @@ std::string faultOf(Word word, uint32_t address, const std::string& expected) {
 }  // namespace
 
 /// One illegal word fails a whole batch, so those that nvdisasm names become NOPs until the rest passes.
-std::vector<std::string> nvdisasmTexts(std::vector<Word> words) {
+std::vector<std::string> nvdisasmTexts(uint32_t sm, std::vector<Word> words) {
   std::vector<std::string> texts(words.size());
   const std::string path = scratchPath("words.bin");
   ProgramResult result;
   do {
     writeFile(path, {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(Word)});
-    result = runProgram({"nvdisasm", "-b", "SM90", "-ndf", path});
+    result = runProgram({"nvdisasm", "-b", fmt::format("SM{}", sm), "-ndf", path});
     bool progress = result.status == 0;
     llvm::StringRef rest = result.err;
     for (size_t address = 0; !(rest = rest.split("at address 0x").second).consumeInteger(16, address);) {
@@ -75,17 +75,17 @@ ProgramResult runIsaTool(const std::string& name, const std::vector<std::string>
   return runProgram(command);
 }
 
-std::string codecFaults(std::vector<Word> words, bool excuseNameless) {
+std::string codecFaults(uint32_t sm, std::vector<Word> words, bool excuseNameless) {
   keepDistinct(words);
   std::string faults;
   std::set<std::pair<uint64_t, char>> reported;
   for (size_t start = 0; start < words.size(); start += kBatch) {
     const std::span<const Word> batch = std::span(words).subspan(start, std::min(kBatch, words.size() - start));
-    const std::vector<std::string> texts = nvdisasmTexts({batch.begin(), batch.end()});
+    const std::vector<std::string> texts = nvdisasmTexts(sm, {batch.begin(), batch.end()});
     for (size_t index = 0; index < batch.size(); ++index) {
       const llvm::StringRef text = texts[index];
       if (excuseNameless && (text.contains("???255") || text.contains("???63"))) continue;
-      const std::string fault = faultOf(batch[index], index * kInstructionBytes, texts[index]);
+      const std::string fault = faultOf(*findIsa(sm), batch[index], index * kInstructionBytes, texts[index]);
       const Bits bits = toBits(batch[index]);
       if (fault.empty() || !reported.emplace(kOpcodeField.read(bits), fault[0]).second) continue;
       faults += fmt::format("{:032x} {} -- {}\n", bits, texts[index], fault);

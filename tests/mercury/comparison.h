@@ -13,7 +13,7 @@ namespace ptxng::test {
 inline const std::string kIllegal = "(illegal)";
 
 /// What nvdisasm prints for each word, or `kIllegal`.
-std::vector<std::string> nvdisasmTexts(std::vector<mercury::Word> words);
+std::vector<std::string> nvdisasmTexts(uint32_t sm, std::vector<mercury::Word> words);
 
 void keepDistinct(std::vector<mercury::Word>& words);
 
@@ -26,6 +26,6 @@ ProgramResult runIsaTool(const std::string& name, const std::vector<std::string>
 /// What is wrong with these words, one line for the first of each opcode and fault. Nothing is wrong if each decodes,
 /// prints as nvdisasm prints it and encodes to the same bits. nvdisasm has no name for a zero register where a pair is
 /// due.
-std::string codecFaults(std::vector<mercury::Word> words, bool excuseNameless = true);
+std::string codecFaults(uint32_t sm, std::vector<mercury::Word> words, bool excuseNameless = true);
 
 }  // namespace ptxng::test

@@ -36,7 +36,7 @@ std::vector<std::string> namedCubins() {
 
 /// Gives one word of each form other control fields. The checker must refuse each that nvdisasm does.
 void checkRefusedControls(const std::vector<mercury::Word>& words) {
-  const mercury::Isa& isa = mercury::sm90Isa();
+  const mercury::Isa& isa = *mercury::findIsa(testedSm());
   std::set<uint16_t> forms;
   std::vector<mercury::Word> variants;
   for (const mercury::Word word : words) {
@@ -52,14 +52,14 @@ void checkRefusedControls(const std::vector<mercury::Word>& words) {
       variants.push_back(encode(isa, instruction, 0).value());
     }
   }
-  const std::vector<std::string> texts = nvdisasmTexts(variants);
+  const std::vector<std::string> texts = nvdisasmTexts(testedSm(), variants);
   CHECK(std::ranges::count(texts, kIllegal) > 1000);
   for (size_t index = 0; index < variants.size(); ++index) {
     if (texts[index] != kIllegal) continue;
     const mercury::Instruction instruction = decode(isa, variants[index], 0).value();
     const cubin::Bytes bytes = {reinterpret_cast<const uint8_t*>(&variants[index]), sizeof(mercury::Word)};
     INFO(fmt::format("{:016x} {}", variants[index].high, print(isa, instruction)));
-    CHECK(std::ranges::count(check::checkCode(*target::findTarget("sm_90"), {"word", bytes, 255}),
+    CHECK(std::ranges::count(check::checkCode(*target::findTarget(testedArchitecture()), {"word", bytes, 255}),
                              check::Fault::ControlField, &check::Finding::fault) != 0);
   }
 }
@@ -67,15 +67,15 @@ void checkRefusedControls(const std::vector<mercury::Word>& words) {
 TEST_CASE("what ptxas makes on request survives the codec and the checker", "[requests]") {
   if (!haveNvidiaTool("nvdisasm") || !haveNvidiaTool("ptxas")) return;
   const std::string path = scratchPath("requests.cubin");
-  const ProgramResult made = runIsaTool("requests.py", {path});
+  const ProgramResult made = runIsaTool("requests.py", {"--arch", testedSpecificArchitecture(), path});
   INFO(made.err);
   REQUIRE(made.status == 0);
   const std::vector<mercury::Word> words = wordsOf(path);
   CHECK(words.size() > 10'000);
-  CHECK(codecFaults(words) == "");
+  CHECK(codecFaults(testedSm(), words) == "");
 
   const ProgramResult unseen =
-      runProgram({programPath("cubin-dis"), "--unseen", sourcePath("src/check/sm90_seen.txt"), path});
+      runProgram({programPath("cubin-dis"), "--unseen", sourcePath("src/check/seen.txt"), path});
   CHECK(unseen.out == "");
   CHECK(unseen.status == 0);
   for (const check::Finding& finding : check::checkCubin(cubin::File::load(path))) FAIL_CHECK(describe(finding));
@@ -89,12 +89,12 @@ TEST_CASE("what ptxas makes of the repository's PTX survives the codec") {
   for (const char* const folder : {"examples", "tests"}) {
     for (const std::string& path : sourceFiles(folder, ".ptx")) {
       // Some files are there to be refused.
-      if (runProgram({"ptxas", "-arch=sm_90a", path, "-o", output}).status != 0) continue;
+      if (runProgram({"ptxas", "-arch=" + testedSpecificArchitecture(), path, "-o", output}).status != 0) continue;
       collectWords(cubin::File::load(output), words);
     }
   }
   CHECK(words.size() > 50);
-  CHECK(codecFaults(words) == "");
+  CHECK(codecFaults(testedSm(), words) == "");
 }
 
 TEST_CASE("every cubin of a folder survives the codec", "[.folder]") {
@@ -107,7 +107,7 @@ TEST_CASE("every cubin of a folder survives the codec", "[.folder]") {
     collectWords(file, words);
   }
   keepDistinct(words);
-  REQUIRE(codecFaults(words, /*excuseNameless=*/false) == "");
+  REQUIRE(codecFaults(testedSm(), words, /*excuseNameless=*/false) == "");
   fmt::print(
       "{} instructions in {} cubins, {} distinct words: all decode, print as nvdisasm does and encode to the same "
       "bits\n",
@@ -116,7 +116,7 @@ TEST_CASE("every cubin of a folder survives the codec", "[.folder]") {
 
 TEST_CASE("the speed of the codec on the code of a folder", "[.speed]") {
   using Clock = std::chrono::steady_clock;
-  const mercury::Isa& isa = mercury::sm90Isa();
+  const mercury::Isa& isa = *mercury::findIsa(testedSm());
   std::chrono::duration<double, std::nano> decoding{};
   std::chrono::duration<double, std::nano> encoding{};
   size_t count = 0;

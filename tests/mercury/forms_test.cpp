@@ -59,25 +59,25 @@ class WordMaker {
     return slot.selectors[selector] != Selector::None ? bits | slot.selector.place(selector) : bits;
   }
 
-  const Isa& isa_ = sm90Isa();
+  const Isa& isa_ = *findIsa(testedSm());
   bool tame_;
   std::mt19937_64 random_{90};
 };
 
 TEST_CASE("random words of every form print as nvdisasm prints them", "[forms]") {
   if (!haveNvidiaTool("nvdisasm")) return;
-  const Isa& isa = sm90Isa();
+  const Isa& isa = *findIsa(testedSm());
   WordMaker maker(false);
   std::vector<Word> words;
   for (const Form& form : isa.forms.subspan(1)) {
-    for (int round = 0; round < 40; ++round) words.push_back(toWord(maker.make(form)));
+    for (int round = 0; round < (testedSm() == 90 ? 40 : 12); ++round) words.push_back(toWord(maker.make(form)));
   }
-  CHECK(codecFaults(words) == "");
+  CHECK(codecFaults(testedSm(), words) == "");
 }
 
 TEST_CASE("every form reads and writes the registers that nvdisasm charts", "[widths]") {
   if (!haveNvidiaTool("nvdisasm") || !haveNvidiaTool("ptxas")) return;
-  const Isa& isa = sm90Isa();
+  const Isa& isa = *findIsa(testedSm());
   WordMaker maker(true);
   std::vector<Word> words;
   for (const Form& form : isa.forms.subspan(1)) {
@@ -87,9 +87,9 @@ TEST_CASE("every form reads and writes the registers that nvdisasm charts", "[wi
     for (int round = 0; round < 8; ++round) words.push_back(toWord(maker.make(form)));
   }
   // nvdisasm charts only cubins, so the words replace the start of a kernel that is long enough.
-  std::string ptx = ".version 9.0\n.target sm_90a\n.address_size 64\n.entry host() {\n";
+  std::string ptx = ".version 9.0\n.target " + testedSpecificArchitecture() + "\n.address_size 64\n.entry host() {\n";
   for (size_t index = 0; index < words.size(); ++index) ptx += "pmevent 1;\n";
-  std::string bytes = referenceCubin(ptx + "}\n", {"-arch=sm_90a", "-O0"});
+  std::string bytes = referenceCubin(ptx + "}\n", {"-arch=" + testedSpecificArchitecture(), "-O0"});
   std::memcpy(&bytes[cubin::File(bytes).kernels().at(0).codeFileOffset], words.data(), words.size() * sizeof(Word));
   writeFile(scratchPath("forms.cubin"), bytes);
   const ProgramResult result = runIsaTool("widths.py", {programPath("cubin-dis"), scratchPath("forms.cubin")});

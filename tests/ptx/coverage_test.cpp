@@ -22,16 +22,17 @@ struct Coverage {
 /// By the first word of the opcode. A refusal must be a plain message: any doubt of --verify fails the test.
 std::map<std::string, Coverage> measureCoverage(uint32_t perRow, uint32_t seed) {
   std::map<std::string, Coverage> coverage;
+  const std::string architecture = test::testedSpecificArchitecture();
   for (const SweepCase& sweepCase : makeSweepCases(perRow, seed)) {
     Coverage& tally = coverage[sweepCase.text.substr(0, sweepCase.text.find_first_of(" .;"))];
     ++tally.written;
-    const std::string module = sweepKernel(sweepCase.text);
-    if (!compile(module, {"-arch=compute_90a"}).succeeded) continue;
+    const std::string module = test::retargeted(sweepKernel(sweepCase.text));
+    if (!compile(module, {"-arch=compute" + architecture.substr(2)}).succeeded) continue;
     ++tally.accepted;
     INFO(sweepCase.text);
     std::string refusal;
     for (const char* level : {"-O0", "-O3"}) {
-      const CompileResult result = compile(module, {"-arch=sm_90a", level, "--verify", "-w"});
+      const CompileResult result = compile(module, {"-arch=" + architecture, level, "--verify", "-w"});
       if (result.succeeded) continue;
       refusal = result.log.substr(0, result.log.find('\n'));
       CHECK_THAT(refusal, !Catch::Contains("Internal error"));

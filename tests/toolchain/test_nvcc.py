@@ -49,10 +49,13 @@ class NvccTest(Case):
         self.assertIn("Unknown option", self.nvcc("-arch=sm_90", "-cubin", "k.cu", "-Xptxas=--nonsense", status=255))
 
     def test_an_architecture_that_we_lack_is_named(self):
-        for words, name in (["-arch=sm_80"], "sm_80"), ([], "sm_75"):
-            output = self.nvcc("-cubin", "k.cu", *words, status=255)
-            self.assertRegex(output, f"'{name}'.*ptxas-ng .*sm_90")
-            self.assertFalse((self.folder / "k.cubin").exists())
+        output = self.nvcc("-cubin", "k.cu", "-arch=sm_110", status=255)
+        self.assertRegex(output, "'sm_110'.*ptxas-ng .*sm_90")
+        self.assertFalse((self.folder / "k.cubin").exists())
+
+    def test_the_default_architecture_has_code(self):
+        self.assertEqual(self.nvcc("-cubin", "k.cu"), "")
+        self.assertIn("code for sm_75", self.call("cuobjdump", "-sass", "k.cubin"))
 
     def test_other_architectures_without_code(self):
         (self.folder / "host.cu").write_text("__device__ int table[4] = {1, 2, 3, 4};\nint main() {}\n")

@@ -1,6 +1,7 @@
 // cubin-dis: lists the code of cubins. The exit status is 0 if all is well, 2 for trouble, and 1 for a word that does
 // not decode or, with --unseen, for a trait that the list lacks.
 #include <fmt/format.h>
+#include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/StringSet.h>
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/JSON.h>
@@ -8,6 +9,7 @@
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/raw_ostream.h>
 
+#include <map>
 #include <stdexcept>
 
 #include "cubin/reader.h"
@@ -25,17 +27,19 @@ using namespace ptxng::mercury;
 struct Line {
   uint32_t address = 0;
   Word word;
+  const Isa* isa = nullptr;
   std::optional<Instruction> instruction;
 
-  std::string text() const { return instruction ? print(sm90Isa(), *instruction, address) : "(unknown)"; }
+  std::string text() const { return instruction ? print(*isa, *instruction, address) : "(unknown)"; }
   std::string bits() const { return fmt::format("{:016x}{:016x}", word.high, word.low); }
 };
 
-std::vector<Line> decodeAll(cubin::Bytes code) {
+std::vector<Line> decodeAll(const Isa& isa, cubin::Bytes code) {
   std::vector<Line> lines;
+  lines.reserve(code.size() / kInstructionBytes);
   for (uint32_t address = 0; address < code.size(); address += kInstructionBytes) {
     const Word word = wordAt(code, address);
-    lines.push_back({address, word, decode(sm90Isa(), word, address)});
+    lines.push_back({address, word, &isa, decode(isa, word, address)});
   }
   return lines;
 }
@@ -61,11 +65,12 @@ llvm::json::Array registersOf(std::span<const Operand> operands) {
   };
   for (const Operand& operand : operands) {
     const bool isAddress = operand.kind == OperandKind::Mem || operand.kind == OperandKind::Const;
-    if (operand.kind == OperandKind::Gpr || isAddress) add("R", operand.reg, operand.width, kRZ);
+    if (operand.kind == OperandKind::Gpr || isAddress)
+      add("R", operand.reg, operand.kind == OperandKind::Const ? 1 : operand.baseWidth(), kRZ);
     if (operand.kind == OperandKind::UGpr) add("UR", operand.reg, operand.width, kURZ);
     if (operand.kind == OperandKind::Pred) add("P", operand.reg, 1, kPT);
     if (operand.kind == OperandKind::UPred) add("UP", operand.reg, 1, kPT);
-    if (operand.ureg != kAbsent) add("UR", operand.ureg, operand.width, kURZ);
+    if (operand.ureg != kAbsent) add("UR", operand.ureg, operand.kind == OperandKind::Const ? 1 : operand.width, kURZ);
     if (operand.descriptor != kAbsent) add("UR", operand.descriptor, 2, kURZ);
   }
   return names;
@@ -98,26 +103,34 @@ void printJson(llvm::json::OStream& json, const cubin::Kernel& kernel, const std
   });
 }
 
-llvm::StringSet<> readTraits(const std::string& path) {
+/// The traits that a list has for one SM, and the shapes that have been compared with them.
+struct Known {
+  llvm::StringSet<> traits;
+  llvm::DenseSet<uint64_t> shapes;
+};
+
+/// A line that names no SMs is for all.
+Known readTraits(const std::string& path, uint32_t sm) {
   const auto buffer = llvm::MemoryBuffer::getFile(path);
   if (!buffer) throw std::runtime_error(fmt::format("{}: {}", path, buffer.getError().message()));
-  llvm::StringSet<> known;
+  Known known;
   for (llvm::line_iterator line(**buffer, true, '#'); !line.is_at_eof(); ++line) {
     llvm::StringRef text = line->trim();
     text.consume_front("\xEF\xBB\xBF");
-    known.insert(text);
+    const auto [trait, seenOn] = text.split('\t');
+    if (seenOn.empty() || countsFor(seenOn, sm)) known.traits.insert(trait);
   }
   return known;
 }
 
 /// Prints the traits that are not yet known, each with its first use. Returns whether there was one.
-bool printUnseen(llvm::json::OStream* json, const cubin::Kernel& kernel, const std::vector<Line>& lines,
-                 llvm::StringSet<>& known) {
-  const size_t before = known.size();
+bool printUnseen(llvm::json::OStream* json, const cubin::Kernel& kernel, const std::vector<Line>& lines, Known& known) {
+  const size_t before = known.traits.size();
   for (const Line& line : lines) {
+    if (line.instruction && !known.shapes.insert(shapeHash(*line.instruction)).second) continue;
     for (const std::string& trait :
-         line.instruction ? traits(sm90Isa(), *line.instruction) : std::vector{line.bits()}) {
-      if (!known.insert(trait).second) continue;
+         line.instruction ? traits(*line.isa, *line.instruction) : std::vector{line.bits()}) {
+      if (!known.traits.insert(trait).second) continue;
       if (json != nullptr) {
         json->value(llvm::json::Object{
             {"trait", trait}, {"function", asUtf8(kernel.name)}, {"address", line.address}, {"text", line.text()}});
@@ -126,7 +139,7 @@ bool printUnseen(llvm::json::OStream* json, const cubin::Kernel& kernel, const s
       }
     }
   }
-  return known.size() != before;
+  return known.traits.size() != before;
 }
 
 }  // namespace
@@ -141,21 +154,23 @@ int main(int argc, char** argv) {
   cl::HideUnrelatedOptions(category);
   if (!cl::ParseCommandLineOptions(argc, argv, "Lists the code of cubins\n", &llvm::errs())) return 2;
   try {
-    llvm::StringSet<> known = seenList.empty() ? llvm::StringSet<>() : readTraits(seenList);
+    std::map<uint32_t, Known> known;
     std::vector<cubin::File> files;
     for (const std::string& input : inputs) {
       const cubin::File& file = files.emplace_back(cubin::File::load(input));
-      if (file.sm() != 90) throw std::runtime_error(fmt::format("{}: {} is not supported", input, file.architecture()));
+      if (findIsa(file.sm()) == nullptr)
+        throw std::runtime_error(fmt::format("{}: {} is not supported", input, file.architecture()));
+      if (!seenList.empty() && !known.contains(file.sm())) known[file.sm()] = readTraits(seenList, file.sm());
     }
     std::optional<llvm::json::OStream> json;
     if (wantsJson) json.emplace(llvm::outs()).arrayBegin();
     bool finding = false;
     for (const cubin::File& file : files) {
       for (const cubin::Kernel& kernel : file.kernels()) {
-        const std::vector<Line> lines = decodeAll(kernel.code);
+        const std::vector<Line> lines = decodeAll(*findIsa(file.sm()), kernel.code);
         finding |= llvm::any_of(lines, [](const Line& line) { return !line.instruction; });
         if (!seenList.empty()) {
-          finding |= printUnseen(json ? &*json : nullptr, kernel, lines, known);
+          finding |= printUnseen(json ? &*json : nullptr, kernel, lines, known[file.sm()]);
         } else if (json) {
           printJson(*json, kernel, lines);
         } else {

@@ -10,13 +10,13 @@ LAYOUT_MASK = 0x1E00
 TOKEN = re.compile(r"(?:[^\s{,]|\{[^}]*\})+|,")
 KINDS = {"R": "Gpr", "UR": "UGpr", "P": "Pred", "UP": "UPred", "Barrier": "Barrier", "SB": "Scoreboard",
          "PR": "PredFile", "UPR": "PredFile", "SR": "Special", "I": "Imm", "Const": "Const", "Mem": "Mem",
-         "Rel": "Target", "Abs": "Target"}
+         "Bank": "Const", "Rel": "Target", "Abs": "Target"}
 NUMBER_BITS = {"R": 8, "UR": 6, "P": 3, "UP": 3, "Barrier": 4, "SB": 3, "SR": 8, "Const": 8, "Mem": 8}
 IMMEDIATE_STYLES = ("signed", "typed", "f32", "f64", "half", "halves", "set", "channels", "predicates")
-OTHER_STYLES = ("sign", "bracket", "policy", "gdesc", "wide", "narrow", "distance")
-SWITCHES = ("hide", "tight", "reversed", "bytes", "rival")
+OTHER_STYLES = ("sign", "bracket", "policy", "gdesc", "wide", "narrow", "distance", "consecutive")
+SWITCHES = ("hide", "tight", "reversed", "rival", "terse", "extended")
 DEFAULTS = ("true", "false", "zero")
-NEUTRAL = {"R": 255, "UR": 63, "P": 7, "UP": 7}
+RANGES = re.compile(r"\[([\d -]+)\]\s*")
 
 Bits = tuple[int, ...]
 
@@ -33,6 +33,14 @@ def spread(bits: Bits, value: int) -> int:
     return sum((value >> index & 1) << bit for index, bit in enumerate(bits))
 
 
+def for_architecture(statement: str, sm: int) -> str:
+    """A statement that starts with ranges, such as `[-89 120-]`, is empty for an SM outside them."""
+    if not (ranges := RANGES.match(statement)):
+        return statement
+    ends = [each.split("-") for each in ranges[1].split()]
+    return statement[ranges.end():] if any(int(end[0] or 0) <= sm <= int(end[-1] or sm) for end in ends) else ""
+
+
 def mask(bits: Bits) -> int:
     return sum(1 << bit for bit in bits)
 
@@ -45,6 +53,7 @@ class Group:
     choices: tuple[tuple[int, tuple[str, ...]], ...]
     ordered: bool = False
     place: str = "Mnemonic"
+    shown: tuple[tuple[int, tuple[str, ...]], ...] = ()
 
     @staticmethod
     def parse(token: str) -> "Group":
@@ -55,14 +64,16 @@ class Group:
         elif "{" not in token:
             token = f"{{{token.removeprefix('.')}}}"
         bits, _, names = token.removesuffix("}").partition("{")
-        choices, value = [], 0
+        choices, shown, value = [], [], 0
         for entry in names.split():
             number, _, name = entry.rpartition(":")
             value = int(number) if number else value
             if name != "?":
-                choices.append((value, () if name == "-" else tuple(re.split("[.>]", name))))
+                spellings = [() if each == "-" else tuple(re.split("[.>]", each)) for each in name.split("=")]
+                choices.append((value, spellings[0]))
+                shown.append((value, spellings[-1]))
             value += 1
-        return Group(parse_bits(bits), tuple(choices), ">" in names)
+        return Group(parse_bits(bits), tuple(choices), ">" in names, shown=tuple(shown))
 
 
 @dataclass(frozen=True)
@@ -85,6 +96,7 @@ class Operand:
     default: str = ""
     selectors: Group | None = None
     width: int = 1
+    unit: int = 1
     width_terms: list[WidthTerm] = field(default_factory=list)
     optional: bool = False
     presence_bits: Bits = ()
@@ -134,6 +146,9 @@ class Description:
     macros: dict[str, str] = field(default_factory=dict)
     layouts: dict[int, dict[str, str]] = field(default_factory=dict)
     places: dict[int, dict[str, str]] = field(default_factory=dict)
+    twins: dict[int, int] = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)
+    uniform_bits: int = NUMBER_BITS["UR"]
 
     def add_statement(self, text: str) -> None:
         keyword, *tokens = TOKEN.findall(re.sub(r"\$(\w+)", lambda use: self.macros[use[1]], text))
@@ -143,12 +158,22 @@ class Description:
             self.layouts[int(tokens[0], 16)] = dict(token.split("=", 1) for token in tokens[1:])
         elif keyword == "place":
             self.places[int(tokens[0])] = dict(token.split(":", 1) for token in tokens[1:])
+        elif keyword == "twin":
+            self.twins[int(tokens[0], 16)] = int(tokens[1], 16)
+        elif keyword == "spell":
+            self.spellings[tokens[0]] = tokens[1]
+        elif keyword == "uniform":
+            self.uniform_bits = int(tokens[0])
         elif keyword == "special":
             self.special_registers |= dict(enumerate(tokens[1:], int(tokens[0])))
         else:
-            opcodes = list(itertools.takewhile(lambda token: re.fullmatch("[0-9a-f]+", token), tokens))
+            opcodes = [int(token, 16) for token in itertools.takewhile(re.compile("[0-9a-f]+").fullmatch, tokens)]
+            rest = tokens[len(opcodes):]
+            if "@UP" not in rest and {"B", "C", "X"} & set(rest):
+                opcodes += [opcode & ~LAYOUT_MASK | self.twins[opcode & LAYOUT_MASK]
+                            for opcode in opcodes if opcode & LAYOUT_MASK in self.twins]
             for opcode in opcodes:
-                for form in without_rivals(self.parse_form(keyword, int(opcode, 16), tokens[len(opcodes):])):
+                for form in without_rivals(self.parse_form(keyword, opcode, rest)):
                     self.forms += without_optional(form)
 
     def parse_form(self, mnemonic: str, opcode: int, tokens: list[str]) -> Form:
@@ -174,24 +199,29 @@ class Description:
         head = self.layouts[opcode & LAYOUT_MASK][tokens[0]] if tokens[0] in ("B", "C", "X") else tokens[0]
         kind, _, position = head.partition("@")
         operand = Operand(kind, is_result, style="uniform" if kind == "UPR" else "plain")
+        operand.unit = 4 if kind in ("Rel", "Abs") else 1
         bits = parse_bits(position)
         if bits and kind in NUMBER_BITS:
-            bits = tuple(range(bits[0], bits[0] + NUMBER_BITS[kind]))
-        if bits:
+            bits = tuple(range(bits[0], bits[0] + (self.uniform_bits if kind == "UR" else NUMBER_BITS[kind])))
+        if kind == "Bank":
+            operand.fields |= {"value": parse_bits("40-53"), "bank": parse_bits("54-58")}
+            operand.unit = 4
+        elif bits:
             operand.fields["value" if kind in ("I", "SR", "Rel", "Abs") else "reg"] = bits
         if kind in ("P", "UP") and not is_result:
             operand.fields["not"] = (bits[-1] + 1,)
         for token in tokens[1:]:
-            apply_attribute(operand, self.places.get(bits[0] if bits else 0, {}).get(token, token), groups)
+            attribute = self.places.get(bits[0] if bits else 0, {}).get(token, token)
+            apply_attribute(operand, attribute, groups, self.uniform_bits)
         return operand
 
 
-def apply_attribute(operand: Operand, token: str, groups: list[Group]) -> None:
+def apply_attribute(operand: Operand, token: str, groups: list[Group], uniform_bits: int) -> None:
     """Attributes that do not suit the operand's kind are dropped, so that one line serves all layouts."""
     name, _, value = token.partition("=")
     if name in IMMEDIATE_STYLES:
-        operand.style = name if operand.kind in ("I", "Mem") else operand.style
-        if operand.style == "half":
+        operand.style = name if operand.kind in ("I", "Mem", "Bank") else operand.style
+        if operand.style == "half" and operand.kind == "I":
             operand.fields["value"] = operand.fields["value"][:16]
     elif name in OTHER_STYLES:
         operand.style = name
@@ -205,12 +235,14 @@ def apply_attribute(operand: Operand, token: str, groups: list[Group]) -> None:
         pass
     elif token.startswith("w{"):
         operand.width_terms += [term for rule in token[2:-1].split() for term in width_terms(rule, groups)]
+    elif name == "unit":
+        operand.unit = int(value)
     elif name == "w":
         operand.width = int(value)
     elif name == "sel":
         operand.selectors = Group.parse(value)
     elif name in ("ur", "desc"):
-        operand.fields[name] = tuple(range(int(value), int(value) + NUMBER_BITS["UR"]))
+        operand.fields[name] = tuple(range(int(value), int(value) + uniform_bits))
     elif name in ("neg", "abs", "not", "reuse", "bank", "offset") and value:
         operand.fields["value" if name == "offset" else name] = parse_bits(value)
     else:
@@ -254,13 +286,13 @@ def without_optional(form: Form) -> list[Form]:
     return [form]
 
 
-def read(path: Path) -> Description:
+def read(path: Path, sm: int) -> Description:
     """An indented line continues the statement above it."""
     description = Description()
     for statement in re.split(r"\n(?=\S)", re.sub(r"#.*", "", path.read_text())):
         try:
-            if statement.strip():
-                description.add_statement(statement)
+            if own := for_architecture(statement, sm).strip():
+                description.add_statement(own)
         except (ValueError, KeyError) as error:
             raise ValueError(f"{path}: {error!r} in: {statement}") from error
     return description

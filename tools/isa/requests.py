@@ -6,13 +6,15 @@ import re
 import subprocess
 from pathlib import Path
 
+from description import for_architecture
+
 REQUESTS = Path(__file__).with_name("requests.txt")
 TYPES = {"b": "b8", "h": "b16", "r": "b32", "d": "b64", "q": "b128", "p": "pred"}
 PLACEHOLDER = re.compile(r"([=%&])([bhrdqp])(\d*)")
-HEADER = [".version 9.0", ".target sm_90a", ".address_size 64"]
 PARAMETERS = ", ".join(f".param .{TYPES[kind]} u{kind}{index}" for kind in "hrd" for index in range(4))
 CONSTANTS = {"h": "0x4200", "r": "0x40400007", "d": "0x4008000000000000"}
 REFUSED = re.compile(r"line (\d+); (?:error|fatal)")
+OTHER_TARGET = re.compile(r"line (\d+); error.*\.target")
 KERNEL_REQUESTS = 24
 
 
@@ -63,8 +65,8 @@ def statements(template: str) -> list[str]:
     return [statement(request, origins) for request in expand(template.removeprefix("*")) for origins in variants]
 
 
-def module(groups: list[list[str]]) -> list[str]:
-    lines = list(HEADER)
+def module(arch: str, groups: list[list[str]]) -> list[str]:
+    lines = [".version 9.0", f".target {arch}", ".address_size 64"]
     for number, group in enumerate(groups):
         for start in range(0, len(group), KERNEL_REQUESTS):
             lines += [f".entry request_{number}_{start}({PARAMETERS}) .maxnreg 168 {{",
@@ -73,20 +75,22 @@ def module(groups: list[list[str]]) -> list[str]:
     return lines
 
 
-def compile_accepted(templates: list[str], output: Path, level: str) -> None:
-    """The alternatives multiply to combinations that PTX lacks. ptxas names their lines, and they are dropped."""
-    groups = [statements(template) for template in templates]
+def run_ptxas(arch: str, groups: list[list[str]], output: Path, level: str) -> subprocess.CompletedProcess[str]:
     source = output.with_suffix(".ptx")
-    while True:
-        lines = module(groups)
-        source.write_text("\n".join(lines) + "\n")
-        done = subprocess.run(["ptxas", "-arch=sm_90a", f"-O{level}", source, "-o", output], capture_output=True,
-                              text=True)
-        if done.returncode == 0:
-            return
+    source.write_text("\n".join(module(arch, groups)) + "\n")
+    return subprocess.run(["ptxas", f"-arch={arch}", f"-O{level}", source, "-o", output], capture_output=True, text=True)
+
+
+def compile_accepted(arch: str, templates: list[str], output: Path, level: str) -> None:
+    """The alternatives multiply to combinations that PTX lacks. ptxas names their lines, and they are dropped."""
+    groups = [statements(template) if template else [] for template in templates]
+    while (done := run_ptxas(arch, groups, output, level)).returncode != 0:
+        lines = module(arch, groups)
         refused = {lines[int(number) - 1] for number in REFUSED.findall(done.stderr)}
+        foreign = {lines[int(number) - 1] for number in OTHER_TARGET.findall(done.stderr)}
         kept = [[line for line in group if line not in refused] for group in groups]
-        lost = [template for template, group in zip(templates, kept) if not group]
+        lost = [template for template, before, after in zip(templates, groups, kept)
+                if before and not after and foreign.isdisjoint(before)]
         if kept == groups or lost:
             raise SystemExit(f"ptxas refuses all of {lost}:\n{done.stderr[-1500:]}")
         groups = kept
@@ -95,12 +99,15 @@ def compile_accepted(templates: list[str], output: Path, level: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path, help="the cubin; its PTX is written beside it")
+    parser.add_argument("--arch", default="sm_90a")
     parser.add_argument("-O", dest="level", default="3")
     parser.add_argument("--only", default="", help="use only the requests that match this regular expression")
     options = parser.parse_args()
     lines = re.sub(r"\n +", " ", REQUESTS.read_text()).splitlines()
-    templates = [line for line in lines if line and not line.startswith("#") and re.search(options.only, line)]
-    compile_accepted(templates, options.output, options.level)
+    sm = int(options.arch.removeprefix("sm_").rstrip("af"))
+    templates = [for_architecture(line, sm) for line in lines
+                 if line and not line.startswith("#") and re.search(options.only, line)]
+    compile_accepted(options.arch, templates, options.output, options.level)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,9 @@
 #!/usr/bin/env python3
 """Prints PTX in which ptxas has nothing to put between two dependent operations, so it leaves its shortest distance."""
 
+import re
+import sys
+
 # Each operation reads and writes 32 bits: {a} is the dependent source, {d} the result, %k0 and %k1 are long ready.
 OPERATIONS: dict[str, str] = {
     "lop": "lop3.b32 {d}, {a}, %k0, %k1, 0x6a;",
@@ -34,6 +37,7 @@ OPERATIONS: dict[str, str] = {
     "addlow": "mov.b64 %w, {{{a}, %k1}}; mad.wide.u32 %w, %k0, %k1, %w; mov.b64 {{%spare, {d}}}, %w;",
     "addhigh": "mov.b64 %w, {{%k1, {a}}}; mad.wide.u32 %w, %k0, %k1, %w; mov.b64 {{%spare, {d}}}, %w;",
     "hfma": "fma.rn.relu.f16x2 {d}, {a}, %k0, %k1;",
+    "hplain": "fma.rn.f16x2 {d}, {a}, %k0, %k1;",
     "hadd": "add.rn.f16x2 {d}, {a}, %k0;",
     "hmul": "mul.rn.f16x2 {d}, {a}, %k0;",
     "bfma": "fma.rn.bf16x2 {d}, {a}, %k0, %k1;",
@@ -89,10 +93,15 @@ PRODUCTS = [product(*row) for row in (
     ("m16n8k8.row.col.f32.bf16.bf16.f32", 4, 2, 1), ("m16n8k16.row.col.f32.bf16.bf16.f32", 4, 4, 2),
     ("sp.m16n8k8.row.col.f32.tf32.tf32.f32", 4, 2, 2), ("sp.m16n8k16.row.col.f32.tf32.tf32.f32", 4, 4, 4),
     ("sp.m16n8k16.row.col.f32.f16.f16.f32", 4, 2, 2), ("sp.m16n8k32.row.col.f32.f16.f16.f32", 4, 4, 4),
+    ("m16n8k8.row.col.f32.f16.f16.f32", 4, 2, 1), ("m16n8k32.row.col.f32.e4m3.e4m3.f32", 4, 4, 2),
+    ("m8n8k32.row.col.s32.s4.s4.s32", 2, 1, 1), ("m8n8k128.row.col.s32.b1.b1.s32.xor.popc", 2, 1, 1),
     ("m8n8k16.row.col.s32.s8.s8.s32", 2, 1, 1), ("m16n8k16.row.col.s32.s8.s8.s32", 4, 2, 1),
     ("m16n8k32.row.col.s32.s8.s8.s32", 4, 4, 2), ("sp.m16n8k32.row.col.s32.s8.s8.s32", 4, 2, 2),
     ("sp.m16n8k64.row.col.s32.s8.s8.s32", 4, 4, 4), ("m8n8k128.row.col.s32.b1.b1.s32.and.popc", 2, 1, 1),
     ("m16n8k128.row.col.s32.b1.b1.s32.and.popc", 4, 2, 1), ("m16n8k256.row.col.s32.b1.b1.s32.and.popc", 4, 4, 2))]
+
+# What an operation must not contain before an SM.
+NEWER = {80: r"relu|bf16|tf32|redux|min\.f16|cvt\.rn\.f16x2|\.sp\.|m16n8k(?!8)|and\.popc", 89: "e4m3"}
 
 PROLOGUE = """{
 .reg .b32 %k<2>, %v<3>, %s<4>, %spare; .reg .b64 %w, %out, %base; .reg .b16 %h, %g; .reg .pred %p, %q;
@@ -108,9 +117,17 @@ def with_each_source(operation: str) -> list[str]:
 
 
 def main() -> None:
-    print(".version 8.0\n.target sm_90\n.address_size 64")
-    seconds = [second for operation in OPERATIONS.values() for second in with_each_source(operation)]
+    arch = sys.argv[1] if len(sys.argv) > 1 else "sm_90"
+    print(f".version 9.0\n.target {arch}\n.address_size 64")
+    lacking = [pattern for sm, pattern in NEWER.items() if int(arch[3:].rstrip("af")) < sm]
+
+    def exists(operation: str) -> bool:
+        return not any(re.search(pattern, operation) for pattern in lacking)
+
+    seconds = [second for operation in filter(exists, OPERATIONS.values()) for second in with_each_source(operation)]
     for name, first in [*OPERATIONS.items(), *enumerate(PRODUCTS)]:
+        if not exists(first):
+            continue
         print(f".visible .entry after_{name}(.param .b64 data)\n{PROLOGUE}")
         for second in seconds:
             print(first.format(d="%v1", a="%v0"))

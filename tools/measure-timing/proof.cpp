@@ -51,8 +51,7 @@ bool noticesRemovedWaits(const Files& files, uint64_t wanted, uint64_t seed) {
 
 /// A pair contradicts the tables if ptxas came closer than the chip is taken to allow, or if it never came as close as
 /// we do, though it had nothing else to wait for.
-bool agreesWithTables(const check::OperandSurvey& survey) {
-  const target::TimingModel& model = target::sm90Timing();
+bool agreesWithTables(const check::OperandSurvey& survey, const target::TimingModel& model) {
   size_t confirmed = 0, contradicted = 0, jumping = 0, jumpingConfirmed = 0;
   for (const check::OperandPair& pair : survey.pairs()) {
     const auto entry = [&](const target::Distances& table) {
@@ -86,7 +85,7 @@ bool proveTiming(const std::vector<std::string>& paths, const std::string& probe
   if (!probes.empty()) survey.add(cubin::File::load(probes));
   // With a finding in the untouched code, every removal would count as caught.
   const bool checkerHolds = isSilent(files) && noticesRemovedWaits(files, waits, seed);
-  return agreesWithTables(survey) && checkerHolds;
+  return agreesWithTables(survey, check::targetOf(files.front()).timing()) && checkerHolds;
 }
 
 }  // namespace ptxng

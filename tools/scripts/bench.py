@@ -15,7 +15,7 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from programs import add_bin_option, compare_launches, count_launch_lines, require, run
+from programs import add_bin_option, compare_launches, count_launch_lines, require, retargeted, run
 from speed import ROUNDS, Speed, Unmeasurable, measure_speed, median_costs, thread_gain
 
 SHORT_RUN_MS = 100
@@ -71,6 +71,8 @@ def inspect(command: list[str], bin_folder: Path, cubin: Path) -> Figures:
 def measure(ptx: Path, arguments: argparse.Namespace, scratch: Path) -> Row:
     compilers = [require(arguments.bin / "ptxas-ng"), require("ptxas")]
     cubins = [scratch / "ours.cubin", scratch / "ptxas.cubin"]
+    if not arguments.arch.startswith("sm_90"):
+        ptx = retargeted(ptx, arguments.arch, scratch / ptx.parent.name / ptx.name)
     flags = [f"-arch={arguments.arch}", f"-O{arguments.level}", *arguments.flag]
     commands = [[compiler, *flags, str(ptx.absolute()), "-o", str(cubin)] for compiler, cubin in zip(compilers, cubins)]
     ours, theirs = (inspect(command, arguments.bin, cubin) for command, cubin in zip(commands, cubins))
@@ -155,7 +157,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("inputs", type=Path, nargs="+")
     add_bin_option(parser)
-    parser.add_argument("--arch", default="sm_90")
+    parser.add_argument("--arch", default="sm_90", help="another one is compiled for whatever the PTX names")
     parser.add_argument("-O", dest="level", type=int, default=3)
     parser.add_argument("--flag", action="append", default=[], help="one more flag for both: --flag=--maxrregcount=24")
     parser.add_argument("--rounds", type=int, default=3, choices=range(100), metavar="N",

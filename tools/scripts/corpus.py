@@ -17,7 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Iterator
 
-from programs import References, add_bin_option, add_cache_option, compare_launches, count_launch_lines, require, run
+from programs import (References, add_arch_option, add_bin_option, add_cache_option, compare_launches,
+                      count_launch_lines, require, retargeted, run)
 
 QUICK_PART = "^(basic|clang)/"
 SETTINGS = {
@@ -169,6 +170,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     add_bin_option(parser)
+    add_arch_option(parser)
     parser.add_argument("--filter", help=f"a regex for the paths (default: {QUICK_PART} of a manifest, else all)")
     parser.add_argument("--settings", type=choices(list(SETTINGS)), default="O0,O3,O0-r24,O3-r24",
                         help=f"some of {','.join(SETTINGS)} (default: %(default)s)")
@@ -195,9 +197,15 @@ def list_files(corpus: Path, pattern: str | None) -> list[dict[str, str]]:
 
 def list_cases(arguments: argparse.Namespace, output: Path) -> list[Case]:
     rows = list_files(arguments.corpus, arguments.filter)
+    folder = arguments.corpus
+    if arguments.arch:
+        folder, references, count = output / arguments.arch, References(arguments.cache), len(rows)
+        rows = [row | {"arch": arguments.arch} for row in rows if references.accepts(
+            retargeted(arguments.corpus / row["path"], arguments.arch, folder / row["path"]), arguments.arch)]
+        print(f"ptxas takes {len(rows)} of {count} files for {arguments.arch}")
     return [
         Case(name=f"{row['path']} {setting}",
-             ptx=arguments.corpus / row["path"],
+             ptx=folder / row["path"],
              flags=[f"-arch={row['arch']}", *row["flags"].split(), "--fmad=false", *SETTINGS[setting]],
              ours=output / f"{row['path'].removesuffix('.ptx').replace('/', '_')}.{setting}.cubin")
         for row in rows for setting in arguments.settings

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import random_ptx
 from fuzz_judge import Finding, Judge, ResultCache, Setting
-from programs import add_bin_option, add_cache_option
+from programs import add_arch_option, add_bin_option, add_cache_option, sm_of
 
 # What a program's one setting is drawn from, with weights.
 DRAWN_SETTINGS = {"O0": 2, "O0-r24": 1, "O1": 2, "O1-r24": 1, "O2": 2, "O2-r32": 1, "O3": 6, "O3-r24": 4, "O3-r32": 1}
@@ -58,7 +58,7 @@ def modules(programs: list[random_ptx.Program]) -> list[list[random_ptx.Program]
 
 
 def run_batch(judge: Judge, seeds: range, arguments: argparse.Namespace) -> Tally:
-    programs = [random_ptx.program(seed) for seed in seeds]
+    programs = [random_ptx.program(seed, sm_of(judge.arch or "sm_90")) for seed in seeds]
     for module in modules(programs):
         judge.prepare(module)
     tally = Tally()
@@ -101,6 +101,7 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add_bin_option(parser)
+    add_arch_option(parser)
     add_cache_option(parser)
     parser.add_argument("--compiler", type=Path, help="another ptxas-ng than that of --bin")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
@@ -128,7 +129,8 @@ def main() -> int:
         print(random_ptx.module([random_ptx.program(seed) for seed in seeds]), end="")
         return 0
     compiler = arguments.compiler or arguments.bin / "ptxas-ng"
-    judge = Judge(arguments.bin.absolute(), compiler.absolute(), ResultCache(arguments.cache), arguments.round + 1)
+    judge = Judge(arguments.bin.absolute(), compiler.absolute(), ResultCache(arguments.cache, arguments.arch),
+                  arguments.round + 1, arguments.arch)
     size = min(PROGRAMS_PER_BATCH, -(-len(seeds) // arguments.jobs))
     total = Tally()
     pool = ThreadPoolExecutor(arguments.jobs)

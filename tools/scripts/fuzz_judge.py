@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Sequence
 
-from programs import References, Result, require, run
+from programs import References, Result, require, retargeted, run
 from random_ptx import HEADER, Program, module
 from random_ptx.reducer import reduce
 
@@ -49,8 +49,8 @@ class Finding:
 class ResultCache:
     """The digests of what ptxas's code leaves in memory, by a hash of its version and the program."""
 
-    def __init__(self, folder: Path) -> None:
-        self.context = hashlib.sha256((References(folder).version + HEADER).encode()).digest()
+    def __init__(self, folder: Path, arch: str | None = None) -> None:
+        self.context = hashlib.sha256((References(folder).version + HEADER + (arch or "")).encode()).digest()
         self.lock = threading.Lock()
         self.database = sqlite3.connect(folder / "random-results-1.sqlite", timeout=120, check_same_thread=False)
         self.database.execute("CREATE TABLE IF NOT EXISTS results (key BLOB PRIMARY KEY, digest TEXT) WITHOUT ROWID")
@@ -77,6 +77,9 @@ class Workbench:
         self.folder = tempfile.TemporaryDirectory()
         self.ptx, self.ours, self.theirs = (Path(self.folder.name) / name for name in ("k.ptx", "ours", "theirs"))
         self.ptx.write_text(module(list(programs)))
+        self.arch = f"-arch={judge.arch or 'sm_90'}"
+        if judge.arch:
+            retargeted(self.ptx, judge.arch, self.ptx)
 
     def __enter__(self) -> "Workbench":
         return self
@@ -88,11 +91,11 @@ class Workbench:
         return run([require(self.judge.bin_folder / name), *words], SECONDS_PER_STEP)
 
     def compile_ours(self, setting: Setting) -> Result:
-        return run([require(self.judge.compiler), "-arch=sm_90", "-w", "--verify", "--split-compile=1",
+        return run([require(self.judge.compiler), self.arch, "-w", "--verify", "--split-compile=1",
                     *setting.flags(), self.ptx, "-o", self.ours], SECONDS_PER_STEP)
 
     def compile_theirs(self, flags: list[str]) -> Result:
-        return run([require("ptxas"), "-arch=sm_90", "-w", *flags, self.ptx, "-o", self.theirs])
+        return run([require("ptxas"), self.arch, "-w", *flags, self.ptx, "-o", self.theirs])
 
     def digests(self, cubin: Path, *flags: str) -> tuple[list[str], Result]:
         result = self.run_ours("launch-digests", cubin, self.ptx, f"--budget={STEP_BUDGET}", *flags)
@@ -115,6 +118,7 @@ class Judge:
     compiler: Path
     cache: ResultCache
     order: int = 1  # Seeds the emulator's order of threads, and its garbage.
+    arch: str | None = None
 
     def prepare(self, programs: Sequence[Program]) -> None:
         """Puts the quick reference of each program into the cache."""

@@ -4,6 +4,7 @@ import argparse
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -55,6 +56,22 @@ def add_cache_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cache", type=Path, default=cache, help="where ptxas's cubins stay (default: %(default)s)")
 
 
+def add_arch_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--arch", help="compile for this architecture, such as sm_80, whatever the PTX names")
+
+
+def sm_of(arch: str) -> int:
+    return int(arch.removeprefix("sm_").rstrip("af"))
+
+
+def retargeted(ptx: Path, arch: str, copy: Path) -> Path:
+    """Writes the same PTX for another architecture, older or newer, to `copy`."""
+    text = re.sub(rb"(?m)^(\s*\.target\s+)sm_\w+", rb"\g<1>" + arch.encode(), ptx.read_bytes())
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    copy.write_bytes(re.sub(rb"(?m)^(\s*\.version\s+)(6\.[4-9]|[78]\.\d)", rb"\g<1>9.0", text))
+    return copy
+
+
 class References:
     """The cubins of ptxas, kept by its version, the flags and the PTX."""
 
@@ -64,6 +81,14 @@ class References:
         self.version = run([require("ptxas"), "--version"]).out
         if "ptxas-ng" in self.version:
             sys.exit("the ptxas on PATH is ptxas-ng, which would be compared with itself")
+
+    def accepts(self, ptx: Path, arch: str) -> bool:
+        """Whether the architecture has all that the PTX uses."""
+        key = hashlib.sha256(repr((self.version, arch)).encode() + ptx.read_bytes()).hexdigest()
+        verdict = self.cache / f"{ptx.stem}.{key[:16]}.status"
+        if not verdict.exists():
+            verdict.write_text(str(run(["ptxas", f"-arch={arch}", "-c", "-O0", ptx, "-o", os.devnull]).status))
+        return verdict.read_text() == "0"
 
     def of(self, ptx: Path, flags: list[str], name: str = "", finish: Callable[[Path], str] = lambda _: "") -> Path:
         """`finish` may change a new cubin, and returns a complaint if it fails."""

@@ -16,9 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Callable
 
-from programs import References, Result, add_bin_option, add_cache_option, require, run
+from programs import References, Result, add_arch_option, add_bin_option, add_cache_option, require, retargeted, run
 
-FLAGS = ["-arch=sm_90", "--fmad=false"]
 CONCLUSIVE_GOAL = 0.7
 LONG_TIME_LIMIT_SECONDS = 3600
 
@@ -27,6 +26,8 @@ class Proof:
     def __init__(self, arguments: argparse.Namespace, scratch: Path) -> None:
         self.arguments = arguments
         self.scratch = scratch
+        self.arch = arguments.arch or "sm_90"
+        self.flags = [f"-arch={self.arch}", "--fmad=false"]
 
     def files(self, suffix: str) -> list[Path]:
         """The seeded sample of the folder's files."""
@@ -38,8 +39,15 @@ class Proof:
         count = min(self.arguments.sample or len(found), len(found))
         return sorted(random.Random(self.arguments.seed).sample(found, count))
 
+    def sources(self) -> list[Path]:
+        if not self.arguments.arch:
+            return self.files(".ptx")
+        copies = [retargeted(ptx, self.arch, self.scratch / "ptx" / ptx.name) for ptx in self.files(".ptx")]
+        return [ptx for ptx in copies if References(self.arguments.cache).accepts(ptx, self.arch)]
+
     def ours(self, program: str, *words: str | Path, **environment: str) -> Result:
-        return run([require(self.arguments.bin / program), *words], LONG_TIME_LIMIT_SECONDS, environment)
+        return run([require(self.arguments.bin / program), *words], LONG_TIME_LIMIT_SECONDS,
+                   environment | {"PTXNG_ARCH": self.arch})
 
     def shown(self, program: str, *words: str | Path, **environment: str) -> bool:
         result = self.ours(program, *words, **environment)
@@ -49,7 +57,7 @@ class Proof:
     def compile(self, ptx: Path, *flags: str) -> tuple[Path, str]:
         """Our cubin, and the complaint if there is none."""
         cubin = Path(tempfile.mkdtemp(dir=self.scratch)) / "ours.cubin"
-        result = self.ours("ptxas-ng", *FLAGS, *flags, *self.arguments.flag, "--split-compile=1", ptx, "-o", cubin)
+        result = self.ours("ptxas-ng", *self.flags, *flags, *self.arguments.flag, "--split-compile=1", ptx, "-o", cubin)
         return cubin, f"{ptx.name} {' '.join(flags)}: {result.summary()}" if result.status != 0 else ""
 
     def each(self, work: Callable[[Path], Any], paths: list[Path]) -> list[Any]:
@@ -64,7 +72,7 @@ class Proof:
         codec = self.shown("test-mercury", "[folder]", PTXNG_CUBINS=str(cubins))
         sweep = self.shown("test-ptx", "[forms]", PTXNG_SEED=str(self.arguments.seed),
                            PTXNG_PER_ROW=str(self.arguments.per_row))
-        sources = self.files(".ptx")
+        sources = self.sources()
         complaints = [complaint for level in ("-O0", "-O3")
                       for complaint in self.each(lambda ptx: self.compile(ptx, level, "--verify")[1], sources)
                       if complaint]
@@ -74,24 +82,25 @@ class Proof:
 
     def timing(self) -> bool:
         source = self.scratch / "probes.ptx"
-        source.write_text(run([sys.executable, Path(__file__).parents[1] / "measure-timing" / "probes.py"]).out)
+        probes = Path(__file__).parents[1] / "measure-timing" / "probes.py"
+        source.write_text(run([sys.executable, probes, self.arch]).out)
         return self.shown("measure-timing", "--prove", f"--seed={self.arguments.seed}",
                           f"--waits={self.arguments.waits}", *self.files(".cubin"),
-                          f"--probes={References(self.arguments.cache).of(source, FLAGS)}")
+                          f"--probes={References(self.arguments.cache).of(source, self.flags)}")
 
     def auto(self) -> bool:
         references = References(self.arguments.cache)
 
         def compare(cubin: Path, ptx: Path) -> list[dict[str, Any]]:
             result = self.ours("cubin-run", cubin, "--auto", "--json", "--cache", self.arguments.cache / "launches",
-                               "--against", references.of(ptx, [*FLAGS, "-O3"]))
+                               "--against", references.of(ptx, [*self.flags, "-O3"]))
             return list(json.loads(result.out)) if result.out else not_run(result.summary())
 
         def second_opinion(kernel: dict[str, Any], ptx: Path) -> dict[str, Any]:
             """A launch in which the two levels of ptxas disagree has no defined result."""
             if kernel["verdict"] not in ("differs", "fault"):
                 return kernel
-            theirs = compare(references.of(ptx, [*FLAGS, "-O0", f"--entry={kernel['kernel']}"]), ptx)[0]
+            theirs = compare(references.of(ptx, [*self.flags, "-O0", f"--entry={kernel['kernel']}"]), ptx)[0]
             launch = kernel["detail"].rpartition("; in ")[2]
             if theirs["verdict"] in ("differs", "fault") and theirs["detail"].endswith(launch):
                 return kernel | {"verdict": "inconclusive", "cause": "ptxas -O0 fails the same launch"}
@@ -103,7 +112,7 @@ class Proof:
             cubin.unlink(missing_ok=True)
             return [{"file": ptx.name, **second_opinion(kernel, ptx)} for kernel in found]
 
-        kernels = [kernel for found in self.each(judge, self.files(".ptx")) for kernel in found]
+        kernels = [kernel for found in self.each(judge, self.sources()) for kernel in found]
         if self.arguments.json:
             self.arguments.json.write_text(json.dumps(kernels, indent=1) + "\n")
         return report_verdicts(kernels)
@@ -143,6 +152,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("question", choices=("encoding", "timing", "auto"))
     parser.add_argument("folder", type=Path, help="as `tools/dev library-code` fills it")
     add_bin_option(parser)
+    add_arch_option(parser)
     add_cache_option(parser)
     parser.add_argument("--sample", type=int, help="use only so many files")
     parser.add_argument("--max-kilobytes", type=int, help="leave out larger files")

@@ -30,7 +30,7 @@ class Program:
         return len(INSTRUCTION.findall(self.text))
 
 
-def program(seed: int) -> Program:
+def program(seed: int, sm: int = 90) -> Program:
     rng, serial = random.Random(seed), itertools.count(1)
     features: set[str] = set()
     body = Body(rng, serial, features, functions.draw_counts(rng, True))
@@ -47,7 +47,11 @@ def program(seed: int) -> Program:
             inner = Body(rng, serial, features, functions.draw_counts(rng, False))
             lines += functions.device_function(inner, callees, index)
     lines += functions.kernel(body, f"k{seed}", callees, pointer, size)
-    return Program(seed, "\n".join(lines) + "\n", frozenset(features))
+    text = "\n".join(lines) + "\n"
+    if sm < 80:
+        text = re.sub(r"activemask.b32 s; redux\S+ t, (\S+), s;", r"mov.b32 s, %lanemask_eq; mov.b32 t, \1;", text)
+        text = re.sub(r"redux\.sync\S+", "match.any.sync.b32", text)
+    return Program(seed, text, frozenset(features))
 
 
 def module(programs: list[Program]) -> str:
