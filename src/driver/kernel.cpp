@@ -112,6 +112,7 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
     fn.resources.registerLimit = bounds.registerLimit;
     fn.resources.launchRegisters = bounds.fixesRegisters ? bounds.registerLimit : 0;
     fn.resources.sharedBytes = layout.staticSharedBytes();
+    fn.resources.exactThreads = bounds.requiredThreads.has_value();
     fn.resources.maxThreads = bounds.requiredThreads.value_or(bounds.maxThreads.value_or(cubin::Dim3()));
     return fn;
   };

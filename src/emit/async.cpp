@@ -77,24 +77,6 @@ void spaceCopies(ori::Function& fn) {
   });
 }
 
-/// Where a program may have copies in flight, ptxas spaces each MEMBAR too. Where it may use mbarriers, it puts a
-/// block's MEMBAR before each wider one, which alone does not seem to order them.
-void prepareMemoryBarriers(ori::Function& fn) {
-  const bool unknown = fn.options.relocatable || fn.takesPartInCalls();
-  const bool copies = (unknown && fn.target->has(mercury::Mnemonic::LDGSTS)) || fn.mayContain(Opcode::LDGSTS);
-  const bool mbarriers = (unknown && fn.target->has(mercury::Mnemonic::SYNCS)) || fn.mayContain(Opcode::SYNCS_BASIC) ||
-                         fn.mayContain(Opcode::SYNCS_LD_UNIFM);
-  if (!copies && !mbarriers) return;
-  insertPrefixes(fn, [&](ori::Builder& builder, ori::BlockId block, size_t index) {
-    const Instr& instr = *fn.blocks[block].instrs[index];
-    if (instr.opcode != Opcode::MEMBAR) return;
-    if (copies) emitSpacers(builder, kSpacersBeforeFence);
-    if (mbarriers && !instr.mods.has(ori::Mod::CTA)) {
-      builder.emit(Opcode::MEMBAR, {ori::Mod::ALL, ori::Mod::CTA}, {}, {}).guard() = instr.guard();
-    }
-  });
-}
-
 /// One fence serves a whole series of `mbarrier.init`.
 void removeRepeatedFences(ori::Block& block) {
   bool fenced = false;
@@ -131,7 +113,24 @@ cubin::MbarrierAccess describeMbarrierAccess(const target::Target& target, const
 void fitAsyncInstructions(ori::Function& fn) {
   if (fn.mayContain(Opcode::SYNCS_LD_UNIFM)) std::ranges::for_each(fn.blocks, removeRepeatedFences);
   if (fn.mayContain(Opcode::LDGSTS)) spaceCopies(fn);
-  if (fn.mayContain(Opcode::MEMBAR)) prepareMemoryBarriers(fn);
+}
+
+/// Where a program may have copies in flight, ptxas spaces each MEMBAR too. Where it may use mbarriers, it puts a
+/// block's MEMBAR before each wider one, which alone does not seem to order them.
+void prepareMemoryBarriers(ori::Function& fn) {
+  const bool unknown = fn.options.relocatable || fn.takesPartInCalls();
+  const bool copies = (unknown && fn.target->has(mercury::Mnemonic::LDGSTS)) || fn.mayContain(Opcode::LDGSTS);
+  const bool mbarriers = (unknown && fn.target->has(mercury::Mnemonic::SYNCS)) || fn.mayContain(Opcode::SYNCS_BASIC) ||
+                         fn.mayContain(Opcode::SYNCS_LD_UNIFM);
+  if (!fn.mayContain(Opcode::MEMBAR) || (!copies && !mbarriers)) return;
+  insertPrefixes(fn, [&](ori::Builder& builder, ori::BlockId block, size_t index) {
+    const Instr& instr = *fn.blocks[block].instrs[index];
+    if (instr.opcode != Opcode::MEMBAR) return;
+    if (copies) emitSpacers(builder, kSpacersBeforeFence);
+    if (mbarriers && !instr.mods.has(ori::Mod::CTA)) {
+      builder.emit(Opcode::MEMBAR, {ori::Mod::ALL, ori::Mod::CTA}, {}, {}).guard() = instr.guard();
+    }
+  });
 }
 
 void listMbarrierAccesses(ori::Function& fn) {

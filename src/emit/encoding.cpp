@@ -378,8 +378,7 @@ void finishCode(ori::Function& fn) {
     if (instr.flags.spill) code.spills.push_back(address);
     if (instr.opcode == Opcode::BRX) listIndirectBranch(fn, block, instr, address, addresses);
   });
-  listMbarrierAccesses(fn);
-  listFrameRules(fn);
+
   code.length = static_cast<uint32_t>(code.words.size());
   padCode(fn);
   fn.stage = ori::Stage::Encoded;

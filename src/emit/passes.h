@@ -17,8 +17,10 @@ uint32_t descriptorRegisterOf(const ori::Function& fn);
 /// Orders the blocks, cold ones last, and writes the branches that this order needs. Reaches Stage::LaidOut.
 void layOutBlocks(ori::Function& fn);
 
-/// Adds the idle loads and block-wide barriers that ptxas puts before LDGSTS and MEMBAR, and drops the fences between
-/// initialisations of mbarriers.
+/// Adds the idle loads and block-wide barriers that ptxas puts before MEMBAR.
+void prepareMemoryBarriers(ori::Function& fn);
+
+/// Adds the idle loads that ptxas puts before LDGSTS, and drops the fences between initialisations of mbarriers.
 void fitAsyncInstructions(ori::Function& fn);
 
 /// Once the code is final: fills `mbarrierAccesses`.

@@ -12,10 +12,11 @@ struct CopyExtent {
   Operand zeros = kZero;  ///< The bytes at its end that are zeros even so.
 };
 
-bool isAllOrNothing(const ori::Instr* selection, uint32_t bytes) {
-  const auto isEither = [&](Operand size) { return size.is(0) || size.is(bytes); };
-  return selection != nullptr && selection->is(Opcode::SEL) && isEither(selection->use(0)) &&
-         isEither(selection->use(1));
+bool isAllOrNothing(const ori::Function& fn, Operand size, uint32_t bytes, uint32_t depth = 3) {
+  const ori::Instr* selection = fn.defOf(size);
+  if (selection == nullptr || depth == 0) return size.is(0) || size.is(bytes);
+  return selection->is(Opcode::SEL) && isAllOrNothing(fn, selection->use(0), bytes, depth - 1) &&
+         isAllOrNothing(fn, selection->use(1), bytes, depth - 1);
 }
 
 CopyExtent copyExtent(Lowering& l, uint32_t bytes) {
@@ -23,11 +24,9 @@ CopyExtent copyExtent(Lowering& l, uint32_t bytes) {
   const Operand size = l.read32(3);
   if (isPredicate(size.file)) return {.reads = inverted(size)};
   if (size.isImm()) return {ori::boolean(size.bits != 0), imm((0 - size.bits) & (bytes - 1))};
-  const ori::Instr* source = l.fn().defOf(size);
-  if (isAllOrNothing(source, bytes) && source->use(0) != source->use(1)) {
-    return {.reads = source->use(0).is(0) ? inverted(source->use(2)) : source->use(2)};
-  }
-  return {l.compare(Mod::NE, Sign::Unsigned, size, kZero), l.bitAnd(l.subtract(kZero, size), imm(bytes - 1))};
+  const Operand reads = l.compare(Mod::NE, Sign::Unsigned, size, kZero);
+  if (isAllOrNothing(l.fn(), size, bytes)) return {reads};
+  return {reads, l.bitAnd(l.subtract(kZero, size), imm(bytes - 1))};
 }
 
 Mod copyPrefetch(const Lowering& l) {

@@ -21,8 +21,9 @@ constexpr size_t kMostCommonInstrs = 16;
 
 bool mayMove(const Instr& instr) {
   const ori::Effects effects = effectsOf(instr);
-  return !instr.isPhi() && !instr.isGuarded() && !effects.convergent && !effects.control && !effects.isVolatile &&
-         !effects.orders;
+  const auto isUniformSlot = [](Operand slot) { return !slot.isImm() && isUniform(slot.file); };
+  return !instr.isPhi() && !instr.isGuarded() && std::ranges::none_of(instr.defs(), isUniformSlot) &&
+         !effects.convergent && !effects.control && !effects.isVolatile && !effects.orders;
 }
 
 class TailMerger {
@@ -70,6 +71,7 @@ class TailMerger {
           std::exchange(differing, slot) != kept.useCount)
         return false;
     }
+
     if (kept.defCount == 1) {
       const Instr* phi = phiOfBoth(join, kept.def(), dropped.def());
       if (phi == nullptr) return false;
@@ -77,7 +79,8 @@ class TailMerger {
       fn_.recordDefs(kept);
       join.instrs.erase(std::ranges::find(join.instrs, phi));
     }
-    join.instrs.insert(join.instrs.begin() + std::ssize(join.phis()), &kept);
+    const auto start = join.instrs.begin() + std::ssize(join.phis());
+    join.instrs.insert(start + ((*start)->is(ori::Opcode::BSYNC) ? 1 : 0), &kept);
     if (differing != kept.useCount) {
       const Instr* phi = *join.instrs.insert(join.instrs.begin(), fn_.newPhi(ori::RegFile::Gpr, 2));
       phi->use(0) = kept.use(differing).plain();

@@ -8,6 +8,7 @@
 #include "analysis/liveness.h"
 #include "analysis/loops.h"
 #include "opt/evaluate.h"
+#include "opt/passes.h"
 #include "ori/cfg.h"
 
 namespace ptxng::opt {
@@ -63,8 +64,7 @@ Displaced withoutConstant(const ori::Function& fn, const Vec& number) {
 
 class CounterFinder {
  public:
-  CounterFinder(const ori::Function& fn, const analysis::Loops& loops)
-      : fn_(fn), loops_(loops), homes_(analysis::findHomes(fn)) {}
+  CounterFinder(const ori::Function& fn, llvm::function_ref<bool(Operand)> isInside) : fn_(fn), isInside_(isInside) {}
 
   bool describe(CountedLoop& loop) const {
     const ori::Block& latch = fn_.blocks[loop.latch()];
@@ -84,16 +84,15 @@ class CounterFinder {
     for (const size_t side : {0, 1}) {
       loop.relation = side == 0 ? row->relation : row->mirrored;
       loop.bound = sides[1 - side];
-      if (isInvariant(loop, loop.bound) && findCounter(loop, sides[side])) return headsForBound(loop);
+      if (isInvariant(loop.bound) && findCounter(loop, sides[side])) return headsForBound(loop);
     }
     return false;
   }
 
  private:
-  bool isInvariant(const CountedLoop& loop, const Vec& number) const {
-    return std::ranges::all_of(number, [&](Operand slot) {
-      return slot.isImm() || (slot.isValue() && loops_.innermost(homes_[slot.value()]) != loop.header());
-    });
+  bool isInvariant(const Vec& number) const {
+    return std::ranges::all_of(number,
+                               [&](Operand slot) { return slot.isImm() || (slot.isValue() && !isInside_(slot)); });
   }
 
   bool findCounter(CountedLoop& loop, const Vec& tested) const {
@@ -120,8 +119,7 @@ class CounterFinder {
   }
 
   const ori::Function& fn_;
-  const analysis::Loops& loops_;
-  IdMap<ori::ValueId, BlockId> homes_;
+  llvm::function_ref<bool(Operand)> isInside_;
 };
 
 /// One way in, one way out at the latch, and no cycle within.
@@ -181,12 +179,35 @@ std::vector<CountedLoop> findCountedLoops(const ori::Function& fn) {
     loop.blocks.push_back(block);
     loop.size += fn.blocks[block].instrs.size() - fn.blocks[block].phis().size();
   }
-  const CounterFinder finder(fn, loops);
+  const IdMap<ori::ValueId, BlockId> homes = analysis::findHomes(fn);
   std::vector<CountedLoop> counted;
   for (CountedLoop& loop : found) {
-    if (hasSimpleShape(fn, loops, loop) && finder.describe(loop)) counted.push_back(std::move(loop));
+    const auto isInside = [&](Operand value) { return loops.innermost(homes[value.value()]) == loop.header(); };
+    if (hasSimpleShape(fn, loops, loop) && CounterFinder(fn, isInside).describe(loop))
+      counted.push_back(std::move(loop));
   }
   return counted;
+}
+
+bool loopsByItself(const ori::Function& fn, BlockId id) {
+  const ori::Block& block = fn.blocks[id];
+  return block.preds.size() == 2 && block.succs.size() == 2 && llvm::is_contained(block.succs, id) &&
+         block.terminator().opcode == Opcode::BRA && block.terminator().mods.empty();
+}
+
+std::optional<CountedLoop> asCountedLoop(const ori::Function& fn, BlockId id) {
+  if (!loopsByItself(fn, id)) return std::nullopt;
+  const ori::Block& block = fn.blocks[id];
+  CountedLoop loop = {.blocks = {id}, .size = block.instrs.size() - block.phis().size()};
+  const auto isInside = [&](Operand value) { return llvm::is_contained(block.instrs, fn.defOf(value)); };
+  return CounterFinder(fn, isInside).describe(loop) ? std::optional(loop) : std::nullopt;
+}
+
+void countTrips(ori::Function& fn) {
+  // Only the search weighs loops by their trips.
+  if (fn.options.optLevel <= 3) return;
+  for (const CountedLoop& loop : findCountedLoops(fn))
+    fn.blocks[loop.header()].trips = loop.constantTrips(fn, kMostTripsCounted).value_or(0);
 }
 
 }  // namespace ptxng::opt

@@ -144,6 +144,13 @@ class DeadCode {
 
 }  // namespace
 
-void removeDeadCode(ori::Function& fn) { DeadCode(fn).run(); }
+void removeDeadCode(ori::Function& fn) {
+  DeadCode(fn).run();
+  fn.chores.deadCode = false;
+}
+
+void removeDeadCodeAgain(ori::Function& fn) {
+  if (fn.chores.deadCode) removeDeadCode(fn);
+}
 
 }  // namespace ptxng::opt

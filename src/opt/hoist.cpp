@@ -6,6 +6,7 @@
 #include "analysis/loops.h"
 #include "opt/passes.h"
 #include "ori/cfg.h"
+#include "ori/uniform_sources.h"
 
 namespace ptxng::opt {
 namespace {
@@ -16,23 +17,22 @@ using ori::Operand;
 using ori::RegFile;
 
 struct Pressure {
-  int32_t registers = 0;
-  int32_t predicates = 0;
+  std::array<int32_t, ori::kRegFileCount> counts{};
 
-  void add(RegFile file, int32_t count) {
-    if (file == RegFile::Gpr) registers += count;
-    if (file == RegFile::Pred) predicates += count;
-  }
-  void raiseTo(Pressure other) {
-    registers = std::max(registers, other.registers);
-    predicates = std::max(predicates, other.predicates);
+  int32_t& operator[](RegFile file) { return counts[static_cast<size_t>(file)]; }
+  int32_t operator[](RegFile file) const { return counts[static_cast<size_t>(file)]; }
+  void add(RegFile file, int32_t count) { (*this)[file] += count; }
+  void raiseTo(const Pressure& other) {
+    for (size_t file = 0; file < counts.size(); ++file) counts[file] = std::max(counts[file], other.counts[file]);
   }
 };
 
 class Hoister {
  public:
-  explicit Hoister(ori::Function& fn)
+  /// It moves either the instructions of the uniform datapath, or the others.
+  Hoister(ori::Function& fn, bool uniform)
       : fn_(fn),
+        uniform_(uniform),
         dominators_(fn),
         loops_(fn, dominators_),
         homes_(analysis::findHomes(fn)),
@@ -66,12 +66,15 @@ class Hoister {
   static constexpr int32_t kFreeRegisters = 26;
   static constexpr int32_t kExtraRegisters = 6;
   static constexpr int32_t kFreePredicates = 4;
+  static constexpr int32_t kUnhoistedUniforms = 12;
   static constexpr size_t kMostLatchesChecked = 8;
 
-  static bool mayMove(const Instr& instr) {
+  bool mayMove(const Instr& instr) const {
     const ori::Effects effects = effectsOf(instr);
     return !instr.isPhi() && instr.defCount != 0 && effects.pure() && !effects.mayFault &&
-           std::ranges::none_of(instr.defs(), [](Operand def) { return isUniform(def.file) || def.isReg(); });
+           std::ranges::none_of(instr.defs(), [&](Operand def) {
+             return def.isReg() || (def.isValue() && isUniform(def.file) != uniform_);
+           });
   }
 
   bool isComputableIn(const Instr& instr, BlockId block) const {
@@ -95,7 +98,7 @@ class Hoister {
   void measurePressure() {
     const analysis::Liveness liveness(fn_);
     IdMap<ori::ValueId, BlockId> liveIn(fn_.values.size());
-    Pressure overall;
+
     for (size_t index = fn_.blocks.size(); index-- > 0;) {
       const BlockId block(index);
       Pressure now;
@@ -114,13 +117,15 @@ class Hoister {
         }
         highest.raiseTo(now);
       }
-      overall.raiseTo(highest);
+      overall_.raiseTo(highest);
       if (loops_.depth(block) > 0) pressure_[loops_.innermost(block)].raiseTo(highest);
       if (loops_.isHeader(block) && loops_.enclosing(block).valid())
         pressure_[loops_.enclosing(block)].raiseTo(pressure_[block]);
     }
     const auto usable = static_cast<int32_t>(fn_.resources.registerLimit - target::kReservedRegisters) - 3;
-    ceiling_ = std::min(usable, std::max(kFreeRegisters, overall.registers + kExtraRegisters));
+    ceiling_[RegFile::Gpr] = std::min(usable, std::max(kFreeRegisters, overall_[RegFile::Gpr] + kExtraRegisters));
+    ceiling_[RegFile::Pred] = ceiling_[RegFile::UPred] = kFreePredicates;
+    ceiling_[RegFile::UGpr] = usableUniforms(fn_) - kUnhoistedUniforms;
   }
 
   /// A block that most iterations skip would gain little, and its values would fill registers all the time.
@@ -129,7 +134,7 @@ class Hoister {
     const auto& preds = fn_.blocks[header].preds;
     return std::any_of(preds.begin(), preds.begin() + std::min(preds.size(), kMostLatchesChecked),
                        [&](BlockId pred) { return pred >= header && dominators_.dominates(block, pred); }) ||
-           pressure_[header].registers + kExtraRegisters < ceiling_;
+           pressure_[header][RegFile::Gpr] + kExtraRegisters < ceiling_[RegFile::Gpr];
   }
 
   BlockId findPlace(const Instr& instr, BlockId block) {
@@ -142,29 +147,44 @@ class Hoister {
       const BlockId header = loops_.innermost(block);
       const BlockId before = dominators_.parent(header);
       const bool invariant = isComputableIn(instr, before);
-      Pressure& pressure = pressure_[header];
-      if (!invariant || loops_.depth(before) >= loops_.depth(header) || pressure.registers + added.registers > ceiling_)
+      // Uniform registers cannot be spilled, so they are counted as if all that is hoisted were live at once.
+      Pressure& pressure = uniform_ ? overall_ : pressure_[header];
+      const auto overflows = [&](Operand def) {
+        return def.isValue() && pressure[def.file] + added[def.file] > ceiling_[def.file];
+      };
+      if (!invariant || loops_.depth(before) >= loops_.depth(header) || std::ranges::any_of(instr.defs(), overflows))
         break;
-      if (added.predicates > 0 && pressure.predicates + added.predicates > kFreePredicates) break;
-      pressure.registers += added.registers;
-      pressure.predicates += added.predicates;
+
+      if (uniform_ && !fn_.blocks[before].converged) break;
+      for (const Operand def : instr.defs()) pressure.add(def.file, def.isValue() ? 1 : 0);
       block = before;
     }
     return block;
   }
 
   ori::Function& fn_;
+  bool uniform_;
   analysis::Dominators dominators_;
   analysis::Loops loops_;
   IdMap<ori::ValueId, BlockId> homes_;
   IdMap<BlockId, Pressure> pressure_;
-  int32_t ceiling_ = 0;
+  Pressure overall_;
+  Pressure ceiling_;
 };
 
 }  // namespace
 
 void hoistInvariants(ori::Function& fn) {
-  if (hasCycle(fn)) Hoister(fn).run();
+  if (hasCycle(fn)) Hoister(fn, false).run();
+  fn.chores.invariants = false;
+}
+
+void hoistInvariantsAgain(ori::Function& fn) {
+  if (fn.chores.invariants) hoistInvariants(fn);
+}
+
+void hoistUniformInvariants(ori::Function& fn) {
+  if (hasCycle(fn)) Hoister(fn, true).run();
 }
 
 }  // namespace ptxng::opt

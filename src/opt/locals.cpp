@@ -144,6 +144,7 @@ class Promoter {
 
 void narrowLocalAccesses(ori::Function& fn) {
   if (fn.resources.frameBytes == 0 || (!fn.mayContain(Opcode::LD) && !fn.mayContain(Opcode::ST))) return;
+  bool changed = false;
   std::vector<Instr*> code;
   ori::Builder builder(fn, code);
   for (ori::Block& block : fn.blocks) {
@@ -160,12 +161,13 @@ void narrowLocalAccesses(ori::Function& fn) {
         builder.rewrite(*instr, access->stores ? Opcode::STL : Opcode::LDL, instr->mods.without(Mod::E),
                         {address, access->stores ? ori::Vec(access->data()) : ori::Vec()});
         instr->offset = offset;
+        changed = true;
       }
       code.push_back(instr);
     }
     block.instrs = code;
   }
-  simplify(fn);
+  if (changed) simplify(fn);
 }
 
 void dropUnusedFrame(ori::Function& fn) {
@@ -177,6 +179,9 @@ void dropUnusedFrame(ori::Function& fn) {
 
 void promoteLocals(ori::Function& fn) {
   if (!frameIsPrivate(fn)) return;
+  // Unrolling may have shown where more generic addresses lead.
+  narrowLocalAccesses(fn);
+  foldAddresses(fn);
   Promoter promoter(fn);
   if (!promoter.findVariables()) return;
   promoter.rewrite();
@@ -187,6 +192,7 @@ void promoteLocals(ori::Function& fn) {
   // What went through memory can now be seen.
   foldAddresses(fn);
   selectInstructions(fn);
+  fn.chores.simplify = true;
 }
 
 }  // namespace ptxng::opt

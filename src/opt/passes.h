@@ -92,4 +92,79 @@ void expandInt64(ori::Function& fn);
 /// Copies to registers the sources that the machine cannot take where they stand. Reaches Stage::Legal.
 void legalizeOperands(ori::Function& fn);
 
+/// These repeat the function without `Again`, if a phase has since left work for it: see ori::Chores.
+void simplifyAgain(ori::Function& fn);
+void removeDeadCodeAgain(ori::Function& fn);
+void hoistInvariantsAgain(ori::Function& fn);
+
+/// Hoists the invariants of the uniform datapath, while its registers are to spare.
+void hoistUniformInvariants(ori::Function& fn);
+
+/// Removes the copies between ordinary registers, without touching the flow graph.
+void dropPlainCopies(ori::Function& fn);
+
+/// Records the constant trip counts of loops, above -O3.
+void countTrips(ori::Function& fn);
+
+/// Makes minima, maxima and funnel shifts of the pairs of instructions that spell them.
+void recognizeIdioms(ori::Function& fn);
+
+/// Replaces the block's size, and the thread's index along an axis of one, where `.reqntid` fixes them.
+void replaceLaunchConstants(ori::Function& fn);
+
+/// Decides comparisons with NaNs, and drops the -0 that a multiply-add adds.
+void foldNansAndZeros(ori::Function& fn);
+
+/// Removes the loops that only count, if nothing reads their counter afterwards.
+void removeIdleLoops(ori::Function& fn);
+
+/// Removes the stores that their block overwrites before anything could see them.
+void removeDeadStores(ori::Function& fn);
+
+/// Replaces a query of a texture's header by an equal one that dominates it.
+void shareTextureQueries(ori::Function& fn);
+
+/// Moves the texture fetches that follow a branch to before it.
+void hoistFetches(ori::Function& fn);
+
+/// Makes loops load from global memory one iteration ahead.
+void pipelineLoops(ori::Function& fn);
+
+void fuseLoops(ori::Function& fn);
+
+/// Removes the block-wide barriers that their neighbours make needless.
+void removeIdleBarriers(ori::Function& fn);
+
+void removeRepeatedFences(ori::Function& fn);
+
+/// Marks the values that a whole block agrees on, so that predication can tell which branches are cheap.
+void markUniformValues(ori::Function& fn);
+
+/// Loads wide constants from bank 2, as far as the knob allows.
+void moveConstantsToBank(ori::Function& fn);
+
+/// Lets the code after a loop load again the parameters that the loop does not read.
+void reloadConstantsAfterLoops(ori::Function& fn);
+
+/// Moves pure instructions past the loops that do not need them.
+void sinkPastLoops(ori::Function& fn);
+
+/// Computes a counter from another that keeps a constant distance from it.
+void deriveCounters(ori::Function& fn);
+
+/// Computes what a counter was from what it became, after its loop. The two can then share a register within.
+void recoverCountersAfterLoops(ori::Function& fn);
+
+/// Compares again where the outcome is read, if too many predicates would otherwise be live.
+void repeatComparisons(ori::Function& fn);
+
+/// Lets the high word of a 64-bit sum extend the sign of its narrow term.
+void shortenWideSums(ori::Function& fn);
+
+/// Marks as rare the loop that waits for an mbarrier after a first try has failed.
+void markRetriesCold(ori::Function& fn);
+
+/// Marks as rare what only rare blocks lead to.
+void spreadColdness(ori::Function& fn);
+
 }  // namespace ptxng::opt

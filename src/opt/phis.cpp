@@ -80,6 +80,7 @@ void mergeEqualPhis(ori::Function& fn) {
     }
   }
   if (forwarding) forwarding->applyEverywhere();
+  fn.chores.simplify |= forwarding.has_value();
 }
 
 }  // namespace ptxng::opt

@@ -1,6 +1,9 @@
 // If-conversion of triangles and diamonds. Pure instructions simply run on both paths; the others get a guard.
+#include <llvm/ADT/STLExtras.h>
+
 #include <algorithm>
 
+#include "analysis/block_uniformity.h"
 #include "opt/passes.h"
 #include "ori/builder.h"
 #include "ori/cfg.h"
@@ -104,6 +107,11 @@ class IfConverter {
     if (arms_[0].instrs.size() > arms_[1].instrs.size()) std::swap(arms_[0], arms_[1]);
     const bool onlyExitFollows = fn_.blocks[join_].instrs.front()->opcode == Opcode::EXIT;
     if (onlyExitFollows) return length <= 1;
+    // A branch that no warp splits at needs no barrier, and so costs little.
+    const auto isPure = [](const Instr* instr) { return traits(instr->opcode).effects.pure(); };
+    if (fn_.values[head.terminator().guard().value()].uniform &&
+        arms_[1].instrs.size() > fn_.knobs().predicateUniformSize && std::ranges::all_of(arms_[1].instrs, isPure))
+      return false;
     return length <= fn_.knobs().predicateSize + kLongestOtherArm || arms_[0].instrs.size() <= kLongestOtherArm;
   }
 
@@ -155,12 +163,20 @@ class IfConverter {
 
 }  // namespace
 
+void markUniformValues(ori::Function& fn) {
+  if (fn.blocks.size() <= 2) return;
+  const analysis::BlockUniformity uniformity(fn);
+  for (const auto [index, value] : llvm::enumerate(fn.values))
+    value.uniform = uniformity.isUniform(ori::Operand::ofValue(ori::ValueId(index), value.file));
+}
+
 void predicateBranches(ori::Function& fn) {
   for (size_t round = 0; round < kMostNesting; ++round) {
     simplifyBranches(fn);
     bool changed = false;
     for (size_t index = 0; index < fn.blocks.size(); ++index) changed |= IfConverter(fn, BlockId(index)).run();
     if (!changed) return;
+    fn.chores.invariants = true;
     sortBlocks(fn);
   }
   simplifyBranches(fn);

@@ -28,6 +28,7 @@ class LoadSharer {
       });
     }
     if (changed_) forwarding_.applyToPhis();
+    fn_.chores.simplify |= changed_;
   }
 
  private:

@@ -65,6 +65,48 @@ void foldCopySource(const ori::Function& fn, Instr& copy) {
   for (size_t slot = 0; slot < 2; ++slot) base[slot].retarget(sum->use(slot));
 }
 
+/// `(pointer + 16) + index` becomes `(pointer + index) + 16` where only accesses read it, so that they take the 16.
+void addConstantsLast(ori::Function& fn) {
+  constexpr unsigned kOffsetBits = 20;
+  const auto isWideSum = [](const Instr* instr) {
+    return instr != nullptr && instr->form == ori::Form::Int64 && instr->opcode == Opcode::IADD3;
+  };
+  IdMap<ori::ValueId, uint32_t> otherReads;
+  IdMap<ori::ValueId, ori::BlockId> homes;
+  const auto survey = [&] {
+    otherReads = analysis::countUses(fn);
+    homes = analysis::findHomes(fn);
+    for (const ori::Block& block : fn.blocks) {
+      for (const Instr* instr : block.instrs) {
+        if (traits(instr->opcode).sources.starts_with('g') && instr->use(0).isValue())
+          --otherReads[instr->use(0).value()];
+      }
+    }
+  };
+  std::vector<Instr*> code;
+  ori::Builder builder(fn, code);
+  for (ori::Block& block : fn.blocks) {
+    code.clear();
+    for (Instr* sum : block.instrs) {
+      for (size_t slot = 0; slot <= 2 && isWideSum(sum) && !sum->use(2).negate && !constant64(&sum->use(2));
+           slot += 2) {
+        const Instr* inner = fn.defOf(sum->use(slot));
+        if (!isWideSum(inner) || !defines(*inner, &sum->use(slot))) continue;
+        const std::optional<uint64_t> constant = constant64(&inner->use(2));
+        if (!constant || !llvm::isInt<kOffsetBits>(static_cast<int64_t>(*constant))) continue;
+        if (homes.size() == 0) survey();
+        if (otherReads[sum->def().value()] != 0 || homes[sum->def().value()] != homes[inner->def().value()]) continue;
+        builder.setLine(sum->line);
+        const Vec rest = builder.add64(Vec(inner->uses().first(2)), Vec(sum->uses().subspan(2 - slot, 2)));
+        builder.rewrite(*sum, Opcode::IADD3, {}, {rest, ori::imm64(*constant)});
+        sum->form = ori::Form::Int64;
+      }
+      code.push_back(sum);
+    }
+    if (code.size() != block.instrs.size()) block.instrs = code;
+  }
+}
+
 bool isComplement(const Instr& instr) {
   return instr.is(Opcode::LOP3) && instr.defCount == 1 && instr.use(0).isValue() && !instr.use(0).hasModifiers() &&
          instr.use(3).is(~ori::kLutA & 0xff);
@@ -346,7 +388,7 @@ class Selector {
 }  // namespace
 
 void foldAddresses(ori::Function& fn) {
-  narrowLocalAccesses(fn);
+  addConstantsLast(fn);
   for (const ori::Block& block : fn.blocks) {
     for (Instr* instr : block.instrs) {
       for (Operand before; instr->useCount > 0 && std::exchange(before, instr->use(0)) != instr->use(0);)

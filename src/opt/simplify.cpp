@@ -142,6 +142,9 @@ class Simplifier {
       const Operand other = instr.use(0).is(0) ? instr.use(1) : instr.use(0);
       if (instr.defCount == 2 && zeros >= 2 && instr.use(2).is(0) && other.isValue() && !other.negate) {
         replace(instr, {other, ori::kFalse});
+      } else if (instr.defCount == 2 && instr.use(1).isImm() && instr.use(2).is(0) &&
+                 uint64_t{possibleOnes(fn_, instr.use(0))} + possibleOnes(fn_, instr.use(1)) <= UINT32_MAX) {
+        forwarding_.forward(instr.def(1), ori::kFalse);
       }
       return;
     }
@@ -258,14 +261,35 @@ class Simplifier {
     if (a == b) return replace(instr, ori::boolean(compareConstants(instr.mods, 0, 0)));
     if (!b.isImm()) return;
     if (a.isImm()) return replace(instr, ori::boolean(compareConstants(instr.mods, a.bits, b.bits)));
-    // A predicate that went through a number comes back as itself.
-    const Instr* choice = fn_.defOf(a);
-    if (choice == nullptr || !choice->is(Opcode::SEL) || choice->isGuarded() || !choice->use(0).isImm() ||
-        !choice->use(1).isImm())
-      return;
-    const bool ifTrue = compareConstants(instr.mods, choice->use(0).bits, b.bits);
-    const bool ifFalse = compareConstants(instr.mods, choice->use(1).bits, b.bits);
-    replace(instr, ifTrue == ifFalse ? ori::boolean(ifTrue) : ifTrue ? choice->use(2) : inverted(choice->use(2)));
+    const Instr* def = fn_.defOf(a);
+    if (def == nullptr || def->isGuarded()) return;
+    if (def->is(Opcode::SEL)) return compareSelection(instr, *def);
+    // Shifting out zeros changes no test for zero.
+    if (b.is(0) && (instr.mods.has(Mod::EQ) || instr.mods.has(Mod::NE)) && isRightShift(*def) &&
+        possibleOnes(fn_, def->use(2)) % (1U << def->use(1).bits) == 0)
+      instr.use(0) = def->use(2);
+  }
+
+  /// A predicate that went through a number comes back as itself.
+  void compareSelection(Instr& test, const Instr& choice) {
+    const auto outcomeOf = [&](Operand side) -> std::optional<Operand> {
+      const auto passes = [&](Operand constant) {
+        return compareConstants(test.mods, constant.bits, test.use(1).bits);
+      };
+      if (side.isImm()) return ori::boolean(passes(side));
+      const Instr* inner = fn_.defOf(side);
+      if (inner == nullptr || !inner->is(Opcode::SEL) || inner->isGuarded() || !inner->use(0).isImm() ||
+          !inner->use(1).isImm())
+        return std::nullopt;
+      const bool ifTrue = passes(inner->use(0));
+      return ifTrue == passes(inner->use(1)) ? ori::boolean(ifTrue) : ifTrue ? inner->use(2) : inverted(inner->use(2));
+    };
+    const std::optional<Operand> ifTrue = outcomeOf(choice.use(0));
+    const std::optional<Operand> ifFalse = ifTrue ? outcomeOf(choice.use(1)) : std::nullopt;
+    if (!ifTrue || !ifFalse) return;
+    constexpr uint32_t kChoice = ((kLutA & kLutB) | (~kLutA & ori::kLutC)) & 0xff;
+    builder_.rewrite(test, Opcode::PLOP3, {}, {choice.use(2), *ifTrue, *ifFalse, imm(kChoice), kZero});
+    simplifyLogic(test);
   }
 
   ori::Function& fn_;
@@ -292,6 +316,28 @@ void simplify(ori::Function& fn) {
   Simplifier(fn).run();
   foldConstantBranches(fn);
   removeDeadCode(fn);
+  fn.chores.simplify = false;
+}
+
+void simplifyAgain(ori::Function& fn) {
+  if (fn.chores.simplify) simplify(fn);
+}
+
+void dropPlainCopies(ori::Function& fn) {
+  if (!std::exchange(fn.chores.copies, false)) return;
+  std::optional<Forwarding> forwarding;
+  for (ori::Block& block : fn.blocks) {
+    std::erase_if(block.instrs, [&](const Instr* instr) {
+      if (!instr->is(Opcode::MOV) || instr->isGuarded() || !instr->def().isValue() || isUniform(instr->def().file))
+        return false;
+      const Operand source = instr->use(0);
+      if (!source.isValue() || source.hasModifiers() || source.file != instr->def().file) return false;
+      if (!forwarding) forwarding.emplace(fn);
+      forwarding->forward(instr->def(), source);
+      return true;
+    });
+  }
+  if (forwarding) forwarding->applyEverywhere();
 }
 
 }  // namespace ptxng::opt

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "analysis/dominators.h"
+#include "opt/loop_ends.h"
 #include "opt/passes.h"
+#include "ori/cfg.h"
 
 namespace ptxng::opt {
 namespace {
@@ -15,8 +17,9 @@ using ori::Operand;
 /// Walks backwards, so that a whole computation follows its last instruction.
 class Sinker {
  public:
-  explicit Sinker(ori::Function& fn)
-      : fn_(fn), dominators_(fn), readers_(fn.values.size()), arrivals_(fn.blocks.size()) {}
+  /// With `ends` it sinks past loops, and otherwise into branches.
+  Sinker(ori::Function& fn, const LoopEnds* ends)
+      : fn_(fn), ends_(ends), dominators_(fn), readers_(fn.values.size()), arrivals_(fn.blocks.size()) {}
 
   void run() {
     for (const ori::Block& block : fn_.blocks) {
@@ -29,7 +32,7 @@ class Sinker {
       std::vector<Instr*>& instrs = fn_.blocks[block].instrs;
       for (Instr*& instr : llvm::reverse(instrs)) {
         if (instr->isPhi()) break;
-        const BlockId place = findPlace(*instr, block);
+        const BlockId place = ends_ != nullptr ? findPlacePastLoop(*instr, block) : findPlace(*instr, block);
         for (const Operand input : instr->inputs()) noteReader(input, place);
         if (place != block) arrivals_[place].push_back(std::exchange(instr, nullptr));
       }
@@ -47,6 +50,24 @@ class Sinker {
     common = !common.valid() || dominators_.dominates(block, common) ? block
              : dominators_.dominates(common, block)                  ? common
                                                                      : dominators_.nearestCommon(common, block);
+  }
+
+  /// The block of all its readers, if a loop lies before that and then has fewer registers to hold.
+  BlockId findPlacePastLoop(const Instr& instr, BlockId block) const {
+    if (instr.defCount == 0 || ends_->inLoop(block)) return block;
+    BlockId place;
+    for (const Operand def : instr.defs()) {
+      if (!def.isValue() || !readers_[def.value()].valid() || (place.valid() && place != readers_[def.value()]))
+        return block;
+      place = readers_[def.value()];
+    }
+    if (!ends_->liesPastLoop(block, place) || !effectsOf(instr).pure()) return block;
+    const auto isHeldForIt = [&](Operand input) {
+      const BlockId others = input.isValue() ? readers_[input.value()] : BlockId();
+      return input.isValue() && !readsBankOnly(*fn_.defOf(input)) &&
+             !(others.valid() && ends_->liesPastLoop(block, others));
+    };
+    return std::ranges::count_if(instr.inputs(), isHeldForIt) < instr.defCount ? place : block;
   }
 
   /// One side of the block's own branch, if nothing else needs the results and no more registers stay live for it.
@@ -72,6 +93,7 @@ class Sinker {
   bool endsThread(BlockId block) const { return fn_.blocks[block].instrs.front()->opcode == ori::Opcode::EXIT; }
 
   ori::Function& fn_;
+  const LoopEnds* ends_;
   analysis::Dominators dominators_;
   IdMap<ori::ValueId, BlockId> readers_;  ///< The nearest block that dominates all of them.
   IdMap<BlockId, std::vector<Instr*>> arrivals_;
@@ -80,7 +102,13 @@ class Sinker {
 }  // namespace
 
 void sinkIntoBranches(ori::Function& fn) {
-  if (fn.blocks.size() > 1) Sinker(fn).run();
+  if (fn.blocks.size() > 1) Sinker(fn, nullptr).run();
+}
+
+void sinkPastLoops(ori::Function& fn) {
+  if (!hasCycle(fn)) return;
+  const LoopEnds ends(fn);
+  Sinker(fn, &ends).run();
 }
 
 }  // namespace ptxng::opt

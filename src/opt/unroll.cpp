@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "analysis/block_uniformity.h"
 #include "analysis/frequencies.h"
 #include "opt/counted_loops.h"
 #include "opt/passes.h"
@@ -30,12 +31,12 @@ constexpr uint32_t kMostUnrolledNesting = 3;
 constexpr size_t kTinyBody = 10;
 /// With fewer iterations than this, testing for the fast copy costs more than it saves.
 constexpr uint32_t kFewestTrips = 4;
-constexpr uint32_t kMostTripsCounted = 1024;
 
 struct UnrollPlan {
   CountedLoop loop;
   uint32_t copies = 0;
   bool complete = false;
+  bool exact = false;  ///< `copies` divides a constant trip count, so nothing remains.
   bool halvesRemainder = false;
   BlockId exit;                  ///< A new block that only the loop and its copies lead to.
   std::vector<Operand> leaving;  ///< The values that are read after the loop, each with a phi in `exit`.
@@ -50,10 +51,8 @@ class Unroller {
   /// Returns whether a loop vanished, which may have made the one around it innermost.
   bool runOnInnermost() {
     plans_.clear();
+    uniformity_.reset();
     for (CountedLoop& loop : findCountedLoops(fn_)) {
-      // The search of -O4 and -O5 weighs each loop by its trips.
-      if (uint16_t& trips = fn_.blocks[loop.header()].trips; fn_.options.optLevel > 3 && trips == 0)
-        trips = loop.constantTrips(fn_, kMostTripsCounted).value_or(0);
       UnrollPlan plan = {std::move(loop)};
       decide(plan);
       if (plan.copies == 0 || plan.copies * plan.loop.size > allowance_) continue;
@@ -88,36 +87,46 @@ class Unroller {
     return trips != 0 ? trips : UINT32_MAX;
   }
 
-  void decide(UnrollPlan& plan) const {
+  bool isRunByAll(const CountedLoop& loop) {
+    if (!uniformity_) uniformity_.emplace(fn_);
+    return uniformity_->isRunByAll(loop.header());
+  }
+
+  void decide(UnrollPlan& plan) {
     const CountedLoop& loop = plan.loop;
-    bool mayRepeatApart = true;
+    bool overlaps = true;
+    bool synchronizes = false;
     uint32_t loaded = ori::kNoMemory;
     for (const BlockId id : loop.blocks) {
       if (fn_.blocks[id].keepRolled || fn_.blocks[loop.header()].cold) return;
       // Loads overlap only if guards will replace the branches between them.
       const bool isArm = id != loop.header() && fn_.blocks[id].preds.size() == 1;
-      mayRepeatApart &=
-          !isArm || (!fn_.blocks[id].cold && fn_.blocks[id].instrs.size() <= fn_.knobs().predicateSize + 1);
+      overlaps &= !isArm || (!fn_.blocks[id].cold && fn_.blocks[id].instrs.size() <= fn_.knobs().predicateSize + 1);
       for (const Instr* instr : llvm::drop_end(fn_.blocks[id].instrs)) {
         const ori::Effects effects = effectsOf(*instr);
         if (effects.control || instr->opcode == Opcode::GMMA || std::ranges::any_of(instr->defs(), &Operand::isReg))
           return;
-        // Lanes with different trip counts would run different copies.
-        mayRepeatApart &= !effects.convergent && !effects.orders && !effects.isVolatile;
+        synchronizes |= effects.convergent || effects.orders || effects.isVolatile;
         loaded |= traits(instr->opcode).effects.reads;
       }
     }
     const ori::Knobs& knobs = fn_.knobs();
-    if (const std::optional<uint32_t> trips = loop.constantTrips(fn_, knobs.fullUnrollSize / loop.size)) {
+    const std::optional<uint32_t> trips =
+        loop.constantTrips(fn_, std::max<size_t>(knobs.fullUnrollSize / loop.size, kMostTripsCounted));
+    if (trips && *trips <= knobs.fullUnrollSize / loop.size) {
       plan.copies = *trips;
       plan.complete = true;
-    } else if (mayRepeatApart && expectedTrips(loop) >= kFewestTrips &&
-               (loaded != ori::kNoMemory || loop.size <= kTinyBody)) {
-      const uint32_t copies =
-          std::bit_floor(std::min<size_t>({knobs.unrollFactor, knobs.unrollSize / loop.size, expectedTrips(loop)}));
-      plan.copies = copies > 1 ? copies : 0;
-      plan.halvesRemainder = copies > 2 && (loaded & ori::kGlobal) != 0;
+      return;
     }
+    if (!overlaps || expectedTrips(loop) < kFewestTrips || (loaded == ori::kNoMemory && loop.size > kTinyBody)) return;
+    const uint32_t copies =
+        std::bit_floor(std::min<size_t>({knobs.unrollFactor, knobs.unrollSize / loop.size, expectedTrips(loop)}));
+    if (copies < 2) return;
+    plan.exact = trips && *trips % copies == 0;
+    // Lanes with different trip counts would run different copies.
+    if (synchronizes && !plan.exact && !isRunByAll(loop)) return;
+    plan.copies = copies;
+    plan.halvesRemainder = copies > 2 && (loaded & ori::kGlobal) != 0 && !synchronizes && !plan.exact;
   }
 
   Instr* newPhi(Operand first) {
@@ -145,8 +154,7 @@ class Unroller {
           }
         }
       }
-      const auto& succs = fn_.blocks[plan.loop.latch()].succs;
-      plan.exit = splitEdge(fn_, plan.loop.latch(), succs[succs[0] == plan.loop.header() ? 1 : 0]);
+      plan.exit = splitEdge(fn_, plan.loop.latch(), plan.loop.exit(fn_));
       fn_.blocks[plan.exit].position = fn_.blocks[plan.loop.latch()].position;
     }
     IdMap<ori::ValueId, Operand> outside(fn_.values.size());
@@ -222,14 +230,14 @@ class Unroller {
     }
 
     for (const auto [phi, value] : llvm::zip(fn_.blocks[loop.header()].instrs, carried))
-      value = inCopy(phi->use(backEdge_));
+      value = inCopy(phi->use(1 - loop.entryEdge(fn_)));
     return copies[loop.latch().index()];
   }
 
   /// Takes the branch off the block before the loop, and returns that block with the values that it brought.
   std::pair<BlockId, std::vector<Operand>> openEntry(const CountedLoop& loop) {
     const size_t edge = loop.entryEdge(fn_);
-    backEdge_ = 1 - edge;
+
     const BlockId entry = fn_.blocks[loop.header()].preds[edge];
     fn_.blocks[entry].instrs.pop_back();
     fn_.blocks[entry].succs.clear();
@@ -241,9 +249,9 @@ class Unroller {
   void closeEntry(const CountedLoop& loop, BlockId entry, std::span<const Operand> carried) {
     endWithBranch(loop, entry, ori::kTrue, {});
     fn_.blocks[entry].succs = {loop.header()};
-    fn_.blocks[loop.header()].preds[1 - backEdge_] = entry;
-    for (const auto [phi, value] : llvm::zip(fn_.blocks[loop.header()].instrs, carried))
-      phi->use(1 - backEdge_) = value;
+    const size_t edge = loop.entryEdge(fn_);
+    fn_.blocks[loop.header()].preds[edge] = entry;
+    for (const auto [phi, value] : llvm::zip(fn_.blocks[loop.header()].instrs, carried)) phi->use(edge) = value;
   }
 
   /// The original body stays as the last iteration.
@@ -289,6 +297,16 @@ class Unroller {
     return {distance, builder.predicateLogic(ori::kLutA & ori::kLutB, before, farEnough)};
   }
 
+  /// The low word that the counter has when the fast loop is over, which costs no division if the step is a power of
+  /// two.
+  static Operand counterAtEnd(ori::Builder& builder, const CountedLoop& loop, Operand start, Operand distance,
+                              uint32_t copies) {
+    const auto step = static_cast<uint32_t>(std::abs(loop.step));
+    const uint32_t margin = (copies - 2) * step + (loop.relation == Mod::LE || loop.relation == Mod::GE ? 0 : 1);
+    const Operand travel = builder.bitAnd(builder.add(distance, imm(copies * step - margin)), imm(0 - copies * step));
+    return builder.add(start, loop.step > 0 ? travel : -travel);
+  }
+
   void addFastLoop(const UnrollPlan& plan, uint32_t copies) {
     const CountedLoop& loop = plan.loop;
     const Vec start = loop.start(fn_);
@@ -298,6 +316,9 @@ class Unroller {
 
     ori::Builder atEntry = builderAtEndOf(loop, entry);
     const auto [distance, enters] = measureDistance(atEntry, loop, start, copies);
+    const Operand end = std::has_single_bit<uint64_t>(std::abs(loop.step))
+                            ? counterAtEnd(atEntry, loop, start.low(), distance, copies)
+                            : Operand();
     endWithBranch(loop, entry, inverted(enters), {slow, fast});
 
     std::vector<Operand> carried;
@@ -309,7 +330,9 @@ class Unroller {
     ori::Builder atLatch = builderAtEndOf(loop, last);
     // The second loop takes what is too little for the first, and so needs no second round.
     const bool repeats = copies == plan.copies;
-    const Operand again = repeats ? lastsFor(atLatch, loop, left.def(), 2 * copies - 2) : ori::kFalse;
+    const Operand again = !repeats        ? ori::kFalse
+                          : end.isUndef() ? lastsFor(atLatch, loop, left.def(), 2 * copies - 2)
+                                          : atLatch.compare(Mod::NE, Sign::Signed, carried[loop.counter], end);
     addSource(left, atLatch.add(left.def(), imm(0 - copies * std::abs(loop.step))));
     for (const auto [phi, value] : llvm::zip(fn_.blocks[fast].instrs, carried)) addSource(*phi, value);
     endWithBranch(loop, last, again, {fast, after});
@@ -320,7 +343,11 @@ class Unroller {
 
     const Block& latch = fn_.blocks[loop.latch()];
     const Operand taken = inCopy(latch.terminator().guard());
-    endWithBranch(loop, after, latch.succs[0] == loop.header() ? inverted(taken) : taken, {plan.exit, slow});
+    endWithBranch(loop, after,
+                  plan.exact                        ? ori::kTrue
+                  : latch.succs[0] == loop.header() ? inverted(taken)
+                                                    : taken,
+                  {plan.exit, slow});
     for (const auto [phi, value] : llvm::zip(fn_.blocks[plan.exit].instrs, plan.leaving))
       addSource(*phi, inCopy(value));
 
@@ -336,7 +363,7 @@ class Unroller {
   size_t allowance_ = 8192;
   std::vector<UnrollPlan> plans_;
   IdMap<ori::ValueId, Operand> latest_;
-  size_t backEdge_ = 0;
+  std::optional<analysis::BlockUniformity> uniformity_;
 };
 
 }  // namespace

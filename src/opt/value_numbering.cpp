@@ -4,6 +4,7 @@
 #include "analysis/dominators.h"
 #include "opt/evaluate.h"
 #include "opt/forwarding.h"
+#include "opt/loop_ends.h"
 #include "opt/passes.h"
 
 namespace ptxng::opt {
@@ -37,6 +38,7 @@ void numberValues(ori::Function& fn) {
   for (const ori::Block& block : fn.blocks) count += block.instrs.size();
   std::vector<Entry> table(std::bit_ceil(count + count / 2 + 1));
   const analysis::Dominators dominators(fn);
+  const LoopEnds ends(fn);
   Forwarding forwarding(fn);
   // Each block that sharing keeps a value live across costs later phases time, and beyond the registers gains nothing.
   uint64_t budget = 256 * uint64_t{fn.blocks.size()} + 500'000;
@@ -64,6 +66,11 @@ void numberValues(ori::Function& fn) {
       }
       budget -= further;
       entry.lastShared += further;
+      // Loading it again costs less than holding it through the loop.
+      if (instr->opcode == ori::Opcode::LDC && readsBankOnly(*instr) && ends.liesPastLoop(entry.block, block)) {
+        entry = {instr, block, hash};
+        return false;
+      }
       for (size_t slot = 0; slot < instr->defCount; ++slot)
         forwarding.forward(instr->def(slot), entry.instr->def(slot));
       return true;

@@ -48,7 +48,7 @@ struct Block {
 struct ValueInfo {
   Instr* def = nullptr;
   RegFile file = RegFile::Gpr;
-  bool uniform = false;  ///< Proven equal in all lanes that compute it together.
+  bool uniform = false;  ///< Equal in all lanes that compute it together. Only a guide before reconvergence.
 };
 
 /// How far a function has come. Each stage keeps the promises of those before it, except where it says otherwise.
@@ -102,6 +102,8 @@ struct Resources {
   uint32_t sharedBytes = 0;
   bool stagesUniforms = false;  ///< It needs the registers from `kFirstStagingRegister` up.
   cubin::Compatibility compatibility;
+  uint32_t registerBudget = 0;           ///< The values that scheduling lets live at once; 0 until it has chosen.
+  bool exactThreads = false;             ///< Every launch has just `maxThreads`.
   std::array<uint32_t, 3> maxThreads{};  ///< From `.maxntid` or `.reqntid`; zeros if unknown.
 };
 
@@ -157,6 +159,14 @@ struct JumpTable {
   std::vector<uint32_t> successors;
 };
 
+/// Work that a phase has left for a later instance of a cleaning phase, which otherwise returns at once.
+struct Chores {
+  bool simplify = true;
+  bool deadCode = true;
+  bool invariants = true;
+  bool copies = true;
+};
+
 class Function {
  public:
   Function(std::string name, const target::Target& target, CodeOptions options)
@@ -172,6 +182,7 @@ class Function {
   IdMap<ValueId, ValueInfo> values;
   std::vector<JumpTable> jumpTables;
   Resources resources;
+  Chores chores;
   MachineCode code;
   DebugFacts debug;
 

@@ -95,7 +95,8 @@ class TextParser {
         continue;
       }
       expect("=");
-      if (key == "threads") {
+      if (key == "threads" || key == "exactly") {
+        fn_.resources.exactThreads = key == "exactly";
         for (uint32_t& extent : fn_.resources.maxThreads) {
           extent = number();
           accept(",");
@@ -134,6 +135,7 @@ class TextParser {
     block.keepRolled = accept("rolled");
     block.cold = accept("cold");
     block.converged = accept("converged");
+    if (accept("trips=")) block.trips = static_cast<uint16_t>(number());
     fn_.blocks.add(std::move(block));
   }
 

@@ -81,7 +81,9 @@ std::string print(const Function& fn) {
     const uint32_t value = fn.resources.*field.member;
     if (value != Resources().*field.member) text += fmt::format(" {}={}", field.name, value);
   }
-  if (fn.resources.maxThreads[0] != 0) text += fmt::format(" threads={}", fmt::join(fn.resources.maxThreads, ","));
+  if (fn.resources.maxThreads[0] != 0)
+    text += fmt::format(" {}={}", fn.resources.exactThreads ? "exactly" : "threads",
+                        fmt::join(fn.resources.maxThreads, ","));
   text += '\n';
   for (const JumpTable& table : fn.jumpTables) {
     text += fmt::format("table {}: {}\n", table.bankOffset, fmt::join(table.successors, ","));
@@ -89,8 +91,9 @@ std::string print(const Function& fn) {
   size_t index = 0;
   for (const Block& block : fn.blocks) {
     text +=
-        fmt::format("b{}:{}{}{}{}{}\n", index++, blockList(" from=", block.preds), blockList(" to=", block.succs),
-                    block.keepRolled ? " rolled" : "", block.cold ? " cold" : "", block.converged ? " converged" : "");
+        fmt::format("b{}:{}{}{}{}{}{}\n", index++, blockList(" from=", block.preds), blockList(" to=", block.succs),
+                    block.keepRolled ? " rolled" : "", block.cold ? " cold" : "", block.converged ? " converged" : "",
+                    block.trips != 0 ? fmt::format(" trips={}", block.trips) : "");
     for (const Instr* instr : block.instrs) text += "  " + print(*instr) + '\n';
   }
   return text;

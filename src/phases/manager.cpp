@@ -16,7 +16,7 @@ namespace ptxng::phases {
 namespace {
 
 constexpr auto kGateNames = std::to_array<std::string_view>({"always", ">0", ">1", ">2", ">3", "==0"});
-constexpr auto kStatusNames = std::to_array<std::string_view>({"active", "hook", "graphics", "planned"});
+constexpr auto kStatusNames = std::to_array<std::string_view>({"active", "hook", "graphics"});
 
 class Dispatcher {
  public:
@@ -40,6 +40,7 @@ class Dispatcher {
 
  private:
   bool admits(Step step, const Phase& phase) {
+    if (phase.pinned) return !step.inserted;
     if (phase.status != Status::Active || (step.disabled && !phase.required)) return false;
     if (!phase.isOptional()) return phase.runsAt(fn_.options.optLevel);
     if (step.inserted ? fn_.options.optLevel == 0 : !phase.runsAt(fn_.options.optLevel)) return false;

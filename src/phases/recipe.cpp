@@ -60,7 +60,9 @@ void switchPhases(const Statement& statement, Plan& plan) {
 
 void repeatPhase(const Statement& statement, Plan& plan) {
   const auto step = stepOf(statement, plan.order, movablePhaseOf(statement));
-  plan.order.insert(step + 1, statement.number(2, 1, kMostRepeats) - 1, Step(*step));
+  Step again = *step;
+  again.inserted |= allPhases()[again.phase].pinned;
+  plan.order.insert(step + 1, statement.number(2, 1, kMostRepeats) - 1, again);
 }
 
 void insertPhase(const Statement& statement, Plan& plan) {
@@ -71,6 +73,10 @@ void insertPhase(const Statement& statement, Plan& plan) {
 void movePhase(const Statement& statement, Plan& plan) {
   const auto step = stepOf(statement, plan.order, movablePhaseOf(statement));
   const auto place = placeOf(statement, plan.order);
+  if (allPhases()[step->phase].pinned) {
+    plan.order.insert(place, {.phase = step->phase, .inserted = true});
+    return;
+  }
   // A row without work has its window checked all the same, since a later release may give it some.
   step->inserted |= allPhases()[step->phase].status != Status::Active;
   if (place > step) {

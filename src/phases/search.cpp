@@ -6,6 +6,7 @@
 #include "ori/cfg.h"
 #include "phases/estimate.h"
 #include "phases/run.h"
+#include "support/diagnostics.h"
 
 namespace ptxng::phases {
 namespace {
@@ -24,6 +25,7 @@ constexpr auto kVariations = std::to_array<Variation>({
     {4, false, {"schedule=max-occupancy"}},
     {4, false, {"predicate-load-size=40"}},
     {4, true, {"full-unroll-size=1024"}},
+    {4, false, {"bank-constants=64"}},
     {5, true, {"unroll-factor=4", "unroll-size=640"}},
     {5, false, {"predicate-size=20"}},
     {5, false, {"occupancy-gain=100"}},
@@ -64,7 +66,14 @@ ori::Function compileFunction(llvm::function_ref<ori::Function()> lower, const O
     std::ranges::remove_copy(variation.assignments, std::back_inserter(trial), std::string_view());
     ori::Function candidate = lower();
     Report own;
-    runPhases(candidate, options, trial, own);
+    try {
+      runPhases(candidate, options, trial, own);
+    } catch (const CompileError& error) {
+      // A variation may need more registers or a larger frame than there is; a fault of ours must still be seen.
+      if (std::string_view(error.what()).starts_with("Internal error")) throw;
+      work += best.code.length;
+      continue;
+    }
     work += candidate.code.length;
     report.addTimes(own);
     const double estimate = estimateCycles(candidate);

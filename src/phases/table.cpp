@@ -32,7 +32,8 @@ constexpr std::array<Phase, kPhaseCount> kPhases = {{
   {#name, Category::category, Gate::gate, Status::Active, false, nullptr, role, serve},
 #define HOOK(name, category, gate, role) ROW(name, category, gate, Hook, false, nullptr, role)
 #define GRAPHICS(name, category, gate, role) ROW(name, category, gate, Graphics, false, nullptr, role)
-#define PLANNED(name, category, gate, role) ROW(name, category, gate, Planned, false, nullptr, role)
+#define PINNED(name, category, gate, run, role) \
+  {#name, Category::category, Gate::gate, Status::Active, false, run, role, nullptr, true},
 #include "phases/phases.def"
 }};
 static_assert(kPhases[kDispatchedCount].name == "DebuggerBreak" && kPhases.back().name == "NOP");
@@ -59,7 +60,7 @@ bool Phase::runsAt(uint32_t optLevel) const {
 bool Phase::onlyLooks() const { return serve != nullptr && category != Category::Optimization; }
 
 bool Phase::isOptional() const {
-  return status == Status::Active && !required && !onlyLooks() && serve != applyRecipes;
+  return status == Status::Active && !required && !pinned && !onlyLooks() && serve != applyRecipes;
 }
 
 std::span<const Phase, kPhaseCount> allPhases() { return kPhases; }

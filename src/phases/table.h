@@ -30,7 +30,7 @@ enum class Category : uint8_t {
   Encoding
 };
 enum class Gate : uint8_t { Always, AboveO0, AboveO1, AboveO2, AboveO3, OnlyO0 };
-enum class Status : uint8_t { Active, Hook, Graphics, Planned };
+enum class Status : uint8_t { Active, Hook, Graphics };
 
 struct Phase {
   std::string_view name;
@@ -41,6 +41,9 @@ struct Phase {
   void (*run)(ori::Function&);
   std::string_view role;
   void (*serve)(Run&) = nullptr;  ///< In place of `run`, if it needs the options or the report.
+
+  /// Correct code needs it too, but a recipe may name it as if it did nothing: it runs once, and in its place.
+  bool pinned = false;
 
   /// It checks or prints, and so may run at any level.
   bool onlyLooks() const;

@@ -72,7 +72,6 @@ void allocateAndLog(ori::Function& fn, SpillLog* log) {
   gatherUniformRuns(fn, dominators);
   const PerFile<uint32_t> excess = tryToAllocate(fn, analysis::Loops(fn, dominators));
   if (fn.stage != ori::Stage::Allocated) allocateWithSpills(fn, excess, log);
-  if (fn.options.optLevel > 0) dropRedundantCopies(fn);
 }
 
 }  // namespace ptxng::regalloc

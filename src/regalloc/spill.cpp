@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include <llvm/ADT/IntEqClasses.h>
+#include <queue>
 #include "ori/warpgroup.h"
 #include "regalloc/next_uses.h"
 #include "regalloc/spill_code.h"
@@ -18,6 +20,12 @@ using ori::Instr;
 using ori::Operand;
 using ori::RegFile;
 using ori::ValueId;
+
+/// A value is this much easier to do without if it has a slot, or if another that phis join it with has one. Evicting
+/// the same variables everywhere saves the stores and loads that would reconcile the paths at a join.
+constexpr uint64_t kStoredWeight = 4;
+/// Instructions that a load from global memory should have behind it before its result is stored.
+constexpr uint32_t kLoadShadow = 16;
 
 /// A value in a register, and the SSA value that holds it there: itself, a reload or a phi of those.
 struct Resident {
@@ -44,6 +52,7 @@ class Spiller {
 
   void run() {
     if (fn_.mayContain(ori::Opcode::GMMA)) markSums();
+    findWebs();
     for (size_t index = 0; index < fn_.blocks.size(); ++index) walkBlock(BlockId(index));
     for (size_t index = 0; index < fn_.blocks.size(); ++index) joinEdges(BlockId(index));
     placeStores();
@@ -59,6 +68,9 @@ class Spiller {
     /// Dominates all its evictions. Then, once stores are placed, where it is stored.
     BlockId storeBlock;
     uint32_t offers = 0;  ///< At a join, how many predecessors have it in a register.
+    /// In its own block, how many instructions precede its definition and its first eviction.
+    uint32_t definedAt = 0;
+    uint32_t evictedAt = NextUses::kNever;
     bool isSpilledPhi = false;
     bool holdsSums = false;
   };
@@ -81,6 +93,24 @@ class Spiller {
         }
       }
     }
+  }
+
+  void findWebs() {
+    webs_.grow(states_.size());
+    for (const Block& block : fn_.blocks) {
+      for (const Instr* phi : block.phis()) {
+        for (const Operand source : phi->uses()) {
+          if (tracks(source) && tracks(phi->def())) webs_.join(source.bits, phi->def().bits);
+        }
+      }
+    }
+    webs_.compress();
+    isWebSpilled_.resize(webs_.getNumClasses());
+  }
+
+  /// Storing it at once would wait for the load, where others could have been issued meanwhile.
+  bool isSlowToArrive(ValueId value) const {
+    return file_ == RegFile::Gpr && (traits(fn_.values[value].def->opcode).effects.reads & ori::kGlobal) != 0;
   }
 
   bool tracks(Operand slot) const { return slot.isValue() && slot.file == file_; }
@@ -120,15 +150,17 @@ class Spiller {
   void noteEviction(ValueId value, BlockId block) {
     BlockId& common = states_[value].storeBlock;
     common = common.valid() ? dominators_.nearestCommon(common, block) : block;
+    isWebSpilled_[webs_[value.index()]] = 1;
   }
 
   /// How attractive it is to do without `value`: its distance, weighted by how little that costs.
   uint64_t dispensability(ValueId value, uint32_t distance, BlockId block) const {
-    if (code_.isRecomputable(value)) return uint64_t{distance} * 6;
+    if (code_.isRecomputable(value)) return uint64_t{distance} * 3 * kStoredWeight;
     // Spilling these would wait for the product, and they are best kept in one piece.
     if (states_[value].holdsSums) return 1;
     const bool isStored = states_[value].storeBlock.valid() || states_[value].isSpilledPhi;
-    return uint64_t{distance} * (isStored || loops_.depth(uses_.home(value)) < loops_.depth(block) ? 2 : 1);
+    if (isStored || isWebSpilled_[webs_[value.index()]] != 0) return uint64_t{distance} * kStoredWeight;
+    return uint64_t{distance} * (loops_.depth(uses_.home(value)) < loops_.depth(block) ? 2 : 1);
   }
 
   /// Evicts until `count` more values fit, sparing those that are read before instruction `spareBefore`.
@@ -138,13 +170,17 @@ class Spiller {
       uint64_t best = 0;
       for (const ValueId value : residents_) {
         if (states_[value].nextUse < spareBefore) continue;
-        const uint64_t score = dispensability(value, states_[value].nextUse - spareBefore + 1, block);
+        uint64_t score = dispensability(value, states_[value].nextUse - spareBefore + 1, block);
+        if (const uint32_t age = stepStart_ - states_[value].definedAt;
+            age < kLoadShadow && uses_.home(value) == block && isSlowToArrive(value))
+          score = 1 + score * age / (8 * kLoadShadow);
         if (score <= best) continue;
         best = score;
         victim = value;
       }
       if (!victim.valid()) return;
       noteEviction(victim, block);
+      if (uses_.home(victim) == block) states_[victim].evictedAt = std::min(states_[victim].evictedAt, stepStart_);
       if (log_ != nullptr) log_->push_back({victim, code_.builder().line()});
       release(victim);
     }
@@ -188,6 +224,7 @@ class Spiller {
 
   void walkInstr(Instr& instr, BlockId block, uint32_t index) {
     code_.builder().setLine(instr.line);
+    stepStart_ = out_.size();
     if (budget_ == 0) makeRoom(0, block, index);
     reloadSources(instr, block, index);
     out_.push_back(&instr);
@@ -211,7 +248,9 @@ class Spiller {
     }
     makeRoom(resultCount, block, index + 1);
     for (const Operand def : instr.defs()) {
-      if (tracks(def) && states_[def.value()].nextUse != NextUses::kNever) admit(def.value(), def.value());
+      if (!tracks(def) || states_[def.value()].nextUse == NextUses::kNever) continue;
+      admit(def.value(), def.value());
+      states_[def.value()].definedAt = out_.size() - 1;
     }
   }
 
@@ -300,6 +339,7 @@ class Spiller {
     if (log_ != nullptr) log_->push_back({candidate.value, fn_.blocks[id].instrs[fn_.blocks[id].phis().size()]->line});
     if (candidate.phi != nullptr) {
       states_[candidate.value].isSpilledPhi = true;
+      isWebSpilled_[webs_[candidate.value.index()]] = 1;
       blocks_[id].spilledPhis.push_back(candidate.phi);
       return;
     }
@@ -378,15 +418,25 @@ class Spiller {
     code_.store(blocks_[id].stores, sources_);
     releaseAll();
 
-    for (Instr* instr : std::span(block.instrs).subspan(lead)) {
+    // The result of a slow load is stored when its register is needed.
+    using Delayed = std::pair<uint32_t, ValueId>;
+    std::priority_queue<Delayed, std::vector<Delayed>, std::greater<>> delayed;
+    for (size_t index = lead; index < block.instrs.size(); ++index) {
+      Instr* instr = block.instrs[index];
+      code_.builder().setLine(instr->line);
+      for (; !delayed.empty() && delayed.top().first <= index; delayed.pop())
+        code_.store({&delayed.top().second, 1}, {&delayed.top().second, 1});
       out_.push_back(instr);
       sources_.clear();
       for (const Operand def : instr->defs()) {
-        if (tracks(def) && states_.contains(def.value()) && states_[def.value()].storeBlock == id) {
+        if (!tracks(def) || !states_.contains(def.value()) || states_[def.value()].storeBlock != id) continue;
+        const uint32_t evictedAt = states_[def.value()].evictedAt;
+        if (instr->defCount == 1 && evictedAt != NextUses::kNever && isSlowToArrive(def.value())) {
+          delayed.emplace(evictedAt, def.value());
+        } else {
           sources_.push_back(def.value());
         }
       }
-      code_.builder().setLine(instr->line);
       code_.store(sources_, sources_);
     }
     block.instrs.swap(out_);
@@ -400,8 +450,11 @@ class Spiller {
   RegFile file_;
   uint32_t fullBudget_;
   IdMap<BlockId, uint32_t> owned_;
-  uint32_t budget_ = 0;  ///< Of the current block.
+  uint32_t budget_ = 0;     ///< Of the current block.
+  uint32_t stepStart_ = 0;  ///< The length of `out_` before the current instruction and its reloads.
   SpillCode code_;
+  llvm::IntEqClasses webs_;
+  std::vector<uint8_t> isWebSpilled_;
   IdMap<ValueId, ValueState> states_;
   IdMap<BlockId, BlockState> blocks_;
   std::vector<ValueId> residents_;

@@ -4,12 +4,12 @@
 #include <llvm/ADT/STLExtras.h>
 
 #include <algorithm>
-#include <memory>
 #include <utility>
 
 #include "analysis/frequencies.h"
 #include "opt/passes.h"
 #include "ori/knobs.h"
+#include "ori/uniform_sources.h"
 #include "ori/warpgroup.h"
 #include "sched/list_scheduler.h"
 #include "sched/load_clusters.h"
@@ -32,6 +32,7 @@ constexpr uint32_t kMaxExtraSteps = 4;
 /// A strategy that wants the fewest registers pays this many times as much to recompute values.
 constexpr uint32_t kThriftFactor = 3;
 constexpr int32_t kMostRoom = 12;
+constexpr int32_t kSpareUniforms = 8;
 
 /// The steps of occupancy, each as the number of values that may be live at once.
 class Steps {
@@ -68,7 +69,7 @@ class Steps {
                                ? static_cast<int32_t>(owned_[block] - fn_.resources.scratchRegisters) - unavailable_
                                : registers;
     budget[RegFile::Pred] = budget[RegFile::UPred] = target::kPredicateCount;
-    budget[RegFile::UGpr] = static_cast<int32_t>(fn_.target->uniformRegisters) * 3 / 4;
+    budget[RegFile::UGpr] = usableUniforms(fn_) - kSpareUniforms;
     return budget;
   }
 
@@ -124,12 +125,14 @@ class SsaScheduler {
         strategy_(fn.knobs().schedule),
         steps_(fn),
         frequencies_(analysis::estimateFrequencies(fn)),
-        walker_(std::make_unique<RegionWalker>(fn)) {}
+        walker_(fn) {}
 
-  void run() {
-    int32_t budget = strategy_ == Strategy::MaxIlp
-                         ? fitBudget(steps_.above(static_cast<int32_t>(fn_.resources.registerLimit)))
-                         : fitBudget(strategy_ == Strategy::MinRegisters ? 0 : steps_.above(0));
+  int32_t chooseBudget() {
+    return strategy_ == Strategy::MaxIlp ? fitBudget(steps_.above(static_cast<int32_t>(fn_.resources.registerLimit)))
+                                         : fitBudget(strategy_ == Strategy::MinRegisters ? 0 : steps_.above(0));
+  }
+
+  void run(int32_t budget) {
     std::vector<Starved> starved;
     uint64_t total = 0;
     for (size_t index = 0; index < fn_.blocks.size(); ++index) {
@@ -165,7 +168,7 @@ class SsaScheduler {
   bool isThrifty() const { return strategy_ == Strategy::MaxOccupancy || strategy_ == Strategy::MinRegisters; }
 
   Estimate schedule(BlockId block, int32_t registers) {
-    RegionWalker& walker = *walker_;
+    RegionWalker& walker = walker_;
     const Pressure budget = steps_.budgetIn(block, registers);
     if (hasSlowLoads(fn_, fn_.blocks[block])) {
       walker.forEachRegionBackward(block, [&](std::span<ori::Instr*> region) {
@@ -237,7 +240,7 @@ class SsaScheduler {
     bool crowded = false;
     for (size_t index = 0; index < fn_.blocks.size(); ++index) {
       const BlockId block(index);
-      const Pressure before = walker_->live.peakOf(block);
+      const Pressure before = walker_.live.peakOf(block);
       room[block] = roomWanted(block);
       crowded |= before[RegFile::Gpr] + room[block] > first;
       if (fits(before, steps_.budgetIn(block, first))) continue;
@@ -246,7 +249,7 @@ class SsaScheduler {
     }
     if (!crowded) return first;
 
-    Recomputation recomputation(fn_, walker_->live, frequencies_);
+    Recomputation recomputation(fn_, walker_.live, frequencies_);
     const uint32_t percent = fn_.knobs().recomputePercent * (isThrifty() ? kThriftFactor : 1);
     const int32_t budget = lowestBudget(recomputation, first, percent);
     recomputation.makeRoom(budget, room);
@@ -257,10 +260,7 @@ class SsaScheduler {
       if (fits(entry.peakBefore, steps_.budgetIn(entry.block, budget)))
         fn_.blocks[entry.block].instrs = std::move(entry.orderBefore);
     }
-    if (recomputation.apply()) {
-      opt::removeDeadCode(fn_);
-      walker_ = std::make_unique<RegionWalker>(fn_);
-    }
+    fn_.chores.deadCode |= recomputation.apply();
     return budget;
   }
 
@@ -272,11 +272,13 @@ class SsaScheduler {
       return peak[RegFile::Gpr] + kPredicateSpillCost * excess;
     };
     const bool predicatesFirst = entry.peakBefore[RegFile::Pred] > static_cast<int32_t>(target::kPredicateCount);
-    walker_->forEachRegionBackward(entry.block, [&](std::span<ori::Instr*> region) {
-      sinkDefinitions(walker_->graph, region, walker_->live, predicatesFirst);
+    walker_.forEachRegionBackward(entry.block, [&](std::span<ori::Instr*> region) {
+      sinkDefinitions(walker_.graph, region, walker_.live, predicatesFirst);
     });
-    const Pressure after = walker_->live.peakOf(entry.block);
-    if (cost(after) < cost(entry.peakBefore)) return after;
+    const Pressure after = walker_.live.peakOf(entry.block);
+    const Pressure budget = steps_.budgetIn(entry.block, 0);
+    const auto stillFits = [&](RegFile file) { return after[file] <= std::max(budget[file], entry.peakBefore[file]); };
+    if (cost(after) < cost(entry.peakBefore) && stillFits(RegFile::UGpr) && stillFits(RegFile::UPred)) return after;
     fn_.blocks[entry.block].instrs = entry.orderBefore;
     return entry.peakBefore;
   }
@@ -285,12 +287,22 @@ class SsaScheduler {
   Strategy strategy_;
   Steps steps_;
   IdMap<BlockId, uint64_t> frequencies_;
-  std::unique_ptr<RegionWalker> walker_;
+  RegionWalker walker_;
   ListScheduler scheduler_;
 };
 
 }  // namespace
 
-void scheduleBeforeAllocation(ori::Function& fn) { SsaScheduler(fn).run(); }
+void chooseRegisterBudget(ori::Function& fn) {
+  fn.resources.registerBudget = static_cast<uint32_t>(std::max(SsaScheduler(fn).chooseBudget(), 1));
+}
+
+void scheduleBeforeAllocation(ori::Function& fn) {
+  if (fn.resources.registerBudget == 0) {
+    chooseRegisterBudget(fn);
+    opt::removeDeadCodeAgain(fn);
+  }
+  SsaScheduler(fn).run(static_cast<int32_t>(fn.resources.registerBudget));
+}
 
 }  // namespace ptxng::sched

@@ -6,6 +6,8 @@
 #include <algorithm>
 
 #include "ori/builder.h"
+#include "ori/operand_rules.h"
+#include "ori/uniform_sources.h"
 
 namespace ptxng::sched {
 namespace {
@@ -22,8 +24,7 @@ constexpr uint32_t kSharedReach = 24;
 constexpr uint32_t kDeepestRecipe = 3;
 constexpr uint32_t kDearestRecipe = 9;
 constexpr int64_t kWaitPrice = 8;
-/// The allocator can neither move nor spill uniform registers, so it needs slack.
-constexpr int32_t kUsableUniforms = 46;
+constexpr int32_t kUnparkedUniforms = 10;
 constexpr uint32_t kRoomPercent = 2;
 
 /// In issue slots, with something for the wait of those that take a scoreboard. Zero for what is not to be repeated.
@@ -83,8 +84,7 @@ void Recomputation::measure(LiveValues& live) {
     }
   }
   pressure_ = RangeMaximum(pressures);
-  spareUniforms_ =
-      kUsableUniforms - uniforms - static_cast<int32_t>(fn_.resources.stagesUniforms ? ori::kStagingRegisterCount : 0);
+  spareUniforms_ = usableUniforms(fn_) - kUnparkedUniforms - uniforms;
 }
 
 void Recomputation::findCandidates() {
@@ -276,7 +276,10 @@ class Recomputation::Rewriter {
       const auto read = [&](Operand& slot) {
         if (fateOf(slot) >= Fate::Chosen) supply(slot, 0, instr->line);
       };
-      if (!instr->isPhi()) std::ranges::for_each(instr->inputs(), read);
+      if (!instr->isPhi()) {
+        readParkedInPlace(*instr);
+        std::ranges::for_each(instr->inputs(), read);
+      }
       if (instr == fn_.blocks[block].instrs.back()) forEachPhiSource(fn_, block, read);
       code_.push_back(instr);
       if (instr->defCount == 0 || fateOf(instr->def()) < Fate::Chosen) continue;
@@ -319,6 +322,20 @@ class Recomputation::Rewriter {
       builder_.emit(Opcode::R2UR, {}, {uniform}, {result.plain()});
       parked_[result.bits] = {uniform, result.plain(), block_, code_.size()};
     }
+  }
+
+  void readParkedInPlace(Instr& instr) const {
+    const auto slot = std::ranges::find(instr.uses(), Fate::Parked, [&](Operand source) { return fateOf(source); });
+    // What is computed again must stay as `remember` saw it.
+    if (slot == instr.uses().end() || sources_.contains(&instr)) return;
+    const Operand value = slot->plain();
+    const Parking& parking = parked_.find(value.bits)->second;
+    const bool hasCopy = parking.block == block_ && parking.lastRead + kSharedReach >= code_.size();
+    if (hasCopy || !couldReadUniform(instr, value, parking.uniform)) return;
+    for (Operand& source : instr.uses()) {
+      if (source.plain() == value) source.retarget(parking.uniform);
+    }
+    arrangeSources(instr);
   }
 
   void unpark(Operand& slot, uint32_t line) {

@@ -5,7 +5,11 @@
 
 namespace ptxng::sched {
 
-/// On legal SSA. Picks the occupancy that the function can reach, and hides latency with the registers that it allows.
+/// On legal SSA. Picks the occupancy that the function can reach, and makes it fit.
+void chooseRegisterBudget(ori::Function& fn);
+
+/// Hides latency with the registers that the budget allows, and raises it where that pays. Chooses one if there is
+/// none.
 void scheduleBeforeAllocation(ori::Function& fn);
 
 /// On allocated code. Fills stalls with independent work and alternates between pipes.

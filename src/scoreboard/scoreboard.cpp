@@ -12,26 +12,11 @@ using ori::Opcode;
 using ori::Operand;
 
 /// With three register sources, source n is in operand slot n, and two of them may share a bank.
-bool gainsFromReuse(const Line& line) {
-  const ori::Instr& instr = *line.instr;
+bool gainsFromReuse(const ori::Instr& instr) {
   const bool multiplyAdd = instr.opcode == Opcode::FFMA || instr.opcode == Opcode::DFMA;
-  return multiplyAdd && !line.guarded && !line.timing.scoreboarded &&
-         std::ranges::all_of(instr.uses(),
-                             [](const Operand& slot) { return slot.isReg() && slot.file == ori::RegFile::Gpr; });
-}
-
-/// Keeps a source in the reuse cache only if the very next instruction takes it out again, unchanged.
-void setReuseFlags(const Listing& listing) {
-  for (uint32_t index = 1; index < listing.size(); ++index) {
-    const Line& first = listing.lines[index - 1];
-    const Line& second = listing.lines[index];
-    if (!gainsFromReuse(first) || first.instr->control.yield || second.startsBlock || second.waits != 0) continue;
-    if (first.instr->opcode != second.instr->opcode || !gainsFromReuse(second)) continue;
-    for (uint32_t slot = 0; slot < first.instr->useCount; slot += first.instr->use(slot).width) {
-      Operand& source = first.instr->use(slot);
-      source.reuse = source.bits == second.instr->use(slot).bits && source.bits != first.instr->def().bits;
-    }
-  }
+  return multiplyAdd && !instr.isGuarded() && std::ranges::all_of(instr.uses(), [](const Operand& slot) {
+           return slot.isReg() && slot.file == ori::RegFile::Gpr;
+         });
 }
 
 }  // namespace
@@ -42,7 +27,22 @@ void setExactControls(ori::Function& fn) {
   placeWaits(listing);
   computeGaps(listing);
   listing.writeBack(fn);
-  setReuseFlags(listing);
+}
+
+void setReuseFlags(ori::Function& fn) {
+  if (!fn.mayContain(Opcode::FFMA) && !fn.mayContain(Opcode::DFMA)) return;
+  for (const ori::Block& block : fn.blocks) {
+    for (size_t index = 1; index < block.instrs.size(); ++index) {
+      const ori::Instr& first = *block.instrs[index - 1];
+      const ori::Instr& second = *block.instrs[index];
+      if (first.opcode != second.opcode || !gainsFromReuse(first) || !gainsFromReuse(second)) continue;
+      if (first.control.yield || second.control.waitMask != 0 || fn.target->timing().of(first.mnemonic(), first.mods).scoreboarded) continue;
+      for (uint32_t slot = 0; slot < first.useCount; slot += first.use(slot).width) {
+        Operand& source = first.use(slot);
+        source.reuse = source.bits == second.use(slot).bits && source.bits != first.def().bits;
+      }
+    }
+  }
 }
 
 void setConservativeControls(ori::Function& fn) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "analysis/block_uniformity.h"
 #include "ori/builder.h"
 #include "warp/convergence.h"
 #include "warp/passes.h"
@@ -72,7 +73,7 @@ class AtomicCombiner {
       if (input.isValue()) facts_[input.value()].used = true;
     }
     if (instr.isPhi() || !traits(instr.opcode).effects.pure() || !areFixed(instr.inputs())) return;
-    if (instr.opcode == Opcode::S2R && !isSameForBlock(fn_, instr.use(0))) return;
+    if (instr.opcode == Opcode::S2R && !analysis::isSameForBlock(fn_, instr.use(0))) return;
     for (const Operand def : instr.defs()) {
       if (def.isValue()) facts_[def.value()].fixed = true;
     }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/block_uniformity.h"
 #include "mercury/codec.h"
 
 namespace ptxng::warp {
@@ -34,12 +35,6 @@ bool isActiveMask(const Instr& instr) {
 }
 
 }  // namespace
-
-bool isSameForBlock(const ori::Function& fn, Operand specialRegister) {
-  const std::string_view name =
-      mercury::specialRegisterName(fn.target->isa(), static_cast<uint8_t>(specialRegister.bits));
-  return name.starts_with("SR_CTAID") || name == "SR_CgaCtaId" || name.starts_with("SR_SWIN");
-}
 
 bool isBlockOrClusterBarrier(const Instr& instr) {
   return instr.opcode == Opcode::BAR || instr.opcode == Opcode::CGABAR_ARV || instr.opcode == Opcode::CGABAR_WAIT;
@@ -91,7 +86,7 @@ Convergence::Spread Convergence::resultSpread(const Instr& instr, const Cursor& 
   const auto shared = [&](Spread spread) { return instr.isGuarded() ? Spread::Varying : std::max(together, spread); };
   switch (instr.opcode) {
     case Opcode::S2R:
-      return isSameForBlock(fn_, instr.use(0)) ? widestSpread(instr.inputs()) : Spread::Varying;
+      return analysis::isSameForBlock(fn_, instr.use(0)) ? widestSpread(instr.inputs()) : Spread::Varying;
     case Opcode::LDG:
     case Opcode::LDS:
       return std::max(together, widestSpread(instr.inputs()));

@@ -19,7 +19,6 @@ enum class Meeting : uint8_t {
   Collective,  ///< They may come to other instructions of its kind.
 };
 
-bool isSameForBlock(const ori::Function& fn, ori::Operand specialRegister);
 /// Whether all lanes that run it contribute to the result, so that a lane outside the mask must not be there.
 bool countsBystanders(const ori::Instr& instr);
 bool isBlockOrClusterBarrier(const ori::Instr& instr);

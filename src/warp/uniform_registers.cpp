@@ -1,76 +1,51 @@
 // Assumes that everything that could be computed in uniform registers will be, then withdraws each instruction whose
 // source would have to be copied in, or whose result would have to be copied out at once. A result that has other
 // readers or lives long stays, and gets a twin in ordinary registers for the readers that need one.
+#include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/IntEqClasses.h>
+#include <llvm/ADT/STLExtras.h>
+
 #include <algorithm>
+#include <array>
 #include <queue>
 
+#include "ori/builder.h"
 #include "ori/operand_rules.h"
+#include "ori/uniform_sources.h"
 #include "ori/warpgroup.h"
 #include "warp/passes.h"
 #include "warp/scopes.h"
+#include "warp/uniform_twins.h"
 
 namespace ptxng::warp {
 namespace {
 
 using ori::Instr;
-using ori::Mod;
 using ori::Opcode;
 using ori::Operand;
 using ori::RegFile;
 using ori::ValueId;
 
-/// The allocator neither moves nor spills uniform registers, so it needs slack. By RegFile, less `Gpr` and `Pred`.
-constexpr std::array<uint32_t, 2> kMostLiveUniforms = {40, 4};
-constexpr size_t kMostSlots = 12;
-
-constexpr auto kUniformTwins = std::to_array<std::pair<Opcode, Opcode>>({
-    {Opcode::LDC, Opcode::ULDC},
-    {Opcode::S2R, Opcode::S2UR},
-    {Opcode::CVTA, Opcode::UCVTA},
-    {Opcode::IADD3, Opcode::UIADD3},
-    {Opcode::IMAD, Opcode::UIMAD},
-    {Opcode::IMAD_WIDE, Opcode::UIMAD},
-    {Opcode::LEA, Opcode::ULEA},
-    {Opcode::LOP3, Opcode::ULOP3},
-    {Opcode::SHF, Opcode::USHF},
-});
-
-/// Those that ptxas gives a uniform source, and how many of their sources may be one.
-constexpr auto kUniformReaders = std::to_array<std::pair<Opcode, size_t>>({
-    {Opcode::IADD3, 2}, {Opcode::IMAD, 3}, {Opcode::IMAD_WIDE, 3}, {Opcode::LEA, 2},    {Opcode::LOP3, 2},
-    {Opcode::SHF, 2},   {Opcode::SEL, 2},  {Opcode::ISETP, 2},     {Opcode::VIMNMX, 2}, {Opcode::VIADD, 2},
-    {Opcode::MOV, 1},   {Opcode::I2FP, 1}, {Opcode::FADD, 2},      {Opcode::FMUL, 2},   {Opcode::FFMA, 3},
-    {Opcode::FSETP, 2}, {Opcode::DADD, 2}, {Opcode::DMUL, 2},      {Opcode::DFMA, 3},   {Opcode::DSETP, 2},
-});
-
-std::optional<Opcode> uniformTwin(const Instr& instr) {
-  const auto* row = std::ranges::find(kUniformTwins, instr.opcode, &std::pair<Opcode, Opcode>::first);
-  if (row == kUniformTwins.end() || instr.form != ori::Form::Machine || instr.isGuarded()) return std::nullopt;
-  if (instr.opcode == Opcode::LDC && (!instr.use(1).is(0) || instr.mods.has(Mod::S16))) return std::nullopt;
-  if (instr.opcode == Opcode::IMAD && (instr.mods.has(Mod::HI) || instr.mods.has(Mod::X))) return std::nullopt;
-  if (instr.opcode == Opcode::LOP3 && instr.defCount > 1) return std::nullopt;
-  return row->second;
-}
-
-size_t uniformSourceLimit(const Instr& instr) {
-  const auto* row = std::ranges::find(kUniformReaders, instr.opcode, &std::pair<Opcode, size_t>::first);
-  if (row == kUniformReaders.end() || instr.form != ori::Form::Machine) return 0;
-  return instr.mods.has(Mod::HI) ? std::min<size_t>(row->second, 2) : row->second;
-}
+constexpr int32_t kUniformSlack = 13;
+constexpr size_t kMostUniformPredicates = 4;
+/// A loop may grow by one copy for this many instructions, for each ordinary register that its phis give up.
+constexpr uint32_t kInstructionsPerTwin = 48;
 
 RegFile uniformFile(RegFile file) { return isPredicate(file) ? RegFile::UPred : RegFile::UGpr; }
 
 class UniformChooser {
  public:
-  explicit UniformChooser(ori::Function& fn) : fn_(fn), values_(fn.values.size()) {}
+  explicit UniformChooser(ori::Function& fn) : fn_(fn), values_(fn.values.size()), cycleEnds_(findCycleEnds(fn)) {}
 
   void run() {
     findCandidates();
     settle();
+    withdrawUnprofitable();
+    settle();
     limitPressure();
     settle();
     for (Instr* instr : involved_) rewrite(*instr);
-    placeTwins();
+    placeCopies();
     for (const ValueId value : candidates_) {
       if (values_[value].chosen) fn_.values[value].file = uniformFile(fn_.values[value].file);
     }
@@ -82,68 +57,98 @@ class UniformChooser {
   struct Candidate {
     bool chosen = false;
     bool isHighHalf = false;
+    bool leavesBlock = false;
+    bool followsPhi = false;
     ValueId otherHalf;
+    BlockId home;
     uint32_t firstReader = kNoReader;
     uint32_t start = 0;  ///< It is live at most between these instructions.
     uint32_t end = 0;
     uint32_t readerCount = 0;
-    bool leavesBlock = false;
     Instr* twin = nullptr;
   };
   struct Reader {
     const Instr* instr;
+    BlockId block;
     uint32_t next;
+  };
+  struct Place {
+    const Instr* instr;
+    BlockId block;
   };
 
   bool isChosen(Operand operand) const { return operand.isValue() && values_[operand.value()].chosen; }
   bool isChosen(const Instr& instr) const { return instr.defCount > 0 && isChosen(instr.def()); }
-  bool readsChosen(const Instr& instr) const {
-    return std::ranges::any_of(instr.inputs(), [&](Operand input) { return isChosen(input); });
+  bool isFed(const Instr& instr) const {
+    return std::ranges::all_of(instr.inputs(), [&](Operand input) { return input.isImm() || isChosen(input); });
   }
+  bool inLoop(BlockId block) const { return cycleEnds_[block].valid(); }
 
   void findCandidates() {
-    const IdMap<BlockId, BlockId> cycleEnds = findCycleEnds(fn_);
-    IdMap<BlockId, uint32_t> blockEnds;
-    uint32_t index = 0;
-    for (const ori::Block& block : fn_.blocks) blockEnds.add(index += static_cast<uint32_t>(block.instrs.size()));
-    index = 0;
+    starts_.push_back(0);
+    for (const ori::Block& block : fn_.blocks) starts_.push_back(starts_.back() + block.instrs.size());
     for (size_t number = 0; number < fn_.blocks.size(); ++number) {
-      const ori::Block& block = fn_.blocks[BlockId(number)];
-      const BlockId cycleEnd = cycleEnds[BlockId(number)];
-      const uint32_t blockStart = index;
+      const BlockId id(number);
+      const ori::Block& block = fn_.blocks[id];
+      uint32_t index = starts_[number];
       for (Instr* instr : block.instrs) {
         bool involved = false;
-        for (const Operand input : instr->inputs()) {
-          if (!isChosen(input)) continue;
-          Candidate& source = values_[input.value()];
-          readers_.push_back({instr, std::exchange(source.firstReader, static_cast<uint32_t>(readers_.size()))});
-          source.end =
-              std::max(source.end, cycleEnd.valid() && source.start < blockStart ? blockEnds[cycleEnd] : index);
-          ++source.readerCount;
-          source.leavesBlock |= source.start < blockStart;
-          involved = true;
-        }
-        if ((block.converged && propose(*instr, index)) || involved) involved_.push_back(instr);
+        for (const Operand input : instr->inputs()) involved |= !instr->isPhi() && noteRead(input, {instr, id}, index);
+        if ((block.converged && propose(*instr, id, index)) || involved) involve({instr, id});
         ++index;
       }
     }
     // These may have come before what they read.
-    for (const ori::Block& block : fn_.blocks) {
-      for (const Instr* phi : block.phis()) {
-        for (Operand& source : phi->uses()) {
-          if (isChosen(source)) takeFromOrdinary({&source, 1});
-        }
+    for (size_t number = 0; number < fn_.blocks.size(); ++number) {
+      const ori::Block& block = fn_.blocks[BlockId(number)];
+      for (Instr* phi : block.phis()) {
+        bool involved = false;
+        for (const auto [source, pred] : llvm::zip(phi->uses(), block.preds))
+          involved |= noteRead(source, {phi, BlockId(number)}, starts_[pred.index() + 1] - 1, pred);
+        if (involved && !isChosen(*phi)) involve({phi, BlockId(number)});
       }
     }
-    pending_.insert(pending_.end(), involved_.begin(), involved_.end());
   }
 
-  bool propose(const Instr& instr, uint32_t index) {
+  void involve(std::pair<Instr*, BlockId> placed) {
+    involved_.push_back(placed.first);
+    pending_.push_back({placed.first, placed.second});
+  }
+
+  /// A phi reads at the end of `pred`.
+  bool noteRead(Operand input, Place reader, uint32_t index, BlockId pred = {}) {
+    if (!isChosen(input)) return false;
+    const BlockId block = pred.valid() ? pred : reader.block;
+    Candidate& source = values_[input.value()];
+    readers_.push_back(
+        {reader.instr, reader.block, std::exchange(source.firstReader, static_cast<uint32_t>(readers_.size()))});
+    const bool elsewhere = source.home != block;
+    source.end = std::max(source.end, elsewhere && inLoop(block) ? starts_[cycleEnds_[block].index() + 1] : index);
+    source.leavesBlock |= elsewhere;
+    ++source.readerCount;
+    return true;
+  }
+
+  /// The copies of a phi are made on its edges, so the warp must be whole there too.
+  bool mayHaveUniformPhis(const ori::Block& block) const {
+    constexpr size_t kMostEdges = 8;
+    return block.preds.size() <= kMostEdges &&
+           std::ranges::all_of(block.preds, [&](BlockId pred) { return fn_.blocks[pred].converged; }) &&
+           !block.instrs[phiCount_]->is(Opcode::BSYNC);
+  }
+
+  bool propose(const Instr& instr, BlockId id, uint32_t index) {
+    if (index == starts_[id.index()]) phiCount_ = fn_.blocks[id].phis().size();
     const auto isUniformValue = [&](Operand def) { return def.isValue() && fn_.values[def.value()].uniform; };
-    if (instr.defCount == 0 || !std::ranges::all_of(instr.defs(), isUniformValue) || !uniformTwin(instr)) return false;
-    if (!std::ranges::all_of(instr.uses(), [&](Operand use) { return use.isImm() || isChosen(use); })) return false;
+    if (instr.defCount == 0 || !std::ranges::all_of(instr.defs(), isUniformValue)) return false;
+    if (instr.isPhi() ? instr.def().file != RegFile::Gpr || !mayHaveUniformPhis(fn_.blocks[id])
+                      : !isFed(instr) || !uniformTwin(instr))
+      return false;
+    const bool followsPhi = instr.isPhi() || std::ranges::any_of(instr.inputs(), [&](Operand input) {
+                              return input.isValue() && values_[input.value()].followsPhi;
+                            });
     for (const Operand def : instr.defs()) {
-      values_[def.value()] = {.chosen = true, .start = index, .end = index};
+      values_[def.value()] = {.chosen = true, .followsPhi = followsPhi, .home = id, .start = index, .end = index};
       candidates_.push_back(def.value());
     }
     if (instr.def().width == 2) pairUp(instr.def(0), instr.def(1));
@@ -164,88 +169,124 @@ class UniformChooser {
   }
 
   void withdraw(const Instr& instr) {
-    pending_.push_back(&instr);
+    pending_.push_back({&instr, values_[instr.def().value()].home});
     for (const Operand def : instr.defs()) {
       Candidate& value = values_[def.value()];
       value.chosen = false;
       for (uint32_t reader = value.firstReader; reader != kNoReader; reader = readers_[reader].next) {
-        pending_.push_back(readers_[reader].instr);
+        pending_.push_back({readers_[reader].instr, readers_[reader].block});
       }
     }
   }
 
+  /// A predicate is worth a twin only beside a uniform instruction that reads it.
+  bool hasChosenReader(const Candidate& value) const {
+    constexpr uint32_t kMostAsked = 16;
+    uint32_t asked = 0;
+    for (uint32_t reader = value.firstReader; reader != kNoReader && asked++ < kMostAsked;
+         reader = readers_[reader].next) {
+      if (isChosen(*readers_[reader].instr)) return true;
+    }
+    return false;
+  }
+
   /// Makes `operand` one in ordinary registers, which its reader needs.
-  void takeFromOrdinary(std::span<Operand> operand) {
+  void takeFromOrdinary(std::span<Operand> operand, Place reader) {
     for (Operand& slot : operand) {
       if (!isChosen(slot)) continue;
       const Instr& def = *fn_.defOf(slot);
       const Candidate& value = values_[slot.value()];
-      const bool stays = !isPredicate(slot.file) && (value.readerCount > 1 || (value.leavesBlock && def.useCount > 2));
-      if (stays) {
-        slot.retarget(twinOf(def, slot));
-      } else {
+      const bool stays = isPredicate(slot.file) ? def.opcode == Opcode::ISETP && hasChosenReader(value)
+                                                : value.readerCount > 1 || (value.leavesBlock && def.useCount > 2);
+      if (!stays) {
         withdraw(def);
+      } else if (value.followsPhi && !isPredicate(slot.file) && inLoop(value.home) &&
+                 cycleEnds_[reader.block] != cycleEnds_[value.home] && reader.instr->form == ori::Form::Machine) {
+        // A twin would be made in every iteration.
+        slot.retarget(lateCopies_[reader.instr].emplace_back(newCopy(slot.plain(), def.line))->def());
+      } else {
+        slot.retarget(twinOf(def, slot));
       }
     }
+  }
+
+  Instr* newCopy(Operand source, uint32_t line) {
+    Instr* copy = fn_.newInstr(Opcode::MOV, 1, 1);
+    copy->line = line;
+    copy->def() = fn_.newValue(source.file);
+    copy->use(0) = source;
+    fn_.recordDefs(*copy);
+    values_.resize(fn_.values.size());
+    hasCopies_ = true;
+    return copy;
   }
 
   /// What reads no register is repeated, since that waits for nothing. The rest is copied.
   Operand twinOf(const Instr& def, Operand slot) {
-    if (std::ranges::none_of(def.uses(), &Operand::isValue)) {
-      const ValueId first = def.def().value();
-      if (values_[first].twin == nullptr) addTwin(first, fn_.clone(def));
-      return values_[first].twin->def(slot.value() == first ? 0 : 1);
+    const bool repeats = !def.isPhi() && std::ranges::none_of(def.inputs(), &Operand::isValue);
+    const ValueId owner = repeats ? def.def().value() : slot.value();
+    if (values_[owner].twin == nullptr) {
+      Instr* twin = repeats ? fn_.clone(def) : newCopy(slot.plain(), def.line);
+      values_.resize(fn_.values.size());
+      values_[owner].twin = twin;
+      hasCopies_ = true;
     }
-    if (values_[slot.value()].twin == nullptr) {
-      Instr* copy = fn_.newInstr(Opcode::MOV, 1, 1);
-      copy->line = def.line;
-      copy->def() = fn_.newValue();
-      copy->use(0) = slot.plain();
-      fn_.recordDefs(*copy);
-      addTwin(slot.value(), copy);
-    }
-    return values_[slot.value()].twin->def();
+    return values_[owner].twin->def(slot.value() == owner ? 0 : 1);
   }
 
-  void addTwin(ValueId value, Instr* twin) {
-    values_.resize(fn_.values.size());
-    values_[value].twin = twin;
-    hasTwins_ = true;
-  }
-
-  void placeTwins() {
-    if (!hasTwins_) return;
-    std::vector<Instr*> code;
-    for (ori::Block& block : fn_.blocks) {
-      if (!block.converged) continue;
-      code.clear();
-      for (Instr* instr : block.instrs) {
-        code.push_back(instr);
-        for (const Operand def : instr->defs()) {
-          if (!def.isValue() || values_[def.value()].twin == nullptr) continue;
-          rewriteOperands(*code.emplace_back(values_[def.value()].twin));
-        }
-      }
-      block.instrs = code;
+  /// `index * 4 + pointer` has no room for both the constant and a uniform pointer. One register for the constant is
+  /// less than two for each pointer.
+  bool moveFactorToRegister(const Instr& instr, BlockId block) {
+    if (!instr.is(Opcode::IMAD_WIDE) || !instr.use(0).isValue() || isChosen(instr.use(0)) || !instr.use(1).isImm() ||
+        instr.use(1).hasModifiers() || instr.use(1).is(0) || !isChosen(instr.use(2)) || !isChosen(instr.use(3)))
+      return false;
+    const bool loadsAtOnce = fn_.defOf(instr.use(2))->opcode == Opcode::LDC;
+    if ((loadsAtOnce && !inLoop(block)) || !pairUp(instr.use(2), instr.use(3))) return false;
+    constexpr size_t kMostFactors = 3;
+    auto* factor = llvm::find_if(factors_, [&](const Instr* copy) { return copy->use(0) == instr.use(1); });
+    if (factor == factors_.end()) {
+      if (factors_.size() == kMostFactors) return false;
+      factor = &factors_.emplace_back(newCopy(instr.use(1), instr.line));
     }
+    instr.use(1) = (*factor)->def();
+    return true;
   }
 
   void settle() {
     while (!pending_.empty()) {
-      const Instr& instr = *pending_.back();
+      const Place place = pending_.back();
+      const Instr& instr = *place.instr;
       pending_.pop_back();
       if (isChosen(instr)) {
-        const bool fed = std::ranges::all_of(instr.uses(), [&](Operand use) { return use.isImm() || isChosen(use); });
-        if (!fed || !machineTakes(instr)) withdraw(instr);
-      } else if (readsChosen(instr) && !machineTakes(instr)) {
+        if (!isFed(instr) || (!instr.isPhi() && !machineTakes(instr))) withdraw(instr);
+      } else if (instr.isPhi()) {
+        // The copy on the edge can read a uniform register, but a load straight into the phi's register needs none.
+        for (Operand& source : instr.uses()) {
+          if (isChosen(source) && (!values_[source.value()].followsPhi || values_[source.value()].readerCount == 1 ||
+                                   isPredicate(source.file)))
+            takeFromOrdinary({&source, 1}, place);
+        }
+      } else if (Operand* misfit = findMisfit(instr)) {
         // One at a time, since each makes room for the others.
-        const std::span<Operand> inputs = instr.inputs();
-        Operand* last = &*std::find_if(inputs.rbegin(), inputs.rend(), [&](Operand input) { return isChosen(input); });
-        while (last->width == 0) --last;
-        takeFromOrdinary({last, last->width});
-        pending_.push_back(&instr);
+        if (!moveFactorToRegister(instr, place.block)) takeFromOrdinary({misfit, misfit->width}, place);
+        pending_.push_back(place);
       }
     }
+  }
+
+  /// The operand to give up if the instruction cannot take all that are chosen: the last that no loop changes.
+  Operand* findMisfit(const Instr& instr) {
+    Operand* misfit = nullptr;
+    bool steady = false;
+    for (Operand& input : instr.inputs()) {
+      if (!isChosen(input)) continue;
+      const bool suits = !values_[input.value()].followsPhi || isPredicate(input.file);
+      if (suits || !steady) misfit = &input;
+      steady |= suits;
+    }
+    if (misfit == nullptr || machineTakes(instr)) return nullptr;
+    while (misfit->width == 0) --misfit;
+    return misfit;
   }
 
   /// With the values that are chosen at present.
@@ -254,43 +295,79 @@ class UniformChooser {
       const auto chosen = [&](Operand source) { return isChosen(source); };
       return !isChosen(instr.use(ori::kAddsSums)) && std::ranges::none_of(instr.uses().subspan(ori::kMetadata), chosen);
     }
-    const bool converted = isChosen(instr);
-    const size_t limit = uniformSourceLimit(instr);
-    if ((!converted && limit == 0) || instr.defCount + instr.inputs().size() > kMostSlots) return false;
-    for (size_t slot = 0; slot < instr.inputs().size(); ++slot) {
-      const Operand input = instr.inputs()[slot];
-      if (!isChosen(input)) continue;
-      if (!converted && (slot >= instr.useCount || isPredicate(input.file))) return false;
-      if (input.width > 2 ||
-          (input.width == 2 && !(isChosen(instr.use(slot + 1)) && pairUp(input, instr.use(slot + 1)))))
-        return false;
-    }
-
-    std::array<Operand, kMostSlots> slots;
+    if (instr.defCount + instr.inputs().size() > ori::kMostTrialSlots) return false;
+    std::array<Operand, ori::kMostTrialSlots> slots;
     std::copy(instr.slots, &instr.guard() + 1, slots.begin());
     Instr trial = instr;
     trial.slots = slots.data();
     rewriteOperands(trial);
-    if (converted) trial.opcode = *uniformTwin(instr);
-    arrangeSources(trial);
-    if (findIllegalSource(trial)) return false;
-    size_t source = 0;
-    bool allowed = true;
-    forEachOperand(trial.uses(),
-                   [&](std::span<Operand> operand) { allowed &= source++ < limit || !isUniform(operand[0].file); });
-    return converted || allowed;
+    if (isChosen(instr)) {
+      trial.opcode = uniformTwin(instr).value_or(instr.opcode);
+      arrangeSources(trial);
+      if (findIllegalSource(trial) || !isSeenOnUniformUnit(trial)) return false;
+    } else if (!takesUniformSources(trial)) {
+      return false;
+    }
+    for (size_t slot = 0; slot < instr.useCount; ++slot) {
+      const Operand input = instr.use(slot);
+      if (isChosen(input) && input.width > 1 &&
+          (input.width > 2 || !isChosen(instr.use(slot + 1)) || !pairUp(input, instr.use(slot + 1))))
+        return false;
+    }
+    return true;
+  }
+
+  /// Judges together the phis and all that is computed from them: twins cost instructions, and the descriptors of a
+  /// warpgroup product have to reach uniform registers anyway.
+  void withdrawUnprofitable() {
+    std::vector<ValueId> members;
+    llvm::DenseMap<uint32_t, uint32_t> numbers;
+    llvm::IntEqClasses groups;
+    for (const ValueId id : candidates_) {
+      const Candidate& value = values_[id];
+      if (value.chosen && isPredicate(fn_.values[id].file) && value.twin != nullptr && !hasChosenReader(value)) {
+        withdraw(*fn_.values[id].def);
+      } else if (value.chosen && value.followsPhi) {
+        numbers[id.index()] = members.size();
+        members.push_back(id);
+      }
+    }
+    groups.grow(members.size());
+    for (const auto [number, id] : llvm::enumerate(members)) {
+      for (const Operand input : fn_.values[id].def->inputs()) {
+        if (const auto found = input.isValue() ? numbers.find(input.bits) : numbers.end(); found != numbers.end())
+          groups.join(number, found->second);
+      }
+    }
+    groups.compress();
+    std::vector<int64_t> gains(groups.getNumClasses());
+    for (const auto [number, id] : llvm::enumerate(members)) gains[groups[number]] += gainOf(id);
+    for (const auto [number, id] : llvm::enumerate(members)) {
+      if (gains[groups[number]] < 0 && fn_.values[id].def->isPhi()) withdraw(*fn_.values[id].def);
+    }
+  }
+
+  int64_t gainOf(ValueId id) const {
+    const Candidate& value = values_[id];
+    int64_t gain = value.twin != nullptr ? -int64_t{kInstructionsPerTwin} : 0;
+    for (uint32_t reader = value.firstReader; reader != kNoReader; reader = readers_[reader].next)
+      gain += readers_[reader].instr->opcode == Opcode::GMMA ? 4 * kInstructionsPerTwin : 0;
+    if (!fn_.values[id].def->isPhi() || value.twin != nullptr) return gain;
+    const BlockId latch = std::ranges::max(fn_.blocks[value.home].preds);
+    return latch < value.home ? gain : gain + starts_[latch.index() + 1] - value.start;
   }
 
   void limitPressure() {
     using Ends = std::priority_queue<uint32_t, std::vector<uint32_t>, std::greater<>>;
-    std::array<Ends, kMostLiveUniforms.size()> live;
+    const std::array<size_t, 2> limits = {static_cast<size_t>(usableUniforms(fn_) - kUniformSlack),
+                                          kMostUniformPredicates};
+    std::array<Ends, limits.size()> live;
     for (const ValueId id : candidates_) {
       const Candidate& value = values_[id];
       if (!value.chosen) continue;
       const size_t file = isPredicate(fn_.values[id].file) ? 1 : 0;
       while (!live[file].empty() && live[file].top() < value.start) live[file].pop();
-      const uint32_t withheld = file == 0 && fn_.resources.stagesUniforms ? ori::kStagingRegisterCount : 0;
-      if (live[file].size() + withheld < kMostLiveUniforms[file]) {
+      if (live[file].size() < limits[file]) {
         live[file].push(value.end);
       } else {
         withdraw(*fn_.values[id].def);
@@ -299,25 +376,56 @@ class UniformChooser {
   }
 
   void rewriteOperands(Instr& instr) const {
-    for (Operand& slot : std::span(instr.slots, &instr.guard())) {
+    for (Operand& slot : std::span(instr.slots, &instr.guard() + 1)) {
       if (isChosen(slot)) slot.file = uniformFile(slot.file);
     }
   }
 
   void rewrite(Instr& instr) {
+    const std::optional<Opcode> twin = isChosen(instr) ? uniformTwin(instr) : std::nullopt;
     rewriteOperands(instr);
-    if (!isChosen(instr)) return;
-    if (instr.opcode == Opcode::IMAD_WIDE) instr.mods.add(Mod::WIDE);
-    fn_.setOpcode(instr, *uniformTwin(instr));
+    if (!twin) return;
+    if (instr.opcode == Opcode::IMAD_WIDE) instr.mods.add(ori::Mod::WIDE);
+    fn_.setOpcode(instr, *twin);
+  }
+
+  void placeCopies() {
+    fn_.chores.copies = hasCopies_;
+    if (!hasCopies_) return;
+    std::vector<Instr*> code(factors_.begin(), factors_.end());
+    const auto placeTwinsOf = [&](const Instr* instr) {
+      for (const Operand def : instr->defs()) {
+        if (def.isValue() && values_[def.value()].twin != nullptr)
+          rewriteOperands(*code.emplace_back(values_[def.value()].twin));
+      }
+    };
+    for (ori::Block& block : fn_.blocks) {
+      const std::span<Instr* const> phis = block.phis();
+      code.insert(code.begin(), phis.begin(), phis.end());
+      std::ranges::for_each(phis, placeTwinsOf);
+      for (Instr* instr : std::span(block.instrs).subspan(phis.size())) {
+        if (const auto late = lateCopies_.find(instr); late != lateCopies_.end()) {
+          for (Instr* copy : late->second) rewriteOperands(*code.emplace_back(copy));
+        }
+        placeTwinsOf(code.emplace_back(instr));
+      }
+      block.instrs.swap(code);
+      code.clear();
+    }
   }
 
   ori::Function& fn_;
   IdMap<ValueId, Candidate> values_;
+  IdMap<BlockId, BlockId> cycleEnds_;
+  std::vector<uint32_t> starts_;     ///< Of each block, counting instructions.
   std::vector<ValueId> candidates_;  ///< In the order of their definitions.
   std::vector<Instr*> involved_;
   std::vector<Reader> readers_;
-  std::vector<const Instr*> pending_;
-  bool hasTwins_ = false;
+  std::vector<Place> pending_;
+  llvm::DenseMap<const Instr*, llvm::SmallVector<Instr*, 2>> lateCopies_;
+  llvm::SmallVector<Instr*, 3> factors_;
+  size_t phiCount_ = 0;  ///< Of the block being searched.
+  bool hasCopies_ = false;
 };
 
 }  // namespace

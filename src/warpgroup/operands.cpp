@@ -79,6 +79,18 @@ class OperandBinder {
     if (!slot.isValue()) slot.retarget(builder_.copy(slot.isUndef() ? ori::kZero : slot.plain()));
   }
 
+  void stage(Operand staging, Operand source) {
+    // A sum with a constant costs no more than a copy, and is then often dead.
+    const Instr* sum = fn_.defOf(source);
+    if (sum != nullptr && sum->is(Opcode::UIADD3) && sum->defCount == 1 && sum->mods.empty() && !sum->isGuarded() &&
+        sum->use(1).isImm() && sum->use(2).is(0)) {
+      builder_.emit(Opcode::UIADD3, {}, {staging}, {sum->use(0), sum->use(1), ori::kZero});
+    } else {
+      const bool varies = !source.isImm() && !isUniform(source.file);
+      builder_.emit(varies ? Opcode::R2UR : Opcode::UMOV, {}, {staging}, {source});
+    }
+  }
+
   void stageDescriptors(Instr& product) {
     const uint32_t first = turn_++ % kDescriptorSets * kDescriptorSlots;
     const bool inRegisters = product.useCount > ori::kFactor;
@@ -88,8 +100,7 @@ class OperandBinder {
       const Operand source = slot.isUndef() ? ori::kZero : slot.plain();
       const bool wanted = !inRegisters || word >= kDescriptorSlots / 2;
       if (wanted && std::exchange(staged_[first + word], source) != source) {
-        const bool varies = !source.isImm() && !isUniform(source.file);
-        builder_.emit(varies ? Opcode::R2UR : Opcode::UMOV, {}, {staging}, {source});
+        stage(staging, source);
       }
       slot.retarget(staging);
     }

@@ -42,7 +42,7 @@ FAULTS = [
     Fault("OriDoPredication", "the outer of two guards is lost", "src/opt/predication.cpp",
           "ori::kLutA & ori::kLutB, instr.guard()", "ori::kLutA, instr.guard()"),
     Fault("ConvertToUniformReg", "uniform registers are written in a split warp", "src/warp/uniform_registers.cpp",
-          "(block.converged && propose(*instr, index))", "propose(*instr, index)"),
+          "(block.converged && propose(*instr, id, index))", "propose(*instr, id, index)"),
     Fault("AllocateRegisters", "a spilled predicate comes back inverted", "src/regalloc/spill_code.cpp",
           "compare(Mod::NE, ori::Sign::Unsigned, backupOf", "compare(Mod::EQ, ori::Sign::Unsigned, backupOf"),
     Fault("PostExpansion", "a guarded write ends a register's life, so a call may spoil it", "src/emit/calls.cpp",

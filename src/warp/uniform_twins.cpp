@@ -1,0 +1,41 @@
+#include "warp/uniform_twins.h"
+
+#include <algorithm>
+#include <array>
+
+namespace ptxng::warp {
+
+using ori::Mod;
+using ori::Opcode;
+
+std::optional<Opcode> uniformTwin(const ori::Instr& instr) {
+  using enum Opcode;
+  constexpr auto kTwins = std::to_array<std::pair<Opcode, Opcode>>({{LDC, ULDC},
+                                                                    {S2R, S2UR},
+                                                                    {CVTA, UCVTA},
+                                                                    {IADD3, UIADD3},
+                                                                    {IMAD, UIMAD},
+                                                                    {IMAD_WIDE, UIMAD},
+                                                                    {LEA, ULEA},
+                                                                    {LOP3, ULOP3},
+                                                                    {SHF, USHF},
+                                                                    {ISETP, UISETP},
+                                                                    {SEL, USEL}});
+  const auto* row = std::ranges::find(kTwins, instr.opcode, &std::pair<Opcode, Opcode>::first);
+  if (row == kTwins.end() || instr.form != ori::Form::Machine) return std::nullopt;
+  if (instr.isGuarded() && (instr.opcode != IADD3 || instr.defCount != 1)) return std::nullopt;
+  if (instr.opcode == LDC && (!instr.use(1).is(0) || instr.mods.has(Mod::S16))) return std::nullopt;
+  if (instr.opcode == IMAD && (instr.mods.has(Mod::HI) || instr.mods.has(Mod::X))) return std::nullopt;
+  if ((instr.opcode == LOP3 || instr.opcode == ISETP) && instr.defCount > 1) return std::nullopt;
+  return row->second;
+}
+
+bool isSeenOnUniformUnit(const ori::Instr& instr) {
+  if (instr.opcode != Opcode::UISETP) return true;
+  const ori::Mods& mods = instr.mods;
+  if (!mods.has(Mod::AND)) return false;
+  if (mods.has(Mod::EX)) return !mods.has(Mod::EQ) && !(mods.has(Mod::NE) && mods.has(Mod::U32));
+  return !mods.has(Mod::LE) || mods.has(Mod::U32);
+}
+
+}  // namespace ptxng::warp
