@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include <llvm/ADT/IntEqClasses.h>
-#include <queue>
+
 #include "ori/warpgroup.h"
 #include "regalloc/next_uses.h"
 #include "regalloc/spill_code.h"
@@ -25,7 +25,7 @@ using ori::ValueId;
 /// the same variables everywhere saves the stores and loads that would reconcile the paths at a join.
 constexpr uint64_t kStoredWeight = 4;
 /// Instructions that a load from global memory should have behind it before its result is stored.
-constexpr uint32_t kLoadShadow = 16;
+constexpr uint32_t kLoadShadow = 48;
 
 /// A value in a register, and the SSA value that holds it there: itself, a reload or a phi of those.
 struct Resident {
@@ -418,21 +418,25 @@ class Spiller {
     code_.store(blocks_[id].stores, sources_);
     releaseAll();
 
-    // The result of a slow load is stored when its register is needed.
-    using Delayed = std::pair<uint32_t, ValueId>;
-    std::priority_queue<Delayed, std::vector<Delayed>, std::greater<>> delayed;
+    // The results of slow loads are stored together, when the first of their registers is needed.
+    std::vector<ValueId> delayed;
+    uint32_t deadline = NextUses::kNever;
     for (size_t index = lead; index < block.instrs.size(); ++index) {
       Instr* instr = block.instrs[index];
       code_.builder().setLine(instr->line);
-      for (; !delayed.empty() && delayed.top().first <= index; delayed.pop())
-        code_.store({&delayed.top().second, 1}, {&delayed.top().second, 1});
+      if (deadline <= index) {
+        code_.store(delayed, delayed);
+        delayed.clear();
+        deadline = NextUses::kNever;
+      }
       out_.push_back(instr);
       sources_.clear();
       for (const Operand def : instr->defs()) {
         if (!tracks(def) || !states_.contains(def.value()) || states_[def.value()].storeBlock != id) continue;
         const uint32_t evictedAt = states_[def.value()].evictedAt;
         if (instr->defCount == 1 && evictedAt != NextUses::kNever && isSlowToArrive(def.value())) {
-          delayed.emplace(evictedAt, def.value());
+          delayed.push_back(def.value());
+deadline = std::min(deadline, evictedAt);
         } else {
           sources_.push_back(def.value());
         }

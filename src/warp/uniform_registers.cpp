@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <queue>
 
 #include "ori/builder.h"
 #include "ori/operand_rules.h"
@@ -16,6 +15,7 @@
 #include "warp/passes.h"
 #include "warp/scopes.h"
 #include "warp/uniform_twins.h"
+#include "warp/descriptor_seeds.h"
 
 namespace ptxng::warp {
 namespace {
@@ -35,7 +35,7 @@ RegFile uniformFile(RegFile file) { return isPredicate(file) ? RegFile::UPred : 
 
 class UniformChooser {
  public:
-  explicit UniformChooser(ori::Function& fn) : fn_(fn), values_(fn.values.size()), cycleEnds_(findCycleEnds(fn)) {}
+  explicit UniformChooser(ori::Function& fn) : fn_(fn), descriptors_(seedDescriptors(fn)), values_(fn.values.size()), cycleEnds_(findCycleEnds(fn)) {}
 
   void run() {
     findCandidates();
@@ -80,7 +80,11 @@ class UniformChooser {
   bool isChosen(Operand operand) const { return operand.isValue() && values_[operand.value()].chosen; }
   bool isChosen(const Instr& instr) const { return instr.defCount > 0 && isChosen(instr.def()); }
   bool isFed(const Instr& instr) const {
-    return std::ranges::all_of(instr.inputs(), [&](Operand input) { return input.isImm() || isChosen(input); });
+    return descriptors_.seeds.contains(&instr) || std::ranges::all_of(instr.inputs(), [&](Operand input) { return input.isImm() || isChosen(input); });
+  }
+  std::optional<Opcode> twinOpcode(const Instr& instr) const {
+    if (!descriptors_.seeds.contains(&instr)) return uniformTwin(instr);
+    return isChosen(instr.use(0)) ? Opcode::UMOV : Opcode::R2UR;
   }
   bool inLoop(BlockId block) const { return cycleEnds_[block].valid(); }
 
@@ -129,20 +133,12 @@ class UniformChooser {
     return true;
   }
 
-  /// The copies of a phi are made on its edges, so the warp must be whole there too.
-  bool mayHaveUniformPhis(const ori::Block& block) const {
-    constexpr size_t kMostEdges = 8;
-    return block.preds.size() <= kMostEdges &&
-           std::ranges::all_of(block.preds, [&](BlockId pred) { return fn_.blocks[pred].converged; }) &&
-           !block.instrs[phiCount_]->is(Opcode::BSYNC);
-  }
-
   bool propose(const Instr& instr, BlockId id, uint32_t index) {
-    if (index == starts_[id.index()]) phiCount_ = fn_.blocks[id].phis().size();
+    if (instr.isPhi() && index == starts_[id.index()]) takesPhis_ = mayHaveUniformPhis(fn_, fn_.blocks[id]);
     const auto isUniformValue = [&](Operand def) { return def.isValue() && fn_.values[def.value()].uniform; };
     if (instr.defCount == 0 || !std::ranges::all_of(instr.defs(), isUniformValue)) return false;
-    if (instr.isPhi() ? instr.def().file != RegFile::Gpr || !mayHaveUniformPhis(fn_.blocks[id])
-                      : !isFed(instr) || !uniformTwin(instr))
+    if (instr.isPhi() ? instr.def().file != RegFile::Gpr || !takesPhis_
+                      : !isFed(instr) || !twinOpcode(instr))
       return false;
     const bool followsPhi = instr.isPhi() || std::ranges::any_of(instr.inputs(), [&](Operand input) {
                               return input.isValue() && values_[input.value()].followsPhi;
@@ -258,7 +254,7 @@ class UniformChooser {
       const Instr& instr = *place.instr;
       pending_.pop_back();
       if (isChosen(instr)) {
-        if (!isFed(instr) || (!instr.isPhi() && !machineTakes(instr))) withdraw(instr);
+        if (!isFed(instr) || (!instr.isPhi() && !descriptors_.seeds.contains(&instr) && !machineTakes(instr))) withdraw(instr);
       } else if (instr.isPhi()) {
         // The copy on the edge can read a uniform register, but a load straight into the phi's register needs none.
         for (Operand& source : instr.uses()) {
@@ -358,20 +354,24 @@ class UniformChooser {
   }
 
   void limitPressure() {
-    using Ends = std::priority_queue<uint32_t, std::vector<uint32_t>, std::greater<>>;
+    
     const std::array<size_t, 2> limits = {static_cast<size_t>(usableUniforms(fn_) - kUniformSlack),
                                           kMostUniformPredicates};
-    std::array<Ends, limits.size()> live;
+    std::array<std::vector<ValueId>, limits.size()> files;
+    // What leads to a descriptor may take the place of the longest-lived other value.
+    const auto dispensability = [&](ValueId id) { return descriptors_.steps.contains(fn_.values[id].def) ? 0 : values_[id].end + 1; };
     for (const ValueId id : candidates_) {
-      const Candidate& value = values_[id];
-      if (!value.chosen) continue;
+      if (!values_[id].chosen) continue;
       const size_t file = isPredicate(fn_.values[id].file) ? 1 : 0;
-      while (!live[file].empty() && live[file].top() < value.start) live[file].pop();
-      if (live[file].size() < limits[file]) {
-        live[file].push(value.end);
-      } else {
-        withdraw(*fn_.values[id].def);
-      }
+      std::vector<ValueId>& live = files[file];
+      if (live.size() == limits[file])
+        std::erase_if(live, [&](ValueId old) { return !values_[old].chosen || values_[old].end < values_[id].start; });
+      live.push_back(id);
+      if (live.size() <= limits[file]) continue;
+      auto loser = dispensability(id) == 0 ? std::ranges::max_element(live, {}, dispensability) : live.end() - 1;
+      if (dispensability(*loser) == 0) loser = live.end() - 1;
+      withdraw(*fn_.values[*loser].def);
+      live.erase(loser);
     }
   }
 
@@ -382,7 +382,7 @@ class UniformChooser {
   }
 
   void rewrite(Instr& instr) {
-    const std::optional<Opcode> twin = isChosen(instr) ? uniformTwin(instr) : std::nullopt;
+    const std::optional<Opcode> twin = isChosen(instr) ? twinOpcode(instr) : std::nullopt;
     rewriteOperands(instr);
     if (!twin) return;
     if (instr.opcode == Opcode::IMAD_WIDE) instr.mods.add(ori::Mod::WIDE);
@@ -390,7 +390,7 @@ class UniformChooser {
   }
 
   void placeCopies() {
-    fn_.chores.copies = hasCopies_;
+    fn_.chores.copies = hasCopies_ || !descriptors_.seeds.empty();
     if (!hasCopies_) return;
     std::vector<Instr*> code(factors_.begin(), factors_.end());
     const auto placeTwinsOf = [&](const Instr* instr) {
@@ -415,7 +415,8 @@ class UniformChooser {
   }
 
   ori::Function& fn_;
-  IdMap<ValueId, Candidate> values_;
+DescriptorWork descriptors_;
+IdMap<ValueId, Candidate> values_;
   IdMap<BlockId, BlockId> cycleEnds_;
   std::vector<uint32_t> starts_;     ///< Of each block, counting instructions.
   std::vector<ValueId> candidates_;  ///< In the order of their definitions.
@@ -424,7 +425,7 @@ class UniformChooser {
   std::vector<Place> pending_;
   llvm::DenseMap<const Instr*, llvm::SmallVector<Instr*, 2>> lateCopies_;
   llvm::SmallVector<Instr*, 3> factors_;
-  size_t phiCount_ = 0;  ///< Of the block being searched.
+  bool takesPhis_ = false;  ///< Of the block being searched.
   bool hasCopies_ = false;
 };
 

@@ -38,4 +38,11 @@ bool isSeenOnUniformUnit(const ori::Instr& instr) {
   return !mods.has(Mod::LE) || mods.has(Mod::U32);
 }
 
+bool mayHaveUniformPhis(const ori::Function& fn, const ori::Block& block) {
+  constexpr size_t kMostEdges = 8;
+  return block.converged && block.preds.size() <= kMostEdges &&
+         std::ranges::all_of(block.preds, [&](ori::BlockId pred) { return fn.blocks[pred].converged; }) &&
+         !block.instrs[block.phis().size()]->is(Opcode::BSYNC);
+}
+
 }  // namespace ptxng::warp

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "ori/instr.h"
+#include "ori/function.h"
 
 namespace ptxng::warp {
 
@@ -11,5 +11,8 @@ std::optional<ori::Opcode> uniformTwin(const ori::Instr& instr);
 
 /// For an instruction that has its twin's opcode, and its sources arranged: whether ptxas emits that variant.
 bool isSeenOnUniformUnit(const ori::Instr& instr);
+
+/// The copies of a phi are made on its edges, so the warp must be whole there too.
+bool mayHaveUniformPhis(const ori::Function& fn, const ori::Block& block);
 
 }  // namespace ptxng::warp
