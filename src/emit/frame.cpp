@@ -97,7 +97,8 @@ class FrameBuilder {
   void holdBarriersInRegisters(const RegisterSet& written) {
     constexpr uint32_t kFirstHolder = 16;
     const uint32_t end = fn_.target->minRegisterLimit - target::kReservedRegisters;
-    for (uint32_t reg = kFirstHolder; reg < std::min(end, resources_.registerLimit - target::kReservedRegisters) && !barriers_.empty(); ++reg) {
+    for (uint32_t reg = kFirstHolder;
+         reg < std::min(end, resources_.registerLimit - target::kReservedRegisters) && !barriers_.empty(); ++reg) {
       if (!abi::isPreserved(reg) || written.has(gpr(reg))) continue;
       held_.emplace_back(barriers_.back(), general_.emplace_back(gpr(reg)));
       barriers_.pop_back();
@@ -121,7 +122,7 @@ class FrameBuilder {
       barriers_ = written.members(RegFile::Barrier, [](uint32_t reg) { return reg >= abi::kFirstPreservedBarrier; });
     }
     holdBarriersInRegisters(written);
-for (const Operand reg : llvm::concat<Operand>(general_, barriers_)) saves_.placeOf(reg);
+    for (const Operand reg : llvm::concat<Operand>(general_, barriers_)) saves_.placeOf(reg);
     if (realigns()) saves_.placeOf(callerStack_);
   }
 
@@ -159,8 +160,9 @@ for (const Operand reg : llvm::concat<Operand>(general_, barriers_)) saves_.plac
     }
     for (const Operand reg : llvm::concat<Operand>(general_, barriers_)) {
       saves_.save(reg);
-      note(Rule::Saved, reg, depthOf(reg)); }
-for (const auto& [barrier, holder] : held_) builder_.emit(Opcode::BMOV, {ori::Mod::CLEAR}, {holder}, {barrier});
+      note(Rule::Saved, reg, depthOf(reg));
+    }
+    for (const auto& [barrier, holder] : held_) builder_.emit(Opcode::BMOV, {ori::Mod::CLEAR}, {holder}, {barrier});
     if (resources_.hasAlloca) {
       builder_.emit(Opcode::MOV, {}, {gpr(abi::kFramePointer)}, {stack_});
       note(Rule::FindsFrame, gpr(abi::kFramePointer), resources_.frameBytes);
@@ -173,7 +175,7 @@ for (const auto& [barrier, holder] : held_) builder_.emit(Opcode::BMOV, {ori::Mo
       note(Rule::FindsFrame, stack_, resources_.frameBytes);
     }
     for (const auto& [barrier, holder] : held_) builder_.emit(Opcode::BMOV, {}, {barrier}, {holder});
-for (const Operand reg : llvm::concat<Operand>(barriers_, general_)) {
+    for (const Operand reg : llvm::concat<Operand>(barriers_, general_)) {
       saves_.restore(reg);
       note(Rule::Restored, reg);
     }
@@ -210,7 +212,7 @@ for (const Operand reg : llvm::concat<Operand>(barriers_, general_)) {
   uint32_t givenAlignment_;
   std::vector<Operand> general_;
   std::vector<Operand> barriers_;
-std::vector<std::pair<Operand, Operand>> held_;  ///< Barriers, each with the general register that keeps it.
+  std::vector<std::pair<Operand, Operand>> held_;  ///< Barriers, each with the general register that keeps it.
 };
 
 }  // namespace

@@ -142,7 +142,9 @@ class Simplifier {
       const Operand other = instr.use(0).is(0) ? instr.use(1) : instr.use(0);
       if (instr.defCount == 2 && zeros >= 2 && instr.use(2).is(0) && other.isValue() && !other.negate) {
         replace(instr, {other, ori::kFalse});
-      } else if (instr.defCount == 2 && instr.use(1).isImm() && instr.use(2).is(0) && std::ranges::none_of(instr.uses(), &Operand::hasModifiers) && uint64_t{possibleOnes(fn_, instr.use(0))} + possibleOnes(fn_, instr.use(1)) <= UINT32_MAX) {
+      } else if (instr.defCount == 2 && instr.use(1).isImm() && instr.use(2).is(0) &&
+                 std::ranges::none_of(instr.uses(), &Operand::hasModifiers) &&
+                 uint64_t{possibleOnes(fn_, instr.use(0))} + possibleOnes(fn_, instr.use(1)) <= UINT32_MAX) {
         forwarding_.forward(instr.def(1), ori::kFalse);
       }
       return;

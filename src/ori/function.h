@@ -102,8 +102,8 @@ struct Resources {
   uint32_t sharedBytes = 0;
   bool stagesUniforms = false;  ///< It needs the registers from `kFirstStagingRegister` up.
   cubin::Compatibility compatibility;
-  uint32_t collectiveRegisters = 0;  ///< Collective bodies will add so many above the allocated ones.
-uint32_t registerBudget = 0;           ///< The values that scheduling lets live at once; 0 until it has chosen.
+  uint32_t collectiveRegisters = 0;      ///< Collective bodies will add so many above the allocated ones.
+  uint32_t registerBudget = 0;           ///< The values that scheduling lets live at once; 0 until it has chosen.
   bool exactThreads = false;             ///< Every launch has just `maxThreads`.
   std::array<uint32_t, 3> maxThreads{};  ///< From `.maxntid` or `.reqntid`; zeros if unknown.
 };

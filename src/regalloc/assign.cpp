@@ -264,7 +264,7 @@ PerFile<std::vector<Unit>> collectUnits(const Webs& webs) {
 /// The most general registers that can be named with as many resident warps as `count` allows.
 uint32_t topOfOccupancyStep(const ori::Function& fn, uint32_t count) {
   const uint32_t added = target::kReservedRegisters + fn.resources.collectiveRegisters;
-return fn.target->registersForWarps(fn.target->residentWarps(count + added)) - added;
+  return fn.target->registersForWarps(fn.target->residentWarps(count + added)) - added;
 }
 
 std::optional<FileAssignment> packBelow(Packer& packer, uint32_t roomy, uint32_t cap) {

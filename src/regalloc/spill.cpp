@@ -436,7 +436,7 @@ class Spiller {
         const uint32_t evictedAt = states_[def.value()].evictedAt;
         if (instr->defCount == 1 && evictedAt != NextUses::kNever && isSlowToArrive(def.value())) {
           delayed.push_back(def.value());
-deadline = std::min(deadline, evictedAt);
+          deadline = std::min(deadline, evictedAt);
         } else {
           sources_.push_back(def.value());
         }

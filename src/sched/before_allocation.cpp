@@ -43,14 +43,15 @@ class Steps {
         unavailable_(static_cast<int32_t>(target::kReservedRegisters + 1 + fn.knobs().spareRegisters)) {}
 
   uint32_t warpsWith(int32_t registers) const {
-    return fn_.target->residentWarps(static_cast<uint32_t>(registers + unavailable_) + fn_.resources.collectiveRegisters);
+    return fn_.target->residentWarps(static_cast<uint32_t>(registers + unavailable_) +
+                                     fn_.resources.collectiveRegisters);
   }
 
   /// The best step that has room for `needed` values, or the last.
   int32_t above(int32_t needed) const {
     const target::Target& target = *fn_.target;
     const uint32_t limit = fn_.resources.registerLimit;
-const uint32_t added = fn_.resources.collectiveRegisters;
+    const uint32_t added = fn_.resources.collectiveRegisters;
     const uint32_t declared = std::min(static_cast<uint32_t>(needed + unavailable_), limit);
     const uint32_t step = target.registersForWarps(target.residentWarps(declared + added)) - added;
     return static_cast<int32_t>(std::min(std::max(step, declared), limit)) - unavailable_;

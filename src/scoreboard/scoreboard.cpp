@@ -36,7 +36,9 @@ void setReuseFlags(ori::Function& fn) {
       const ori::Instr& first = *block.instrs[index - 1];
       const ori::Instr& second = *block.instrs[index];
       if (first.opcode != second.opcode || !gainsFromReuse(first) || !gainsFromReuse(second)) continue;
-      if (first.control.yield || second.control.waitMask != 0 || fn.target->timing().of(first.mnemonic(), first.mods).scoreboarded) continue;
+      if (first.control.yield || second.control.waitMask != 0 ||
+          fn.target->timing().of(first.mnemonic(), first.mods).scoreboarded)
+        continue;
       for (uint32_t slot = 0; slot < first.useCount; slot += first.use(slot).width) {
         Operand& source = first.use(slot);
         source.reuse = source.bits == second.use(slot).bits && source.bits != first.def().bits;

@@ -49,7 +49,6 @@ DescriptorWork seedDescriptors(ori::Function& fn) {
     }
   }
 
-  
   std::vector<Instr*> code;
   std::vector<Instr*> waiting;
   for (ori::Block& block : fn.blocks) {
@@ -61,13 +60,14 @@ DescriptorWork seedDescriptors(ori::Function& fn) {
         waiting.clear();
       }
       for (const Operand def : code.emplace_back(instr)->defs()) {
-        if (Instr* copy = def.isValue() ? copies.lookup(def.bits) : nullptr) work.seeds.insert(waiting.emplace_back(copy));
+        if (Instr* copy = def.isValue() ? copies.lookup(def.bits) : nullptr)
+          work.seeds.insert(waiting.emplace_back(copy));
       }
     }
     block.instrs = code;
   }
   work.steps.insert(work.seeds.begin(), work.seeds.end());
-return work;
+  return work;
 }
 
 }  // namespace ptxng::warp

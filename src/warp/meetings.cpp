@@ -45,7 +45,7 @@ class MeetingArranger {
     }
     if (reservedRegisters_ == 0) return;
     fn_.resources.registerLimit -= reservedRegisters_;
-fn_.resources.collectiveRegisters = reservedRegisters_;
+    fn_.resources.collectiveRegisters = reservedRegisters_;
     if (fn_.options.optLevel == 0) return;
     useCounts_ = analysis::countUses(fn_);
     for (size_t index = 0; index < blockCount; ++index) addDetours(BlockId(index));

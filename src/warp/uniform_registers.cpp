@@ -12,10 +12,10 @@
 #include "ori/operand_rules.h"
 #include "ori/uniform_sources.h"
 #include "ori/warpgroup.h"
+#include "warp/descriptor_seeds.h"
 #include "warp/passes.h"
 #include "warp/scopes.h"
 #include "warp/uniform_twins.h"
-#include "warp/descriptor_seeds.h"
 
 namespace ptxng::warp {
 namespace {
@@ -35,7 +35,8 @@ RegFile uniformFile(RegFile file) { return isPredicate(file) ? RegFile::UPred : 
 
 class UniformChooser {
  public:
-  explicit UniformChooser(ori::Function& fn) : fn_(fn), descriptors_(seedDescriptors(fn)), values_(fn.values.size()), cycleEnds_(findCycleEnds(fn)) {}
+  explicit UniformChooser(ori::Function& fn)
+      : fn_(fn), descriptors_(seedDescriptors(fn)), values_(fn.values.size()), cycleEnds_(findCycleEnds(fn)) {}
 
   void run() {
     findCandidates();
@@ -80,7 +81,8 @@ class UniformChooser {
   bool isChosen(Operand operand) const { return operand.isValue() && values_[operand.value()].chosen; }
   bool isChosen(const Instr& instr) const { return instr.defCount > 0 && isChosen(instr.def()); }
   bool isFed(const Instr& instr) const {
-    return descriptors_.seeds.contains(&instr) || std::ranges::all_of(instr.inputs(), [&](Operand input) { return input.isImm() || isChosen(input); });
+    return descriptors_.seeds.contains(&instr) ||
+           std::ranges::all_of(instr.inputs(), [&](Operand input) { return input.isImm() || isChosen(input); });
   }
   std::optional<Opcode> twinOpcode(const Instr& instr) const {
     if (!descriptors_.seeds.contains(&instr)) return uniformTwin(instr);
@@ -137,8 +139,7 @@ class UniformChooser {
     if (instr.isPhi() && index == starts_[id.index()]) takesPhis_ = mayHaveUniformPhis(fn_, fn_.blocks[id]);
     const auto isUniformValue = [&](Operand def) { return def.isValue() && fn_.values[def.value()].uniform; };
     if (instr.defCount == 0 || !std::ranges::all_of(instr.defs(), isUniformValue)) return false;
-    if (instr.isPhi() ? instr.def().file != RegFile::Gpr || !takesPhis_
-                      : !isFed(instr) || !twinOpcode(instr))
+    if (instr.isPhi() ? instr.def().file != RegFile::Gpr || !takesPhis_ : !isFed(instr) || !twinOpcode(instr))
       return false;
     const bool followsPhi = instr.isPhi() || std::ranges::any_of(instr.inputs(), [&](Operand input) {
                               return input.isValue() && values_[input.value()].followsPhi;
@@ -254,7 +255,8 @@ class UniformChooser {
       const Instr& instr = *place.instr;
       pending_.pop_back();
       if (isChosen(instr)) {
-        if (!isFed(instr) || (!instr.isPhi() && !descriptors_.seeds.contains(&instr) && !machineTakes(instr))) withdraw(instr);
+        if (!isFed(instr) || (!instr.isPhi() && !descriptors_.seeds.contains(&instr) && !machineTakes(instr)))
+          withdraw(instr);
       } else if (instr.isPhi()) {
         // The copy on the edge can read a uniform register, but a load straight into the phi's register needs none.
         for (Operand& source : instr.uses()) {
@@ -354,12 +356,13 @@ class UniformChooser {
   }
 
   void limitPressure() {
-    
     const std::array<size_t, 2> limits = {static_cast<size_t>(usableUniforms(fn_) - kUniformSlack),
                                           kMostUniformPredicates};
     std::array<std::vector<ValueId>, limits.size()> files;
     // What leads to a descriptor may take the place of the longest-lived other value.
-    const auto dispensability = [&](ValueId id) { return descriptors_.steps.contains(fn_.values[id].def) ? 0 : values_[id].end + 1; };
+    const auto dispensability = [&](ValueId id) {
+      return descriptors_.steps.contains(fn_.values[id].def) ? 0 : values_[id].end + 1;
+    };
     for (const ValueId id : candidates_) {
       if (!values_[id].chosen) continue;
       const size_t file = isPredicate(fn_.values[id].file) ? 1 : 0;
@@ -415,8 +418,8 @@ class UniformChooser {
   }
 
   ori::Function& fn_;
-DescriptorWork descriptors_;
-IdMap<ValueId, Candidate> values_;
+  DescriptorWork descriptors_;
+  IdMap<ValueId, Candidate> values_;
   IdMap<BlockId, BlockId> cycleEnds_;
   std::vector<uint32_t> starts_;     ///< Of each block, counting instructions.
   std::vector<ValueId> candidates_;  ///< In the order of their definitions.
