@@ -26,6 +26,11 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 # suits that; GCC's counts on copy relocations, and its unique symbols cannot be made local.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-fPIC;-fno-semantic-interposition;-fvisibility-inlines-hidden;-fno-gnu-unique>")
 
+# Counting bits and vector maxima, which every x86 processor since 2009 has.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND PTXNG_PGO)
+  add_compile_options(-march=x86-64-v2)
+endif()
+
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)

@@ -67,7 +67,7 @@ class Climber {
     lastPending_ = std::max<size_t>(lastPending_, block.index() / 64);
   }
 
-  void finishGroup(uint32_t group, std::vector<Members>& found) {
+  void finishGroup(uint32_t group, bool atStarts, std::vector<Members>& found) {
     // Later blocks go first, so that one is visited again only for a loop.
     while (pendingWords_ != 0) {
       const BlockId block = takeLastPending();
@@ -75,7 +75,7 @@ class Climber {
     }
     for (const BlockId block : touched_) {
       const State state = std::exchange(blocks_[block], {});
-      if (state.in != 0) found.push_back({2 * block.index(), group, state.in});
+      if (state.in != 0 && atStarts) found.push_back({2 * block.index(), group, state.in});
       if (state.out != 0) found.push_back({2 * block.index() + 1, group, state.out});
     }
     touched_.clear();
@@ -114,7 +114,13 @@ class Climber {
 
 }  // namespace
 
-Liveness::Liveness(const ori::Function& fn) : home_(fn.values.size()), starts_(2 * fn.blocks.size() + 2) {
+std::shared_ptr<const Liveness> takeLiveness(const ori::Function& fn) {
+  std::shared_ptr<const Liveness> kept = std::move(fn.keptLiveness);
+  return kept && kept->valueCount() == fn.values.size() ? kept : std::make_shared<const Liveness>(fn);
+}
+
+Liveness::Liveness(const ori::Function& fn, Question question)
+    : home_(fn.values.size()), starts_(2 * fn.blocks.size() + 2) {
   // The uses of a value outside its block form a chain, which index 0 ends.
   struct Use {
     uint32_t list = 0;
@@ -153,6 +159,8 @@ Liveness::Liveness(const ori::Function& fn) : home_(fn.values.size()), starts_(2
     leavingCount += firstUse[ValueId(index)] != 0 ? 1 : 0;
   }
   leaving.resize(leavingCount);
+  if (question.onlyFile)
+    std::erase_if(leaving, [&](ValueId value) { return fn.values[value].file != question.onlyFile; });
   constexpr size_t kGroupSize = 64;
   Climber climber(fn);
   std::vector<Climber::Members> found;
@@ -165,7 +173,7 @@ Liveness::Liveness(const ori::Function& fn) : home_(fn.values.size()), starts_(2
       for (uint32_t use = firstUse[group[bit]]; use != 0; use = uses[use].next)
         climber.add(uses[use].list, uint64_t{1} << bit);
     }
-    climber.finishGroup(first / kGroupSize, found);
+    climber.finishGroup(first / kGroupSize, question.atStarts, found);
   }
 
   // While the lists are filled, the start of the next one serves as the end of each.

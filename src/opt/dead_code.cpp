@@ -147,6 +147,7 @@ class DeadCode {
 void removeDeadCode(ori::Function& fn) {
   DeadCode(fn).run();
   fn.chores.deadCode = false;
+  fn.keptLiveness.reset();
 }
 
 void removeDeadCodeAgain(ori::Function& fn) {

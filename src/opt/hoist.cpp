@@ -96,7 +96,7 @@ class Hoister {
 
   /// The highest pressure in each loop, by its header.
   void measurePressure() {
-    const analysis::Liveness liveness(fn_);
+    const analysis::Liveness liveness(fn_, {.atStarts = false});
     IdMap<ori::ValueId, BlockId> liveIn(fn_.values.size());
 
     for (size_t index = fn_.blocks.size(); index-- > 0;) {

@@ -173,6 +173,7 @@ void repeatComparisons(ori::Function& fn) {
   };
   llvm::SmallVector<uint32_t, kMostKeptPredicates + 1> farRead;
   for (const auto [index, block] : llvm::enumerate(fn.blocks)) {
+    if (std::ssize(farRead) > kMostKeptPredicates) break;
     for (const Instr* instr : block.instrs) {
       for (const Operand input : instr->inputs()) {
         if (isPredicateFromAfar(input, BlockId(index)) && std::ssize(farRead) <= kMostKeptPredicates &&
@@ -183,15 +184,16 @@ void repeatComparisons(ori::Function& fn) {
   }
   if (std::ssize(farRead) <= kMostKeptPredicates) return;
 
-  const analysis::Liveness liveness(fn);
-  IdMap<ori::ValueId, uint8_t> crowded(fn.values.size());
+  const analysis::Liveness ofPredicates(fn, {.onlyFile = ori::RegFile::Pred});
+  IdMap<ori::ValueId, uint8_t> crowded;
   for (size_t index = 0; index < fn.blocks.size(); ++index) {
-    const auto predicates = llvm::make_filter_range(liveness.liveIn(BlockId(index)), [&](ori::ValueId value) {
-      return fn.values[value].file == ori::RegFile::Pred;
-    });
-    if (std::distance(predicates.begin(), predicates.end()) <= kMostKeptPredicates) continue;
+    const std::span<const ori::ValueId> predicates = ofPredicates.liveIn(BlockId(index));
+    if (std::ssize(predicates) <= kMostKeptPredicates) continue;
+    crowded.resize(fn.values.size());
     for (const ori::ValueId value : predicates) crowded[value] = 1;
   }
+  if (crowded.size() == 0) return;
+  const analysis::Liveness liveness(fn, {.atStarts = false});
   repeatInBlocks(fn, [&](Operand input, BlockId block) {
     if (!isPredicateFromAfar(input, block) || crowded[input.value()] == 0) return false;
     const Instr& test = *fn.defOf(input);

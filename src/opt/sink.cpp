@@ -39,6 +39,7 @@ class Sinker {
       std::erase(instrs, nullptr);
     }
     for (const auto [block, arrivals] : llvm::zip(fn_.blocks, arrivals_)) {
+      if (arrivals.empty()) continue;
       block.instrs.insert(block.instrs.begin() + std::ssize(block.phis()), arrivals.rbegin(), arrivals.rend());
     }
   }
@@ -47,6 +48,7 @@ class Sinker {
   void noteReader(Operand input, BlockId block) {
     if (!input.isValue()) return;
     BlockId& common = readers_[input.value()];
+    if (common == block) return;
     common = !common.valid() || dominators_.dominates(block, common) ? block
              : dominators_.dominates(common, block)                  ? common
                                                                      : dominators_.nearestCommon(common, block);

@@ -36,7 +36,10 @@ void numberValues(ori::Function& fn) {
   };
   size_t count = 0;
   for (const ori::Block& block : fn.blocks) count += block.instrs.size();
-  std::vector<Entry> table(std::bit_ceil(count + count / 2 + 1));
+  // The table holds only indices, so that it stays in the cache. Entry 0 stands for none.
+  std::vector<uint32_t> table(std::bit_ceil(2 * count + 1));
+  std::vector<Entry> entries(1);
+  entries.reserve(count + 1);
   const analysis::Dominators dominators(fn);
   const LoopEnds ends(fn);
   Forwarding forwarding(fn);
@@ -50,11 +53,15 @@ void numberValues(ori::Function& fn) {
       if (instr->defCount == 0 || instr->isPhi() || instr->isGuarded() || !effectsOf(*instr).pure()) return false;
       const auto hash = static_cast<uint32_t>(hashOfComputation(*instr));
       size_t index = hash & (table.size() - 1);
-      while (table[index].instr != nullptr &&
-             (table[index].hash != hash || !sameComputation(*table[index].instr, *instr))) {
+      while (table[index] != 0 &&
+             (entries[table[index]].hash != hash || !sameComputation(*entries[table[index]].instr, *instr))) {
         index = (index + 1) & (table.size() - 1);
       }
-      Entry& entry = table[index];
+      if (table[index] == 0) {
+        table[index] = entries.size();
+        entries.emplace_back();
+      }
+      Entry& entry = entries[table[index]];
       if (entry.instr == nullptr || !dominators.dominates(entry.block, block)) {
         entry = {instr, block, hash, block.index()};
         return false;

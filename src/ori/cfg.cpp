@@ -110,16 +110,26 @@ std::vector<BlockId> sortBlocks(Function& fn) {
 void renumberBlocks(Function& fn, std::span<const BlockId> order) {
   IdMap<BlockId, BlockId> renamed(fn.blocks.size());
   for (size_t index = 0; index < order.size(); ++index) renamed[order[index]] = BlockId(index);
+  // Usually blocks are only dropped, and the rest can move down in place.
+  const bool inPlace = std::ranges::is_sorted(order);
   IdMap<BlockId, Block> sorted;
-  sorted.reserve(order.size());
+  if (!inPlace) sorted.reserve(order.size());
   for (const BlockId old : order) {
     Block& block = fn.blocks[old];
     for (BlockId& pred : block.preds) pred = renamed[pred];
     for (BlockId& succ : block.succs) succ = renamed[succ];
     block.position = renamed[old].index();
-    sorted.add(std::move(block));
+    if (!inPlace) {
+      sorted.add(std::move(block));
+    } else if (renamed[old] != old) {
+      fn.blocks[renamed[old]] = std::move(block);
+    }
   }
-  fn.blocks = std::move(sorted);
+  if (inPlace) {
+    fn.blocks.resize(order.size());
+  } else {
+    fn.blocks = std::move(sorted);
+  }
 }
 
 }  // namespace ptxng::ori

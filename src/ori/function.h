@@ -6,6 +6,7 @@
 
 #include <array>
 #include <bitset>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,10 @@
 #include "ori/instr.h"
 #include "ori/symbol.h"
 #include "target/target.h"
+
+namespace ptxng::analysis {
+class Liveness;
+}
 
 namespace ptxng::ori {
 
@@ -184,6 +189,9 @@ class Function {
   std::vector<JumpTable> jumpTables;
   Resources resources;
   Chores chores;
+  /// What the scheduler leaves for the next phase, since reordering a block does not change it. The manager drops it
+  /// after any other phase.
+  mutable std::shared_ptr<const analysis::Liveness> keptLiveness;
   MachineCode code;
   DebugFacts debug;
 

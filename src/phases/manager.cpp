@@ -6,10 +6,12 @@
 #include <numeric>
 #include <optional>
 
+#include "opt/passes.h"
 #include "ori/text.h"
 #include "phases/run.h"
 #include "regalloc/checker.h"
 #include "regalloc/regalloc.h"
+#include "sched/sched.h"
 #include "support/activity.h"
 
 namespace ptxng::phases {
@@ -58,6 +60,7 @@ class Dispatcher {
       const Clock::time_point start = options_.timeEach ? Clock::now() : Clock::time_point();
       run_.asked = step.inserted || options_.dumpAfter[step.phase];
       Activity::run(fn_.name, phase.name, [&] { runPhase(phase); });
+      if (!keepsLiveness(phase)) fn_.keptLiveness.reset();
       if (options_.timeEach) report_.times[step.phase] += Clock::now() - start;
     }
     if (options_.dumpAfter[step.phase] && !phase.printsFinishedCode())
@@ -66,6 +69,12 @@ class Dispatcher {
     run_.previous = phase.name;
     if (options_.keepHistory) remember(phase.name, phase.role);
     if (options_.verifyEach) verifyIr(run_);
+  }
+
+  bool keepsLiveness(const Phase& phase) const {
+    const bool onlyReorders = phase.run == sched::chooseRegisterBudget ||
+                              phase.run == sched::scheduleBeforeAllocation || phase.run == opt::removeDeadCodeAgain;
+    return phase.onlyLooks() || (onlyReorders && !fn_.chores.deadCode && options_.plantFault == nullptr);
   }
 
   void runPhase(const Phase& phase) {

@@ -27,8 +27,8 @@ class WebBuilder {
       contents_[ValueId(index)] = ValueId(index);
     }
     if (analysis::hasProfile(fn_)) measured_ = analysis::estimateFrequencies(fn_);
-    const analysis::Liveness liveness(fn_);
-    for (size_t index = 0; index < fn_.blocks.size(); ++index) addBlock(BlockId(index), liveness);
+    const std::shared_ptr<const analysis::Liveness> liveness = analysis::takeLiveness(fn_);
+    for (size_t index = 0; index < fn_.blocks.size(); ++index) addBlock(BlockId(index), *liveness);
     out_.starts_.push_back(position_);
     return std::move(affinities_);
   }

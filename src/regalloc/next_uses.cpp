@@ -20,7 +20,7 @@ constexpr int kMostSweeps = 4;
 
 NextUses::NextUses(const ori::Function& fn, const analysis::Loops& loops, ori::RegFile file)
     : blocks_(fn.blocks.size()), scratch_(fn.values.size(), kNever) {
-  const analysis::Liveness liveness(fn);
+  const analysis::Liveness liveness(fn, {.onlyFile = file});
   for (size_t index = 0; index < fn.values.size(); ++index) homes_.add(liveness.home(ValueId(index)));
   for (size_t index = fn.blocks.size(); index-- > 0;) {
     const BlockId id(index);

@@ -79,9 +79,11 @@ void zeroPairsAtOnce(ori::Function& fn) {
   ori::Builder builder(fn, unused);
   uint32_t time = 0;
   for (ori::Block& block : fn.blocks) {
+    const auto zeroes = [](const Instr* instr) { return isPlainGprCopy(*instr) && instr->use(0).is(0); };
+    if (std::ranges::count_if(block.instrs, zeroes) < 2) continue;
     uint32_t blockStart = time;
     std::erase_if(block.instrs, [&](Instr* instr) {
-      if (!isPlainGprCopy(*instr) || !instr->use(0).is(0)) {
+      if (!zeroes(instr)) {
         ++time;
         if (instr->opcode == Opcode::CALL) blockStart = time;
         for (const Operand slot : std::span(instr->slots, instr->defCount + instr->useCount)) {

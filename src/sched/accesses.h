@@ -10,7 +10,8 @@ namespace ptxng::sched {
 
 inline target::Timing timingOf(const target::TimingModel& model, const ori::Instr& instr) {
   const ori::OpcodeTraits& traits = ori::traits(instr.opcode);
-  return model.of(traits.mnemonic, traits.implied == ori::Mod::None ? instr.mods : instr.mods.with(traits.implied));
+  if (traits.implied == ori::Mod::None) return model.of(traits.mnemonic, instr.mods);
+  return model.of(traits.mnemonic, instr.mods.with(traits.implied));
 }
 
 inline constexpr uint32_t kSlowLatency = 100;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -27,12 +28,15 @@ struct Pressure {
 /// The set of live values, moved backward through one block at a time.
 class LiveValues {
  public:
-  explicit LiveValues(const ori::Function& fn) : fn_(fn), liveness_(fn), stamps_(fn.values.size()) {}
+  explicit LiveValues(const ori::Function& fn)
+      : fn_(fn), liveness_(analysis::takeLiveness(fn)), stamps_(fn.values.size()) {
+    fn.keptLiveness = liveness_;
+  }
 
   void startAtEnd(ori::BlockId block) {
     const uint32_t stamp = ++stamp_;
     pressure_ = {};
-    for (const ori::ValueId value : liveness_.liveOut(block)) {
+    for (const ori::ValueId value : liveness_->liveOut(block)) {
       stamps_[value] = stamp;
       ++pressure_[fn_.values[value].file];
     }
@@ -50,7 +54,7 @@ class LiveValues {
   }
 
   bool contains(const ori::Operand& slot) const { return slot.isValue() && stamps_[slot.value()] == stamp_; }
-  const analysis::Liveness& liveness() const { return liveness_; }
+  const analysis::Liveness& liveness() const { return *liveness_; }
   const Pressure& pressure() const { return pressure_; }
 
   Pressure peakOf(ori::BlockId block) {
@@ -66,7 +70,7 @@ class LiveValues {
 
  private:
   const ori::Function& fn_;
-  analysis::Liveness liveness_;
+  std::shared_ptr<const analysis::Liveness> liveness_;
   IdMap<ori::ValueId, uint32_t> stamps_;
   uint32_t stamp_ = 0;
   Pressure pressure_;

@@ -69,7 +69,7 @@ def measure_speed(command: list[str], text: bytes) -> Speed:
 def thread_gain(speeds: list[Speed]) -> str:
     walls = [speed.wall_ms for speed in speeds if speed.wall_ms]
     if not walls:
-        return "no file is over 1 MB"
+        return "an unknown factor, since this run had no such file"
     one, two = (sum(side) for side in zip(*walls))
     gains = [alone / shared for alone, shared in walls]
     return (f"{one / two:.2f} times in sum ({one / 1000:.2f} s against {two / 1000:.2f} s, {len(walls)} files); "

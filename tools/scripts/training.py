@@ -20,7 +20,7 @@ def workloads() -> list[tuple[str, list[str]]]:
         return random_ptx.module([random_ptx.program(seed) for seed in seeds])
 
     generated = [(typical_ptx.module(range(0, 28)), "-arch=sm_90"),
-                 (typical_ptx.module(range(40, 47)), "-arch=sm_90"),
+                 (typical_ptx.module(range(40, 47)).replace("sm_90", "sm_80"), "-arch=sm_80"),
                  (typical_ptx.module(range(28, 30)), "-arch=sm_90 --maxrregcount=32 -v"),
                  (typical_ptx.module(range(30, 33)), "-arch=sm_90 -O0"),
                  (typical_ptx.module(range(36, 37)), "-arch=sm_90 -g"),
