@@ -44,9 +44,18 @@ bool writesOnlyUniformly(Mnemonic mnemonic) { return mnemonic == Mnemonic::REDUX
 
 using Registers = std::bitset<target::kFlatRegisterCount>;
 
-/// The registers that are read, but only ever just after being written: with no label, jump or wait for other lanes
-/// between the two, and with a late read waited for at once. Any part of a warp may use those.
-Registers findShortLived(const Program& program) {
+struct ShortLives {
+  /// Those that are read, but only ever just after being written: with no label, jump or wait for other lanes between
+  /// the two, and with a late read waited for at once. Any part of a warp may use those.
+  Registers registers;
+  /// For each step: what it writes is read after a fence, so this one write needs the whole warp.
+  std::vector<bool> outlastsFence;
+};
+
+ShortLives findShortLived(const Program& program) {
+  std::vector<bool> outlastsFence(program.size());
+  std::array<uint32_t, target::kFlatRegisterCount> writtenAt{};
+  uint32_t lastFence = 0;
   Registers read;
   Registers lasting;
   Registers fresh;
@@ -60,12 +69,18 @@ Registers findShortLived(const Program& program) {
       // A warpgroup product is checked to have the whole warp.
       if (access.file != RegisterFile::UGpr || step.timing.port == target::Port::Wgmma) continue;
       (access.write ? fresh : read).set(access.reg);
+      if (access.write) writtenAt[access.reg] = index;
+      if (fresh[access.reg] && writtenAt[access.reg] < lastFence) outlastsFence[writtenAt[access.reg]] = true;
       if (!access.write && (!fresh[access.reg] || (step.isLate(access) && !awaited))) lasting.set(access.reg);
+    }
+    if (instruction.mnemonic == Mnemonic::ERRBAR || instruction.mnemonic == Mnemonic::CGAERRBAR) {
+      lastFence = index;
+      continue;
     }
     const bool blocks = instruction.mnemonic == Mnemonic::BAR || instruction.mods.has(Mod::PHASECHK);
     if (blocks || (step.timing.port == target::Port::Branch && instruction.mnemonic != Mnemonic::NOP)) fresh.reset();
   }
-  return read & ~lasting;
+  return {read & ~lasting, std::move(outlastsFence)};
 }
 
 class ConvergenceAnalysis {
@@ -93,7 +108,8 @@ class ConvergenceAnalysis {
           state.guardedWrites.push_back({index, access.reg, state.varies[access.reg]});
         }
         state.varies[access.reg] = varies;
-      } else if (state.split && !shortLived_[access.reg] && !writesOnlyUniformly(step.instruction.mnemonic)) {
+      } else if (state.split && (!shortLived_.registers[access.reg] || shortLived_.outlastsFence[index]) &&
+                 !writesOnlyUniformly(step.instruction.mnemonic)) {
         report_.add(
             Fault::DivergentUniformWrite, index,
             fmt::format("`{}` writes {} where the warp may be split", program_.text(index), registerName(access)));
@@ -175,7 +191,7 @@ class ConvergenceAnalysis {
 
   const Program& program_;
   Report& report_;
-  Registers shortLived_;
+  ShortLives shortLived_;
 };
 
 }  // namespace

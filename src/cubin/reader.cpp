@@ -123,6 +123,7 @@ void File::readHeaders() {
   if (header.e_shstrndx >= count) throw FormatError("the section names are missing");
   const elf::Elf64_Shdr namesHeader = sectionHeader(header.e_shstrndx);
   const Bytes names = slice(bytes_, namesHeader.sh_offset, namesHeader.sh_size, "the table of section names");
+  uint64_t sectionBytes = 0;
   for (uint32_t index = 0; index < count; ++index) {
     const elf::Elf64_Shdr raw = sectionHeader(index);
     Section section{.name = stringAt(names, raw.sh_name),
@@ -140,6 +141,8 @@ void File::readHeaders() {
     if (takesRoomInFile(raw.sh_type) && !laterWritable) {
       section.data = slice(bytes_, raw.sh_offset, raw.sh_size, section.name);
     }
+    // The second image shares bytes with the first. More overlap would only multiply the work of reading.
+    if ((sectionBytes += section.data.size()) > 2 * bytes_.size()) throw FormatError("the sections overlap");
     if (raw.sh_type == kInfoSection || raw.sh_type == kCompatSection) section.attributes = readAttributes(section);
     sections_.push_back(std::move(section));
   }

@@ -4,6 +4,7 @@
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
 
+#include <llvm/Support/MathExtras.h>
 #include <algorithm>
 
 namespace ptxng::driver {
@@ -43,19 +44,23 @@ void addProfile(const UserFile& file, const ptx::Module& module, phases::Options
     return row.line <= lines.size() && profile::checkOf(lines[row.line - 1]) == row.check;
   };
   bool namesKernel = false;
+  profile::KernelCounts sum;
   for (const profile::KernelCounts& counts : profile::parseProfile(file.text, file.name).kernels) {
     const ptx::FunctionId id = module.findFunction(counts.name);
     if (!id.valid()) continue;
     namesKernel = true;
     if (std::ranges::all_of(counts.lines, isCurrent)) {
       result.profile.add(counts);
-      result.calleeCounts.add(counts);
+      sum.warps = llvm::SaturatingAdd(sum.warps, counts.warps);
+      llvm::append_range(sum.lines, counts.lines);
     } else {
       log.add(Severity::Warning, module.functions[id].line,
               fmt::format("The PTX of '{}' has changed since profile '{}' was taken; its counts are ignored",
                           counts.name, file.name));
     }
   }
+  std::ranges::sort(sum.lines, {}, &profile::LineCount::line);
+  result.calleeCounts.add(sum);
   if (!namesKernel)
     log.add(Severity::Warning, 0, fmt::format("Profile '{}' counts no kernel of this module", file.name));
 }

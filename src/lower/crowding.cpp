@@ -15,8 +15,8 @@ class Crowding {
     for (const ori::Block& block : fn_.blocks) edgesBefore_.push_back(edgesBefore_.back() + block.preds.size());
   }
 
-  void relieve() {
-    if (!isCrowded()) return;
+  void relieve(bool phisEverywhere) {
+    if (!isCrowded(phisEverywhere)) return;
     placeOnStack(chooseEvicted());
     addAccesses();
   }
@@ -25,6 +25,7 @@ class Crowding {
   /// The average of live variables that any function may have, and more of them for a small one.
   static constexpr uint64_t kAlwaysTolerated = 256;
   static constexpr uint64_t kToleratedIfSmall = 640;
+  static constexpr uint64_t kToleratedWithPhis = 48;
   static constexpr uint64_t kSmallAllowance = 2'000'000;
   static constexpr uint64_t kTinyAllowance = 50'000;
   /// What stays in SSA form: this average, and each variable that is live on few edges.
@@ -46,9 +47,10 @@ class Crowding {
     uint32_t offset;
   };
 
-  bool isCrowded() {
+  bool isCrowded(bool phisEverywhere) {
     const uint64_t edges = edgesBefore_.back();
     uint64_t budget = std::min(kAlwaysTolerated * edges + kSmallAllowance, kToleratedIfSmall * edges + kTinyAllowance);
+    if (phisEverywhere) budget = kToleratedWithPhis * edges;
     if (builder_.variables_.size() * edges <= budget) return false;
     uint64_t bound = 0;
     for (FlowBuilder::VariableState& variable : builder_.variables_) {
@@ -187,6 +189,6 @@ class Crowding {
   uint32_t stamp_ = 0;
 };
 
-void FlowBuilder::relieveCrowding() { Crowding(*this).relieve(); }
+void FlowBuilder::relieveCrowding(bool phisEverywhere) { Crowding(*this).relieve(phisEverywhere); }
 
 }  // namespace ptxng::lower

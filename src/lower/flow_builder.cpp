@@ -214,7 +214,6 @@ void FlowBuilder::finish() {
   for (const auto [index, old] : llvm::enumerate(sortBlocks(fn()))) renamed[old] = BlockId(index);
   for (Binding& binding : bindings_) binding.block = renamed[binding.block];
   findCycles();
-  relieveCrowding();
   placePhis();
 }
 

@@ -100,7 +100,8 @@ class FlowBuilder : public ori::Builder {
     }
   }
   void findCycles();
-  void relieveCrowding();
+  /// Where each live variable will get a phi at every merge, fewer of them are tolerated.
+  void relieveCrowding(bool phisEverywhere);
   void placePhis();
 
   std::vector<ori::Instr*> entryCode_;

@@ -22,6 +22,7 @@ class PhiPlacer {
   }
 
   void run() {
+    builder_.relieveCrowding(budget_ < 0);
     for (const FlowBuilder::VariableState& variable : builder_.variables_) {
       if (variable.placeholders != FlowBuilder::kEndOfList) resolve(variable);
     }

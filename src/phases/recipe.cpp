@@ -123,6 +123,7 @@ constexpr auto kVerbs = std::to_array<Verb>({
 });
 
 bool namesFunction(const Statement& head, llvm::StringRef pattern, std::string_view function) {
+  if (pattern.find_first_of("*?[\\") == llvm::StringRef::npos) return std::string_view(pattern) == function;
   llvm::Expected<llvm::GlobPattern> glob = llvm::GlobPattern::create(pattern);
   if (!glob)
     head.fail(fmt::format("Bad pattern '{}': {}", std::string_view(pattern), llvm::toString(glob.takeError())));
@@ -187,6 +188,7 @@ void Recipe::check(llvm::function_ref<bool(std::string_view)> hasFunction) const
       if (name.find_first_of("*?[") == llvm::StringRef::npos && !hasFunction(name))
         part.head->fail(fmt::format("Unknown kernel '{}'", std::string_view(name)));
     }
+    own.statements.clear();
     if (forAll) common = std::move(own);
   }
 }

@@ -22,7 +22,7 @@ struct KernelCounts {
 
   /// Null if the profiled code had nothing from this line.
   const LineCount* find(uint32_t line) const;
-  /// Sums the warps, and the runs of equal lines. False if the two are of different PTX.
+  /// Sums the warps, and the runs of equal lines, which `other` may repeat. False if the two are of different PTX.
   bool add(const KernelCounts& other);
 };
 

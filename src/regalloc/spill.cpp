@@ -398,9 +398,7 @@ class Spiller {
         continue;
       }
       const BlockId home = uses_.home(value);
-      while (loops_.innermost(block).valid() && !loops_.contains(loops_.innermost(block), home)) {
-        block = dominators_.parent(loops_.innermost(block));
-      }
+      for (BlockId left; (left = loops_.outermostLeft(block, home)).valid();) block = dominators_.parent(left);
       if (block != home || fn_.values[value].def->isPhi()) blocks_[block].stores.push_back(value);
     }
   }

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <catch2/catch.hpp>
 
+#include <llvm/BinaryFormat/ELF.h>
+#include <cstring>
 #include "common/environment.h"
 #include "driver/compile.h"
 #include "sim/emulator.h"
@@ -139,6 +141,16 @@ TEST_CASE("a switch whose table does not fit the bank finds its cases") {
   text += "; mul.lo.u32 x, t, 529; brx.idx x, T;\n";
   for (uint32_t j = 0; j < 5; ++j) text += fmt::format("C{0}: add.u32 sum, t, {0}; bra END;\n", j);
   checkLanes(text + "END:\n", [](uint32_t lane) { return lane + lane * 529 / 100 % 5; });
+}
+
+TEST_CASE("a cubin whose sections all claim the whole file is refused") {
+  std::string bytes = test::readFile(test::sourcePath("tests/golden/saxpy.cubin"));
+  llvm::ELF::Elf64_Ehdr header;
+  std::memcpy(&header, bytes.data(), sizeof(header));
+  const llvm::ELF::Elf64_Shdr greedy = {.sh_type = llvm::ELF::SHT_PROGBITS, .sh_size = bytes.size()};
+  for (size_t index = 4; index < header.e_shnum; ++index)
+    std::memcpy(&bytes[header.e_shoff + index * sizeof(greedy)], &greedy, sizeof(greedy));
+  CHECK_THROWS_WITH(cubin::File(bytes), "the sections overlap");
 }
 
 TEST_CASE("a cubin may have more sections than 16 bits can number") {

@@ -48,7 +48,7 @@ def measure(name: str, size: int, arguments: argparse.Namespace) -> Cost:
         with (folder / "in.ptx").open("w") as ptx:
             ptx.writelines(growth_shapes.text(name, size))
         command: list[str | Path] = [
-            require(arguments.bin / "ptxas-ng"), "-arch=sm_90", "--split-compile=1", *arguments.flag,
+            require(arguments.bin / "ptxas-ng"), "-arch=sm_90a", "--split-compile=1", *arguments.flag,
             folder / "in.ptx", "-o", "/dev/null", *(["--time-phases"] if arguments.phases else [])]
         work, megabytes, messages = min(run_once(command, arguments.seconds, folder) for _ in range(arguments.rounds))
         phases = {phase: float(time) for time, phase in re.findall(r"([\d.]+) ms .*%  (.*)", messages)}

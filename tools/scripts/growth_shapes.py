@@ -4,7 +4,7 @@ import random
 from typing import Callable, Iterable, Iterator
 
 Lines = Iterator[str]
-HEADER = ".version 8.8\n.target sm_90\n.address_size 64\n"
+HEADER = ".version 8.8\n.target sm_90a\n.address_size 64\n"
 SHAPES: dict[str, Callable[[int], Lines]] = {}
 ACCUMULATORS = 16
 
@@ -97,6 +97,34 @@ def warp_operations(size: int) -> Lines:
                   + " bar.sync 0;" for j in range(size // 10))
 
 
+@shape
+def divisions(size: int) -> Lines:
+    """Each has a rare path of its own."""
+    return kernel(f"div.rn.f32 {r(j)}, {r(j)}, {r(j + 1)}; rem.u32 {r(j + 2)}, {r(j)}, m;" for j in range(size // 100))
+
+
+@shape
+def atomics(size: int) -> Lines:
+    return kernel(f"atom.global.add.u32 x, [a+{4 * j}], 1; L{j}: atom.global.cas.b32 i, [a], 0, x; "
+                  f"setp.ne.u32 p, i, 0; @p bra L{j}; membar.gl;" for j in range(size // 20))
+
+
+@shape
+def asynchronous_copies(size: int) -> Lines:
+    yield ".shared .align 16 .b8 s[16384];"
+    yield from kernel(f"cp.async.ca.shared.global [s+{16 * j % 16384}], [a+{16 * j}], 16; cp.async.commit_group; "
+                      f"cp.async.wait_group 2; ld.shared.u32 x, [s+{4 * j % 16384}]; add.u32 {r(j)}, {r(j)}, x;"
+                      for j in range(size // 5))
+
+
+@shape
+def warpgroup_products(size: int) -> Lines:
+    product = "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {r0, r1, r2, r3}, a, a, 1, 1, 1, 0, 0; "
+    return kernel(f"mov.u32 i, 0; L{j}: wgmma.fence.sync.aligned; {product * 2} wgmma.commit_group.sync.aligned; "
+                  f"wgmma.wait_group.sync.aligned 1; add.u32 i, i, 1; setp.lt.u32 p, i, m; @p bra L{j};"
+                  for j in range(size // 30))
+
+
 # Many blocks
 
 
@@ -114,6 +142,11 @@ def small_blocks(size: int) -> Lines:
 @shape
 def early_exits(size: int) -> Lines:
     return kernel([*(f"{mix(j % 2)} {store(j)} setp.eq.u32 p, r0, {j}; @p bra END;" for j in range(size // 4)), "END:"])
+
+
+@shape
+def early_returns(size: int) -> Lines:
+    return kernel(f"{mix(j)} {store(j)} setp.eq.u32 p, {r(j)}, {j}; @p ret;" for j in range(size // 4))
 
 
 @shape
@@ -336,6 +369,15 @@ def call_sites(size: int) -> Lines:
     count = size // 25
     yield from (function(j, f"setp.lt.u32 p, x, 9; @p bra L; {call(f'f{j}', 'x')} L:") for j in range(count))
     yield from kernel(call(f"f{j}", r(j)) for j in range(count))
+
+
+@shape
+def shared_callee(size: int) -> Lines:
+    """Many kernels call one function, and each has data of its own."""
+    yield function(0, f"setp.lt.u32 p, x, 9; @p bra L; {call('f0', 'x')} L:")
+    for j in range(size // 100):
+        yield f".shared .u32 s{j};"
+        yield from kernel([call("f0", "r0"), f"st.shared.u32 [s{j}], r0;"], name=f"k{j}", accumulators=2)
 
 
 @shape
