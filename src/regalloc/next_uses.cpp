@@ -25,14 +25,16 @@ NextUses::NextUses(const ori::Function& fn, const analysis::Loops& loops, ori::R
   for (size_t index = fn.blocks.size(); index-- > 0;) {
     const BlockId id(index);
     BlockUses& uses = blocks_[id];
+    uses.entry.reserve(fn.blocks[id].phis().size() + liveness.liveIn(id).size());
+    uses.exit.reserve(liveness.liveOut(id).size());
     for (const Instr* phi : fn.blocks[id].phis()) {
       if (phi->def().isValue() && phi->def().file == file) uses.entry.push_back({phi->def().value(), kFar});
     }
     for (const ValueId value : liveness.liveIn(id)) {
-      if (fn.values[value].file == file) uses.entry.push_back({value, kFar});
+      uses.entry.push_back({value, kFar});
     }
     for (const ValueId value : liveness.liveOut(id)) {
-      if (fn.values[value].file == file) uses.exit.push_back({value, kFar});
+      uses.exit.push_back({value, kFar});
     }
     measureBlock(fn.blocks[id], file, uses);
     peakPressure_ = std::max(peakPressure_, uses.pressure);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "regalloc/prepare.h"
 #include "regalloc/rewrite.h"
@@ -40,6 +41,8 @@ void allocateWithSpills(ori::Function& fn, PerFile<uint32_t> excess, SpillLog* l
   const Snapshot unspilled(fn);
   PerFile<uint32_t> budgets;
   PerFile<uint32_t> failures;
+  // Each round starts from the same code, unless it spills other predicates.
+  PerFile<std::optional<NextUses>> uses;
   while (fn.stage != ori::Stage::Allocated) {
     unspilled.restore(fn);
     if (log != nullptr) log->clear();
@@ -56,8 +59,11 @@ void allocateWithSpills(ori::Function& fn, PerFile<uint32_t> excess, SpillLog* l
           budgets[file] -= std::min(budgets[file], std::max(excess[file], (1U << failures[file]) / 4));
         }
         ++failures[file];
+        if (file == RegFile::Pred) uses[RegFile::Gpr].reset();
       }
-      if (failures[file] > 0) spill(fn, dominators, loops, file, budgets[file], log);
+      if (failures[file] == 0) continue;
+      if (!uses[file]) uses[file].emplace(fn, loops, file);
+      spill(fn, dominators, loops, file, budgets[file], *uses[file], log);
     }
     excess = tryToAllocate(fn, loops, failures[RegFile::Gpr] <= kOverlappingRounds);
   }

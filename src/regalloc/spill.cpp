@@ -201,6 +201,7 @@ class Spiller {
     admitAll(blocks_[id].entry);
     findNextUses(id, phis.size());
     for (uint32_t index = phis.size(); index < block.instrs.size(); ++index) walkInstr(*block.instrs[index], id, index);
+    blocks_[id].exit.reserve(residents_.size());
     for (const ValueId value : residents_) blocks_[id].exit.push_back({value, states_[value].holder});
     for (const NextUses::Use use : uses_.atExit(id)) states_[use.value].nextUse = NextUses::kNever;
     releaseAll();
@@ -298,14 +299,14 @@ class Spiller {
   /// only if the whole loop leaves room. Elsewhere those that need no reload on any edge come first.
   void chooseEntry(BlockId id) {
     const std::span<const NextUses::Use> uses = uses_.atEntry(id);
-    std::vector<Resident> candidates;
+    llvm::SmallVector<Resident, 256> candidates;
     for (const NextUses::Use use : uses) candidates.push_back({use.value, ValueId(), phiOf(use.value, id)});
     const uint32_t earlier = collectOffers(id, candidates);
     const size_t predCount = fn_.blocks[id].preds.size();
     const bool isHeader = earlier < predCount;
 
     enum Rank : uint8_t { First, Second, Spilled };
-    std::vector<std::tuple<Rank, uint64_t, uint32_t>> ranked;
+    llvm::SmallVector<std::tuple<Rank, uint64_t, uint32_t>, 256> ranked;
     uint32_t unread = 0;
     for (uint32_t index = 0; index < uses.size(); ++index) {
       const auto [value, distance] = uses[index];
@@ -322,6 +323,7 @@ class Spiller {
     const uint32_t loopNeeds = isHeader ? uses_.pressure(id) - std::min(uses_.pressure(id), unread) : 0;
     uint32_t roomForSecond = budget_ - std::min(budget_, loopNeeds);
     BlockState& state = blocks_[id];
+    state.entry.reserve(std::min<size_t>(ranked.size(), budget_));
     for (const auto& [rank, score, index] : ranked) {
       Resident resident = candidates[index];
       if (state.entry.size() == budget_ || rank == Spilled || (rank == Second && roomForSecond == 0)) {
@@ -468,8 +470,7 @@ class Spiller {
 }  // namespace
 
 void spill(ori::Function& fn, const analysis::Dominators& dominators, const analysis::Loops& loops, RegFile file,
-           uint32_t budget, SpillLog* log) {
-  const NextUses uses(fn, loops, file);
+           uint32_t budget, const NextUses& uses, SpillLog* log) {
   if (uses.peakPressure() > budget || fn.resources.changesRegisters)
     Spiller(fn, dominators, loops, file, budget, uses, log).run();
 }

@@ -2,6 +2,7 @@
 
 #include "analysis/loops.h"
 #include "ori/function.h"
+#include "regalloc/next_uses.h"
 #include "regalloc/spill_log.h"
 
 namespace ptxng::regalloc {
@@ -10,6 +11,6 @@ namespace ptxng::regalloc {
 /// function in SSA form. Predicates go to general registers, and those to values of `kSlotFile`.
 /// With a budget of 0, no value stays in its register from one instruction to the next. Needs `isolateJoinEdges`.
 void spill(ori::Function& fn, const analysis::Dominators& dominators, const analysis::Loops& loops, ori::RegFile file,
-           uint32_t budget, SpillLog* log = nullptr);
+           uint32_t budget, const NextUses& uses, SpillLog* log = nullptr);
 
 }  // namespace ptxng::regalloc
