@@ -124,8 +124,24 @@ class Hoister {
     }
     const auto usable = static_cast<int32_t>(fn_.resources.registerLimit - target::kReservedRegisters) - 3;
     ceiling_[RegFile::Gpr] = std::min(usable, std::max(kFreeRegisters, overall_[RegFile::Gpr] + kExtraRegisters));
-    ceiling_[RegFile::Pred] = ceiling_[RegFile::UPred] = kFreePredicates;
+    if (fn_.mayContain(ori::Opcode::SETMAXREG)) chargeForReleasedRegisters();
+ceiling_[RegFile::Pred] = ceiling_[RegFile::UPred] = kFreePredicates;
     ceiling_[RegFile::UGpr] = usableUniforms(fn_) - kUnhoistedUniforms;
+  }
+
+  /// A loop that follows a `setmaxnreg` counts the registers that it does not own as taken.
+  void chargeForReleasedRegisters() {
+    constexpr int32_t kUnusable = target::kReservedRegisters + 3;
+    IdMap<BlockId, int32_t> owned(fn_.blocks.size(), ceiling_[RegFile::Gpr]);
+    for (size_t index = 0; index < fn_.blocks.size(); ++index) {
+      const BlockId block(index);
+      if (index != 0) owned[block] = owned[dominators_.parent(block)];
+      pressure_[block][RegFile::Gpr] += ceiling_[RegFile::Gpr] - owned[block];
+      for (const Instr* instr : fn_.blocks[block].instrs) {
+        if (instr->opcode == ori::Opcode::SETMAXREG)
+          owned[block] = std::min(static_cast<int32_t>(instr->use(0).bits) - kUnusable, ceiling_[RegFile::Gpr]);
+      }
+    }
   }
 
   /// A block that most iterations skip would gain little, and its values would fill registers all the time.

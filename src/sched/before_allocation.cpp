@@ -254,7 +254,8 @@ class SsaScheduler {
     Recomputation recomputation(fn_, walker_.live, frequencies_);
     const uint32_t percent = fn_.knobs().recomputePercent * (isThrifty() ? kThriftFactor : 1);
     const int32_t budget = lowestBudget(recomputation, first, percent);
-    recomputation.makeRoom(budget, room);
+    recomputation.avoidSpills(budget, percent);
+recomputation.makeRoom(budget, room);
 
     for (Tightened& entry : tightened) {
       // Not all that recomputing frees at the peak of this order is free at the peak of the old one.

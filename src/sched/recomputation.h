@@ -24,7 +24,9 @@ class Recomputation {
   /// Brings the peak down to `budget` if that adds at most `percent` to the executed instructions, or else does
   /// nothing.
   bool lowerTo(int32_t budget, uint32_t percent);
-  /// Spends little to let each block have `room[block]` registers free within `budget`. Call it last.
+  /// The same where the budget is the last there is, so that whatever it achieves is kept.
+void avoidSpills(int32_t budget, uint32_t percent);
+/// Spends little to let each block have `room[block]` registers free within `budget`. Call it last.
   void makeRoom(int32_t budget, const IdMap<ori::BlockId, int32_t>& room);
   /// The blocks may have been reordered meanwhile. Returns whether it changed anything.
   bool apply();

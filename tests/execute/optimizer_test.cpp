@@ -6,50 +6,10 @@
 #include <functional>
 
 #include "execute/harness.h"
+#include "execute/shapes.h"
 
 namespace ptxng::test {
 namespace {
-
-constexpr uint32_t kShapeThreads = 64;
-
-struct Shape {
-  std::string_view name;
-  std::string
-      body;  ///< Has the thread's index in `t`, the start of a shared array in `s`, and leaves its result in `r`.
-  std::function<uint32_t(uint32_t)> result;
-};
-
-void checkShapes(const std::vector<Shape>& shapes, const std::vector<std::string>& flags = {}) {
-  std::string ptx;
-  for (const Shape& shape : shapes) {
-    ptx += fmt::format(R"(.visible .entry {}(.param .u64 out) {{
-        .reg .b32 t, r, s, a, b, c, d, i, v<48>; .reg .b64 o, g; .reg .pred p, q;
-        .shared .align 16 .b32 words[1024]; .local .align 16 .b8 frame[32];
-        ld.param.u64 o, [out]; mov.u32 t, %tid.x; mov.u32 s, words; mov.u32 r, 0;
-        {}
-        mad.wide.u32 o, t, 4, o; st.global.u32 [o], r; ret;
-      }}
-      )",
-                       shape.name, shape.body);
-  }
-  const Compiled module(ptx, {.oursOnly = !flags.empty(), .flags = flags});
-  for (const Shape& shape : shapes) {
-    std::vector<uint32_t> expected(kShapeThreads);
-    for (uint32_t t = 0; t < kShapeThreads; ++t) expected[t] = shape.result(t);
-    for (const Run& run : module.run({.kernel = std::string(shape.name),
-                                      .block = {kShapeThreads},
-                                      .arguments = {zeros<uint32_t>(kShapeThreads)}})) {
-      INFO(shape.name << " by " << run.compiler);
-      CHECK(run.buffer<uint32_t>(0) == expected);
-    }
-  }
-}
-
-std::string forEachNumber(uint32_t count, std::string_view pattern) {
-  std::string text;
-  for (uint32_t n = 0; n < count; ++n) text += fmt::format(fmt::runtime(pattern), fmt::arg("n", n));
-  return text;
-}
 
 TEST_CASE("Memory keeps its contents when accesses are joined, shared or removed", "[optimizer]") {
   checkShapes({

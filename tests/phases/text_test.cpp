@@ -1,6 +1,7 @@
 // Runs each .ori file below tests/phases. Its comments say what to do and what must come out:
 //   // phases: A, B    runs these, verifying after each          // level: 0     the level, 3 if absent
 //   // expect: TEXT    the output has TEXT, after the last such  // absent: TEXT the output lacks TEXT
+//   // knob: NAME=VALUE
 //   // error: TEXT     instead, a step fails with TEXT
 #include <llvm/ADT/StringExtras.h>
 
@@ -11,6 +12,7 @@
 #include "ori/text.h"
 #include "phases/table.h"
 #include "support/diagnostics.h"
+#include "ori/knobs.h"
 
 namespace ptxng {
 namespace {
@@ -26,7 +28,9 @@ std::vector<std::string> directives(llvm::StringRef text, const std::string& key
 
 std::string runTextTest(const std::string& text) {
   const std::vector<std::string> level = directives(text, "level");
-  const ori::CodeOptions options = {.optLevel = static_cast<uint8_t>(level.empty() ? 3 : std::stoi(level.front()))};
+  ori::Knobs knobs;
+for (const std::string& assignment : directives(text, "knob")) setKnob(knobs, assignment);
+const ori::CodeOptions options = {.optLevel = static_cast<uint8_t>(level.empty() ? 3 : std::stoi(level.front())), .knobs = &knobs};
   const target::Target& target = *target::findTarget("sm_90");
   ori::Function fn = ori::parseFunction(text, target, options);
   analysis::verify(fn);
@@ -41,6 +45,20 @@ std::string runTextTest(const std::string& text) {
   std::string output = print(fn);
   CHECK(print(ori::parseFunction(output, target, options)) == output);
   return output;
+}
+
+TEST_CASE("every optimisation has a text test, and few phases have nothing to do") {
+  std::vector<void (*)(ori::Function&)> tested;
+  for (const std::string& path : test::sourceFiles("tests/phases", ".ori")) {
+    for (const std::string& list : directives(test::readFile(path), "phases")) {
+      for (const llvm::StringRef name : llvm::split(list, ',')) tested.push_back(phases::allPhases()[phases::findPhase(name.trim()).value()].run);
+    }
+  }
+  for (const phases::Phase& phase : phases::allPhases()) {
+    INFO(phase.name);
+    CHECK((!phase.isOptional() || phase.run == nullptr || std::ranges::count(tested, phase.run) > 0));
+  }
+  CHECK(std::ranges::count(phases::allPhases(), phases::Status::Active, &phases::Phase::status) >= 115);
 }
 
 TEST_CASE("phases do to Ori text what its comments expect") {
