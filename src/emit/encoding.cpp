@@ -303,7 +303,6 @@ void listCall(ori::Function& fn, const Instr& call, uint32_t address) {
 }  // namespace
 
 void encodeInstructions(ori::Function& fn) {
-  fitOlderChips(fn);
   const IdMap<BlockId, uint32_t> addresses = blockAddresses(fn);
   // A region's opening instruction points just past its closing one.
   llvm::DenseMap<std::pair<uint32_t, int32_t>, uint32_t> regionEnds;
@@ -369,7 +368,7 @@ void finishCode(ori::Function& fn) {
                                                                : cubin::RelocationType::ConstantOperand),
                                   *variable, instr.offset});
     }
-    if (instr.opcode == Opcode::CALL) listCall(fn, instr, address);
+    
     if (!fn.isKernel && !fn.options.relocatable && isRelativeToSection(instr)) {
       code.relocations.push_back({address, ori::abi::kSectionStart});
     }
@@ -382,6 +381,13 @@ void finishCode(ori::Function& fn) {
   code.length = static_cast<uint32_t>(code.words.size());
   padCode(fn);
   fn.stage = ori::Stage::Encoded;
+}
+
+void listCalls(ori::Function& fn) {
+  if (!fn.mayContain(Opcode::CALL)) return;
+  forEachPlacedInstr(fn, [&](const ori::Block&, const Instr& instr, uint32_t address) {
+    if (instr.opcode == Opcode::CALL) listCall(fn, instr, address);
+  });
 }
 
 void padCode(ori::Function& fn) {

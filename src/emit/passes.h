@@ -25,6 +25,9 @@ void fitAsyncInstructions(ori::Function& fn);
 
 /// Once the code is final: fills `mbarrierAccesses`.
 void listMbarrierAccesses(ori::Function& fn);
+/// Likewise `serviceCalls`, and the relocations of direct calls.
+void listCalls(ori::Function& fn);
+
 /// Likewise `frameRules`.
 void listFrameRules(ori::Function& fn);
 

@@ -17,7 +17,7 @@ class Legalizer {
   explicit Legalizer(ori::Function& fn) : fn_(fn), builder_(fn, code_) {}
 
   void run() {
-    replaceLackingInstructions(fn_);
+    
     const bool readsBanks = fn_.target->has(target::Feature::BankOperands) && fn_.options.optLevel != 0;
     for (ori::Block& block : fn_.blocks) {
       code_.clear();

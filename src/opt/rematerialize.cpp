@@ -98,23 +98,26 @@ void deriveCounters(ori::Function& fn) {
     if (!loopsByItself(fn, BlockId(index))) continue;
     const size_t back = block.predIndex(BlockId(index));
     llvm::SmallVector<std::pair<const Instr*, uint32_t>, kMostCounters> counters;
-    const auto derive = [&](const Instr* phi) {
-      const std::optional<uint32_t> step = phi->isPhi() ? distanceFrom(fn, phi->def(), phi->use(back)) : std::nullopt;
-      if (!step) return false;
+    for (const Instr* phi : block.phis()) {
+      const std::optional<uint32_t> step = distanceFrom(fn, phi->def(), phi->use(back));
+      if (step && counters.size() < kMostCounters) counters.emplace_back(phi, *step);
+    }
+    for (auto& [phi, step] : counters) {
       for (const auto& [other, otherStep] : counters) {
+        if (other == nullptr || other == phi || otherStep != step) continue;
         const std::optional<uint32_t> lead = distanceFrom(fn, other->use(1 - back), phi->use(1 - back));
-        if (otherStep != *step || !lead) continue;
-        if (reads.size() == 0) reads = analysis::countUses(fn);
+        if (lead && reads.size() == 0) reads = analysis::countUses(fn);
         // Its own step must die, or the loop would grow.
-        if (reads[phi->use(back).value()] != 1) continue;
-        builder.emit(Opcode::IADD3, {}, {phi->def()}, {other->def(), ori::imm(*lead), ori::kZero}).line =
-            fn.defOf(phi->use(back))->line;
-        return changed = true;
+        if (!lead || reads[phi->use(back).value()] != 1) continue;
+        builder.setLine(fn.defOf(phi->use(back))->line);
+        builder.emit(Opcode::IADD3, {}, {phi->def()}, {other->def(), ori::imm(*lead), ori::kZero});
+        std::erase(block.instrs, std::exchange(phi, nullptr));
+        changed = true;
+        break;
       }
-      if (counters.size() < kMostCounters) counters.emplace_back(phi, *step);
-      return false;
-    };
-    std::erase_if(block.instrs, derive);
+    }
+    // One may be computed from another that was replaced after it.
+    std::ranges::reverse(sums);
     block.instrs.insert(block.instrs.begin() + std::ssize(block.phis()), sums.begin(), sums.end());
     sums.clear();
   }

@@ -67,7 +67,7 @@ class Sinker {
     const auto isHeldForIt = [&](Operand input) {
       const BlockId others = input.isValue() ? readers_[input.value()] : BlockId();
       return input.isValue() && !readsBankOnly(*fn_.defOf(input)) &&
-             !(others.valid() && ends_->liesPastLoop(block, others));
+             !(others.valid() && (ends_->inLoop(others) || ends_->liesPastLoop(block, others)));
     };
     return std::ranges::count_if(instr.inputs(), isHeldForIt) < instr.defCount ? place : block;
   }

@@ -27,7 +27,8 @@ struct WideWindow {
 /// instruction has a guard. A row whose own place is outside its function's window gets the default one.
 constexpr auto kWideWindows = std::to_array<WideWindow>({
     {opt::removeDeadCode, kRecipes, "OriPropagateGmma"},
-    {opt::forwardCopies, kRecipes, kReconvergence},
+    {opt::removeDeadCodeAgain, kRecipes, "OriPropagateGmma"},
+{opt::forwardCopies, kRecipes, kReconvergence},
     {opt::simplify, kRecipes, kReconvergence},
     {opt::simplifyBranches, kRecipes, kReconvergence},
     {opt::numberValues, kRecipes, kReconvergence},

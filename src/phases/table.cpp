@@ -7,6 +7,8 @@
 
 #include "debug/marks.h"
 #include "emit/passes.h"
+#include "emit/older_chips.h"
+#include "opt/fit_target.h"
 #include "opt/passes.h"
 #include "phases/run.h"
 #include "regalloc/regalloc.h"

@@ -9,6 +9,7 @@
 #include "execute/harness.h"
 #include "sim/random.h"
 #include "sim/textures.h"
+#include "execute/shapes.h"
 
 namespace ptxng::test {
 namespace {
@@ -260,6 +261,16 @@ TEST_CASE("Fetches pass the operands that ptxas passes", "[texture]") {
 TEST_CASE("Queries read what ptxas reads", "[texture]") {
   checkForms(queryForms(), false);
   checkForms(queryForms(), true, 3);
+}
+
+TEST_CASE("Queries that are shared and fetches that start early read the same", "[texture][phases]") {
+  const Forms forms = {
+      "txq.width.b32 d0, [h]; txq.height.b32 d1, [h]; txq.width.b32 d2, [h]",
+      "@some bra past;" + forEachNumber(20, "mad.lo.u32 z, z, 3, y;") + "past: tex.2d.v4.f32.f32 {d0, d1, d2, d3}, [h, {a0, a1}]; add.u32 d0, d0, z"};
+  const std::string ptx = textureHeader(false) + formKernel(forms, 5);
+  CHECK(phaseActs("OptimizeBindlessHeaderLoads", ptx));
+  CHECK(phaseActs("DoTexMovement", ptx));
+  checkForms(forms, false, 5);
 }
 
 TEST_CASE("Surface accesses leave what ptxas's leave", "[texture]") { checkForms(surfaceForms(), false); }

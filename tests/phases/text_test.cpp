@@ -1,7 +1,7 @@
 // Runs each .ori file below tests/phases. Its comments say what to do and what must come out:
 //   // phases: A, B    runs these, verifying after each          // level: 0     the level, 3 if absent
 //   // expect: TEXT    the output has TEXT, after the last such  // absent: TEXT the output lacks TEXT
-//   // knob: NAME=VALUE
+//   // knob: NAME=VALUE                                          // arch: sm_75  the target, sm_90 if absent
 //   // error: TEXT     instead, a step fails with TEXT
 #include <llvm/ADT/StringExtras.h>
 
@@ -28,10 +28,11 @@ std::vector<std::string> directives(llvm::StringRef text, const std::string& key
 
 std::string runTextTest(const std::string& text) {
   const std::vector<std::string> level = directives(text, "level");
-  ori::Knobs knobs;
+  const std::vector<std::string> architecture = directives(text, "arch");
+ori::Knobs knobs;
 for (const std::string& assignment : directives(text, "knob")) setKnob(knobs, assignment);
 const ori::CodeOptions options = {.optLevel = static_cast<uint8_t>(level.empty() ? 3 : std::stoi(level.front())), .knobs = &knobs};
-  const target::Target& target = *target::findTarget("sm_90");
+  const target::Target& target = *target::findTarget(architecture.empty() ? "sm_90" : architecture.front());
   ori::Function fn = ori::parseFunction(text, target, options);
   analysis::verify(fn);
   for (const std::string& list : directives(text, "phases")) {
@@ -47,8 +48,9 @@ const ori::CodeOptions options = {.optLevel = static_cast<uint8_t>(level.empty()
   return output;
 }
 
-TEST_CASE("every optimisation has a text test, and few phases have nothing to do") {
-  std::vector<void (*)(ori::Function&)> tested;
+TEST_CASE("every optimisation has a text test, and every idle phase a documented reason") {
+  const std::string reasons = test::readFile(test::sourcePath("docs/idle-phases.md"));
+std::vector<void (*)(ori::Function&)> tested;
   for (const std::string& path : test::sourceFiles("tests/phases", ".ori")) {
     for (const std::string& list : directives(test::readFile(path), "phases")) {
       for (const llvm::StringRef name : llvm::split(list, ',')) tested.push_back(phases::allPhases()[phases::findPhase(name.trim()).value()].run);
@@ -56,6 +58,7 @@ TEST_CASE("every optimisation has a text test, and few phases have nothing to do
   }
   for (const phases::Phase& phase : phases::allPhases()) {
     INFO(phase.name);
+CHECK((phase.status != phases::Status::Active) == (reasons.find("`" + std::string(phase.name) + "`,") != std::string::npos || reasons.find("`" + std::string(phase.name) + "` |") != std::string::npos));
     CHECK((!phase.isOptional() || phase.run == nullptr || std::ranges::count(tested, phase.run) > 0));
   }
   CHECK(std::ranges::count(phases::allPhases(), phases::Status::Active, &phases::Phase::status) >= 115);

@@ -28,6 +28,18 @@ std::string orderOf(std::string_view statements, std::string_view names) {
   return order;
 }
 
+TEST_CASE("Recipes may still name the rows that had no work in their first release", "[recipes]") {
+  const std::string plain = cubinWith({});
+  for (const std::string statement :
+       {"disable FormatCodeList MercConverter FixUpTexDepBarAndSync AdvancedPhaseLateConvUnSup CalcRegisterMap",
+        "move FixUpTexDepBarAndSync after PostFixForMercTargets; repeat MercConverter 3",
+        "move ComputeVCallRegUse after CalcRegisterMap; insert FormatCodeList after DumpNVuCodeHex"}) {
+    INFO(statement);
+    CHECK(cubinWith({"--recipe-text=" + statement}) == plain);
+  }
+  CHECK(build({"--recipe-text=move OriPerformLiveDeadFourth after GeneralOptimizeEarly"}).succeeded);
+}
+
 TEST_CASE("the table's own order is sound") { CHECK_FALSE(phases::findUnsoundStep(phases::defaultOrder())); }
 
 TEST_CASE("statements repeat, insert and move phases") {
