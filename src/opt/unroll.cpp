@@ -89,7 +89,9 @@ class Unroller {
 
   bool isRunByAll(const CountedLoop& loop) {
     if (!uniformity_) uniformity_.emplace(fn_);
-    return uniformity_->isRunByAll(loop.header());
+    // Threads that exit from the loop at different times leave the others together, but would not take the same copies.
+    return uniformity_->isRunByAll(loop.header()) &&
+           uniformity_->isUniform(fn_.blocks[loop.latch()].terminator().guard());
   }
 
   void decide(UnrollPlan& plan) {
