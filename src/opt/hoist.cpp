@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include <llvm/ADT/Sequence.h>
 #include "analysis/liveness.h"
 #include "analysis/loops.h"
 #include "opt/passes.h"
 #include "ori/cfg.h"
+#include "ori/knobs.h"
 #include "ori/uniform_sources.h"
 
 namespace ptxng::opt {
@@ -39,12 +41,18 @@ class Hoister {
         pressure_(fn.blocks.size()) {}
 
   void run() {
-    if (!hasInvariant()) return;
+    if (llvm::none_of(llvm::seq(fn_.blocks.size()), [&](size_t index) { return hasInvariant(BlockId(index)); })) return;
     measurePressure();
     IdMap<BlockId, std::vector<Instr*>> arrivals(fn_.blocks.size());
     for (size_t index = 0; index < fn_.blocks.size(); ++index) {
       const BlockId block(index);
-      if (loops_.depth(block) == 0 || fn_.blocks[block].cold || !runsEveryTime(block)) continue;
+      if (loops_.depth(block) == 0 || fn_.blocks[block].cold) continue;
+      if (!runsEveryTime(block)) {
+        // Predication may yet make it part of every iteration.
+        fn_.chores.invariants |=
+            fn_.blocks[block].instrs.size() <= fn_.knobs().predicateLoadSize + 1 && hasInvariant(block);
+        continue;
+      }
       std::erase_if(fn_.blocks[block].instrs, [&](Instr* instr) {
         const BlockId place = findPlace(*instr, block);
         if (place == block) return false;
@@ -83,15 +91,11 @@ class Hoister {
     });
   }
 
-  bool hasInvariant() const {
-    for (size_t index = 0; index < fn_.blocks.size(); ++index) {
-      const BlockId block(index);
-      if (loops_.depth(block) == 0 || fn_.blocks[block].cold) continue;
-      const BlockId before = dominators_.parent(loops_.innermost(block));
-      const auto isInvariant = [&](const Instr* instr) { return isComputableIn(*instr, before) && mayMove(*instr); };
-      if (std::ranges::any_of(fn_.blocks[block].instrs, isInvariant)) return true;
-    }
-    return false;
+  bool hasInvariant(BlockId block) const {
+    if (loops_.depth(block) == 0 || fn_.blocks[block].cold) return false;
+    const BlockId before = dominators_.parent(loops_.innermost(block));
+    return std::ranges::any_of(fn_.blocks[block].instrs,
+                               [&](const Instr* instr) { return isComputableIn(*instr, before) && mayMove(*instr); });
   }
 
   /// The highest pressure in each loop, by its header.
@@ -125,7 +129,7 @@ class Hoister {
     const auto usable = static_cast<int32_t>(fn_.resources.registerLimit - target::kReservedRegisters) - 3;
     ceiling_[RegFile::Gpr] = std::min(usable, std::max(kFreeRegisters, overall_[RegFile::Gpr] + kExtraRegisters));
     if (fn_.mayContain(ori::Opcode::SETMAXREG)) chargeForReleasedRegisters();
-ceiling_[RegFile::Pred] = ceiling_[RegFile::UPred] = kFreePredicates;
+    ceiling_[RegFile::Pred] = ceiling_[RegFile::UPred] = kFreePredicates;
     ceiling_[RegFile::UGpr] = usableUniforms(fn_) - kUnhoistedUniforms;
   }
 
@@ -191,8 +195,8 @@ ceiling_[RegFile::Pred] = ceiling_[RegFile::UPred] = kFreePredicates;
 }  // namespace
 
 void hoistInvariants(ori::Function& fn) {
-  if (hasCycle(fn)) Hoister(fn, false).run();
   fn.chores.invariants = false;
+  if (hasCycle(fn)) Hoister(fn, false).run();
 }
 
 void hoistInvariantsAgain(ori::Function& fn) {

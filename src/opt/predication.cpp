@@ -176,7 +176,7 @@ void predicateBranches(ori::Function& fn) {
     bool changed = false;
     for (size_t index = 0; index < fn.blocks.size(); ++index) changed |= IfConverter(fn, BlockId(index)).run();
     if (!changed) return;
-    fn.chores.invariants = true;
+
     sortBlocks(fn);
   }
   simplifyBranches(fn);

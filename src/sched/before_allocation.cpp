@@ -141,7 +141,7 @@ class SsaScheduler {
       const BlockId block(index);
       const Estimate estimate = schedule(block, budget);
       total += frequencies_[block] * (estimate.cycles + kBlockCycles);
-      if (estimate.starved && !isThrifty()) starved.push_back({block, estimate.cycles, {}});
+      if (estimate.starved && !isThrifty()) starved.push_back({block, estimate.cycles, estimate.leastCycles, {}});
     }
     for (uint32_t round = 0; round < kMaxExtraSteps && !starved.empty(); ++round) {
       if (!tryNextStep(starved, budget, total)) break;
@@ -151,12 +151,14 @@ class SsaScheduler {
  private:
   struct Estimate {
     uint64_t cycles = 0;
+    uint64_t leastCycles = 0;  ///< With any number of registers.
     /// More registers would let it overlap more loads.
     bool starved = false;
   };
   struct Starved {
     BlockId block;
     uint64_t cycles;
+    uint64_t leastCycles;
     std::vector<ori::Instr*> order;
   };
   /// A block whose order was changed to need fewer registers.
@@ -183,6 +185,7 @@ class SsaScheduler {
       walker.limits.start(walker.live, budget);
       scheduler_.run(walker.graph, region, kSsaWindow, walker.limits);
       estimate.cycles += scheduler_.length();
+      estimate.leastCycles += std::min(scheduler_.length(), std::max(walker.graph.height(), walker.graph.size()));
       estimate.starved |= scheduler_.length() >
                           std::max(walker.graph.height(), walker.graph.size()) + walker.graph.size() + kLostCycles;
     });
@@ -193,19 +196,26 @@ class SsaScheduler {
   bool tryNextStep(std::vector<Starved>& starved, int32_t& budget, uint64_t& total) {
     const int32_t registers = std::exchange(budget, steps_.above(budget + 1));
     if (budget == registers) return false;
+    // The loss of warps is certain and the gain an estimate, so the gain must be larger.
+    const auto pays = [&](uint64_t cycles) {
+      return strategy_ == Strategy::MaxMemoryClause ? cycles < total
+                                                    : fn_.knobs().occupancyGain * cycles * steps_.warpsWith(registers) <
+                                                          100 * total * steps_.warpsWith(budget);
+    };
+    uint64_t shortest = total;
+    for (const Starved& entry : starved) shortest -= frequencies_[entry.block] * (entry.cycles - entry.leastCycles);
+    if (!pays(shortest)) return false;
+
     uint64_t shorter = total;
     for (Starved& entry : starved) {
       entry.order = fn_.blocks[entry.block].instrs;
       const uint64_t cycles = schedule(entry.block, budget).cycles;
       shorter += frequencies_[entry.block] * (cycles - std::exchange(entry.cycles, cycles));
     }
-    // The loss of warps is certain and the gain an estimate, so the gain must be larger.
-    const bool pays = strategy_ == Strategy::MaxMemoryClause
-                          ? shorter < total
-                          : fn_.knobs().occupancyGain * shorter * steps_.warpsWith(registers) <
-                                100 * total * steps_.warpsWith(budget);
-    total = shorter;
-    if (pays) return true;
+    if (pays(shorter)) {
+      total = shorter;
+      return true;
+    }
     for (Starved& entry : starved) fn_.blocks[entry.block].instrs = std::move(entry.order);
     return false;
   }
@@ -246,16 +256,16 @@ class SsaScheduler {
       room[block] = roomWanted(block);
       crowded |= before[RegFile::Gpr] + room[block] > first;
       if (fits(before, steps_.budgetIn(block, first))) continue;
-      tightened.push_back({block, before, fn_.blocks[block].instrs});
-      tightened.back().least = tighten(tightened.back())[RegFile::Gpr];
+      tightened.push_back({block, before});
     }
+    tightenHighest(tightened);
     if (!crowded) return first;
 
     Recomputation recomputation(fn_, walker_.live, frequencies_);
     const uint32_t percent = fn_.knobs().recomputePercent * (isThrifty() ? kThriftFactor : 1);
     const int32_t budget = lowestBudget(recomputation, first, percent);
     recomputation.avoidSpills(budget, percent);
-recomputation.makeRoom(budget, room);
+    recomputation.makeRoom(budget, room);
 
     for (Tightened& entry : tightened) {
       // Not all that recomputing frees at the peak of this order is free at the peak of the old one.
@@ -265,6 +275,23 @@ recomputation.makeRoom(budget, room);
     }
     fn_.chores.deadCode |= recomputation.apply();
     return budget;
+  }
+
+  /// Drops from the list the blocks that lie well below what another needs even in its tightest order.
+  void tightenHighest(std::vector<Tightened>& blocks) {
+    constexpr int32_t kWellBelow = 6;
+    llvm::stable_sort(blocks, [](const Tightened& a, const Tightened& b) {
+      return a.peakBefore[RegFile::Gpr] > b.peakBefore[RegFile::Gpr];
+    });
+    int32_t needed = 0;
+    for (Tightened& entry : blocks) {
+      if (fits(entry.peakBefore, steps_.budgetIn(entry.block, std::min(needed - kWellBelow, steps_.above(needed)))))
+        continue;
+      entry.orderBefore = fn_.blocks[entry.block].instrs;
+      entry.least = tighten(entry)[RegFile::Gpr];
+      needed = std::max(needed, entry.least);
+    }
+    std::erase_if(blocks, [](const Tightened& entry) { return entry.orderBefore.empty(); });
   }
 
   /// Returns the peak of the order that it leaves, which is the old one unless the new is better.
