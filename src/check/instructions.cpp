@@ -20,6 +20,7 @@ using target::Port;
 bool takesWriteScoreboard(const mercury::Instruction& instruction) {
   using enum Mnemonic;
   if (instruction.mnemonic == BMOV) return instruction.def(0).kind != OperandKind::Barrier;
+  if (instruction.mods.has(mercury::Mod::LDCU)) return true;
   constexpr std::array kWithout = {ARRIVES, BAR, CCTL, CCTLL, MEMBAR, REDG, ST, STG, STL, STS, STSM, SURED, SUST};
   return std::ranges::find(kWithout, instruction.mnemonic) == kWithout.end();
 }

@@ -177,6 +177,14 @@ void SectionWriter::addReservedSharedSymbols() {
                                                         .section = reservedShared_,
                                                         .value = module_.extensible ? 1 : offset});
   }
+  const auto usesShared = [](const KernelDescription& kernel) {
+    return kernel.sharedAlignment != 0 || kernel.hasStaticShared;
+  };
+  if (generation_.secondImage && std::ranges::any_of(module_.kernels, usesShared)) {
+    elf_.addSymbol(
+        ".nv.reservedSmem.cap",
+        {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .value = generation_.reservedSharedBytes, .size = 4});
+  }
   if (generation_.reservedVariableBytes == 0) return;
   elf_.addSectionSymbol(reservedShared_);
   elf_.addSymbol("__nv_reservedSMEM_gb10b_war_var", {.type = object ? kVariableSymbol : uint8_t{elf::STT_OBJECT},

@@ -52,8 +52,11 @@ constexpr auto kListRules = std::to_array<ListRule>({
     {"exits", [](const Instruction& i) { return i.mnemonic == EXIT; }},
     {"indirect branches", [](const Instruction& i) { return isOneOf(i, {BRX, BRXU}); }},
     {"warp operations",
-     [](const Instruction& i) { return isOneOf(i, {SHFL, VOTE, VOTEU, MATCH, REDUX, NOP, BAR, WARPSYNC, CALL}); }},
-    {"warp-wide instructions", [](const Instruction& i) { return isOneOf(i, {SHFL, VOTE, VOTEU, MATCH, REDUX}); }},
+     [](const Instruction& i) {
+       return isOneOf(i, {SHFL, VOTE, VOTEU, MATCH, REDUX, CREDUX, NOP, BAR, WARPSYNC, CALL});
+     }},
+    {"warp-wide instructions",
+     [](const Instruction& i) { return isOneOf(i, {SHFL, VOTE, VOTEU, MATCH, REDUX, CREDUX}); }},
     {"mbarrier instructions", [](const Instruction& i) { return isOneOf(i, {SYNCS, ARRIVES, NOP}); }},
     {"calls of the driver", [](const Instruction& i) { return i.mnemonic == CALL && i.mods.has(Mod::ABS); }},
     {"traps of the stack protector", [](const Instruction& i) { return i.mnemonic == BPT; }},

@@ -138,8 +138,11 @@ class FactWriter {
                                      : file_.type() == elf::ET_EXEC ? "program"
                                                                     : fmt::format("{:#x}", file_.type())});
     facts.push_back({"ELF header", "", Tie::Echo, header.first(kFixedBytes)});
+    // The lowest byte says whether a second image follows.
+    const uint32_t shown =
+        cubin::generationOf(file_.sm()).secondImage && !file_.kernels().empty() ? 0xffff00 : 0xffffff;
     facts.push_back({"ELF flags",
-                     namesNote ? fmt::format("{:#x} and '{}'", flags & 0xffffff, sectionAt(flags >> 24).name)
+                     namesNote ? fmt::format("{:#x} and '{}'", flags & shown, sectionAt(flags >> 24).name)
                                : fmt::format("{:#x}", flags),
                      Tie::Echo});
   }

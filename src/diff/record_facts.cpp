@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cubin/generation.h"
 #include "diff/facts.h"
 
 namespace ptxng::diff {
@@ -164,8 +165,12 @@ void addRecordFacts(const cubin::File& file, const cubin::Section& section, std:
       RecordReader(file, owner, facts).read(attribute);
       continue;
     }
-    facts[owner].push_back(
-        {fmt::format("compatibility record {:#04x}", static_cast<int>(attribute.code)), valueOf(attribute, 0, true)});
+    // These two say which siblings the second image can serve, which follows from the choice of instructions.
+    const auto code = static_cast<cubin::CompatCode>(attribute.code);
+    const bool ofSecondImage = cubin::generationOf(file.sm()).secondImage && !file.kernels().empty() &&
+                               (code == cubin::CompatCode::IsaClass || code == cubin::CompatCode::FastPathFinalization);
+    facts[owner].push_back({fmt::format("compatibility record {:#04x}", static_cast<int>(attribute.code)),
+                            valueOf(attribute, 0, true), ofSecondImage ? Tie::Bits : Tie::None});
   }
 }
 

@@ -169,7 +169,7 @@ class Compilation {
     if (target_ == nullptr && llvm::any_of(module_.functions, [&](const ptx::Function& f) { return hasOwnCode(f); })) {
       // XLA takes the first part to mean that it should try another architecture or another compiler.
       throw CompileError(0, fmt::format("Value '{}' is not defined for option 'gpu-name': ptxas-ng does not generate "
-                                        "code for this architecture yet, only for sm_75 to sm_90a",
+                                        "code for this architecture yet",
                                         options_.architecture));
     }
     if (module_.addressSize != 64) {

@@ -161,7 +161,8 @@ constexpr ValueKind kSingle = ValueKind::Single;
 constexpr ValueKind kList = ValueKind::List;
 
 constexpr auto kOptions = std::to_array<OptionInfo>({
-    {"gpu-name", "arch", kSingle, "name", setArchitecture, "The GPU: sm_75 to sm_90a. compute_N only checks the PTX"},
+    {"gpu-name", "arch", kSingle, "name", setArchitecture,
+     "The GPU: sm_75 to sm_121, but sm_103 and sm_110. compute_N only checks the PTX"},
     {"output-file", "o", kSingle, "file", [](Invocation& i, Value v) { i.output = v; }, "The cubin (default elf.o)"},
     {"input-as-string", "ias", kList, "ptx", [](Invocation& i, Value v) { i.inputTexts.emplace_back(v); },
      "Compile this text"},

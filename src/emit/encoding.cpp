@@ -300,9 +300,27 @@ void listCall(ori::Function& fn, const Instr& call, uint32_t address) {
   }
 }
 
+/// From sm_100 on, ptxas marks each instruction of a barrier that a BREAK names.
+void markBrokenRegions(ori::Function& fn) {
+  constexpr uint32_t kFirstMarkingSm = 100;
+  if (fn.target->sm < kFirstMarkingSm || !fn.mayContain(Opcode::BREAK)) return;
+  uint32_t broken = 0;
+  for (const bool marks : {false, true}) {
+    for (const ori::Block& block : fn.blocks) {
+      for (Instr* instr : block.instrs) {
+        if (!instr->is(Opcode::BSSY) && !instr->is(Opcode::BSYNC) && !instr->is(Opcode::BREAK)) continue;
+        const uint32_t barrier = 1U << (instr->is(Opcode::BSSY) ? instr->def() : instr->uses().back()).bits;
+        if (instr->is(Opcode::BREAK)) broken |= barrier;
+        if (marks && (broken & barrier) != 0) instr->mods.add(Mod::RELIABLE);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void encodeInstructions(ori::Function& fn) {
+  markBrokenRegions(fn);
   const IdMap<BlockId, uint32_t> addresses = blockAddresses(fn);
   // A region's opening instruction points just past its closing one.
   llvm::DenseMap<std::pair<uint32_t, int32_t>, uint32_t> regionEnds;
@@ -368,7 +386,7 @@ void finishCode(ori::Function& fn) {
                                                                : cubin::RelocationType::ConstantOperand),
                                   *variable, instr.offset});
     }
-    
+
     if (!fn.isKernel && !fn.options.relocatable && isRelativeToSection(instr)) {
       code.relocations.push_back({address, ori::abi::kSectionStart});
     }

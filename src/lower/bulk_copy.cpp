@@ -83,12 +83,18 @@ Vec tensorExtras(Lowering& l, size_t offsetsNumber) {
   return withBlockMask(l, packed);
 }
 
+void checkDestination(const Lowering& l) {
+  if (l.instr().space(0) == Space::SharedCluster && l.supports(target::Feature::LocalCopiesOnly))
+    l.unsupported("On this architecture, a bulk copy from .global to .shared::cluster");
+}
+
 }  // namespace
 
 void lowerBulkCopy(Lowering& l) {
   const bool reduces = l.instr().opcode == ptx::Opcode::CpReduceAsyncBulk;
   const bool toGlobal = l.has(ptx::Mod::BulkGroup);
   const bool fromGlobal = l.instr().space(1) == Space::Global;
+  if (fromGlobal) checkDestination(l);
   if (fromGlobal) l.fn().resources.compatibility.include(cubin::kUsesCopyEngine);
   Mods mods = {toGlobal ? Mod::G : Mod::S, fromGlobal ? Mod::G : Mod::S, multicastModifier(l)};
   if (reduces) {
@@ -108,6 +114,7 @@ void lowerBulkPrefetch(Lowering& l) {
 
 void lowerTensorCopy(Lowering& l) {
   if (!l.has(ptx::Mod::BulkGroup)) {
+    checkDestination(l);
     const TensorOperand tensor = readTensor(l, 1, Vec{sharedOperand(l, 0), sharedOperand(l, 2)});
     emitOnUniforms(l, Opcode::UTMALDG, tensor.mods.with(multicastModifier(l)), Repeat::PerLane,
                    {tensor.run, tensor.map, tensorExtras(l, 3), bulkPolicy(l)});

@@ -186,7 +186,9 @@ void lowerCvt(Lowering& l) {
 
 void lowerCvtPack(Lowering& l) {
   const Mod keptBits = bitsOf(l.type()) == 4 ? Mod::N24 : bitsOf(l.type()) == 2 ? Mod::N28 : Mod::None;
-  l.result(l.op(Opcode::I2IP, {formatOf(l, l.type()), Mod::S32, Mod::SAT, keptBits},
+  // Before sm_90 it always saturates, and ptxas leaves the bit clear.
+  const Mod saturation = l.supports(Feature::BankOperands) ? Mod::None : Mod::SAT;
+  l.result(l.op(Opcode::I2IP, {formatOf(l, l.type()), Mod::S32, saturation, keptBits},
                 {l.read32(1), l.read32(2), l.operandCount() > 3 ? l.read32(3) : kZero}));
 }
 

@@ -80,8 +80,7 @@ Vec readSpecialRegister(Lowering& l, const ptx::Operand& special) {
   const bool systemFirst = target.reservedSharedBytes != 0;
   if (special.special() == Special::ReservedSmemOffsetCap)
     return systemFirst ? imm(target.reservedSharedBytes) : l.readSpecial("SR_SMEMSZ");
-  if (special.special() == Special::ReservedSmemOffsetBegin) return systemFirst ? kZero : ownSharedBytes();
-  if (special.special() == Special::ReservedSmemOffset) {
+  if (special.special() == Special::ReservedSmemOffsetBegin || special.special() == Special::ReservedSmemOffset) {
     if (special.value != 0) return bankWord(&Layout::reservedSharedOffset1);
     return systemFirst ? imm(cubin::generationOf(target.sm).reservedSharedOffset) : ownSharedBytes();
   }

@@ -205,6 +205,8 @@ void lowerTex(Lowering& l) {
     for (Vec* operand : {&fetch.axes, &fetch.gradientX, &fetch.gradientY}) operand->push(kZero);
   }
   if (hasGradients) return fetchByGradients(l, fetch, offsets);
+  if (!hasLevel && l.supports(target::Feature::ImpliedBaseLevel))
+    return emitFetch(l, fetch, Opcode::TEX, {}, joined({fetch.layer, fetch.axes}), joined({offsets, fetch.depth}));
   emitFetch(l, fetch, Opcode::TEX, {atLevelZero ? Mod::LZ : Mod::LL}, joined({fetch.layer, fetch.axes}),
             joined({hasLevel ? level : Vec(imm(kBaseLevel)), offsets, fetch.depth}));
 }

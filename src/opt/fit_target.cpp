@@ -55,9 +55,50 @@ bool retargetToBank(const ori::Function& fn, std::span<Operand> source) {
   return true;
 }
 
+/// Where ptxas compares 64 bits at once it never emits ISETP.EX, so the high words get plain comparisons.
+void compareHighWords(ori::Builder& builder, Instr& instr) {
+  const auto has = [&](Mod mod) { return instr.mods.has(mod); };
+  const Mod sign = has(Mod::U32) ? Mod::U32 : Mod::None;
+  const Operand a = instr.use(0);
+  const Operand b = instr.use(1);
+  Operand low = instr.use(3);
+  const Mod relation = has(Mod::EQ)                   ? Mod::EQ
+                       : has(Mod::NE)                 ? Mod::NE
+                       : has(Mod::LT) || has(Mod::LE) ? Mod::LT
+                                                      : Mod::GT;
+  if (relation == Mod::LT || relation == Mod::GT)
+    low = builder.test(Opcode::ISETP, {Mod::EQ, sign, Mod::AND}, {a, b, low});
+  const ori::Mods mods = {relation, sign, relation == Mod::EQ ? Mod::AND : Mod::OR};
+  const Operand other = instr.use(2);
+  if (instr.defCount == 1 && has(Mod::AND) && other.is(1))
+    return builder.rewrite(instr, Opcode::ISETP, mods, {a, b, low});
+  const Operand holds = builder.select(builder.test(Opcode::ISETP, mods, {a, b, low}), ori::imm(1), kZero);
+  builder.rewrite(instr, Opcode::ISETP,
+                  {Mod::NE, Mod::U32,
+                   has(Mod::AND)  ? Mod::AND
+                   : has(Mod::OR) ? Mod::OR
+                                  : Mod::XOR},
+                  {holds, kZero, other});
+}
+
+void replaceExtendedComparisons(ori::Function& fn) {
+  std::vector<Instr*> code;
+  ori::Builder builder(fn, code);
+  for (ori::Block& block : fn.blocks) {
+    for (Instr* instr : block.instrs) {
+      builder.setLine(instr->line);
+      if (instr->is(Opcode::ISETP) && instr->mods.has(Mod::EX)) compareHighWords(builder, *instr);
+      code.push_back(instr);
+    }
+    block.instrs.swap(code);
+    code.clear();
+  }
+}
+
 }  // namespace
 
 void replaceLackingInstructions(ori::Function& fn) {
+  if (fn.target->has(mercury::Mnemonic::IADD)) replaceExtendedComparisons(fn);
   if (fn.target->has(Feature::BrainSums)) return;
   std::vector<Instr*> unused;
   ori::Builder builder(fn, unused);

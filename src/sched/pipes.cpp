@@ -29,6 +29,9 @@ bool moveSum(ori::Builder& builder, Instr& instr) {
   if (!instr.use(2).is(0) || !isOrdinary(a) || a.hasModifiers()) return false;
   if (instr.mods.has(Mod::X)) {
     if (!isOrdinary(b) || (instr.useCount > 4 && !instr.use(4).is(0))) return false;
+    if (b.invert && !builder.fn().target->has(target::Feature::BankOperands) &&
+        !builder.fn().target->has(target::Feature::MultiplierSums))
+      return false;  // Never seen on sm_120.
     builder.rewrite(instr, Opcode::IMAD, {Mod::X}, {a, imm(1), b, instr.use(3)});
   } else if (isOrdinary(b)) {
     builder.rewrite(instr, Opcode::IMAD, {}, {a, imm(1), b});

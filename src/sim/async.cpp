@@ -108,6 +108,7 @@ void checkMbarrierPhase(Step& step) {
 void useMbarrier(Step& step) {
   if (step.has(Mod::ARRIVE)) return arriveAtMbarrier(step);
   if (step.has(Mod::PHASECHK)) return checkMbarrierPhase(step);
+  if (step.has(Mod::IVALL)) return;
   const Access access(step, Space::Shared);
   forLanes(step.lanes, [&](uint32_t lane) {
     uint8_t* object = access.locate(lane, kMbarrierBytes, true);
@@ -168,7 +169,7 @@ constexpr auto kAsyncSemantics = std::to_array<Semantics>({
     {Mnemonic::LDGDEPBAR, commitCopies, "", Unit::Other},
     {Mnemonic::ARRIVES, arriveAfterCopies, "LDGSTSBAR 64 ARVCNT TRANSCNT", Unit::Other},
     {Mnemonic::SYNCS, useMbarrier,
-     "ARRIVE TRANS64 TMASK RED OPTOUT A1T0 A0T1 A0TR A0TX ART0 PHASECHK TRYWAIT EXCH 64 CCTL IV", Unit::Shared},
+     "ARRIVE TRANS64 TMASK RED OPTOUT A1T0 A0T1 A0TR A0TX ART0 PHASECHK TRYWAIT EXCH 64 CCTL IV IVALL", Unit::Shared},
     {Mnemonic::STAS, storeAndSignal, "64 128", Unit::Global},
     {Mnemonic::REDAS, storeAndSignal, "ADD MIN MAX INC DEC AND OR XOR S32 64", Unit::Global},
     {Mnemonic::UCGABAR_ARV, clusterBarrier, ""},

@@ -54,7 +54,9 @@ constexpr std::array<SpecialRegister, 25> kSpecialRegisters = {{
 
 void readSpecial(Step& step) {
   const auto* found = std::ranges::find(kSpecialRegisters, step.op.special, &SpecialRegister::name);
-  const bool wide = step.op.instruction.mnemonic == Mnemonic::CS2R && !step.has(Mod::N32);
+  const bool wide =
+      (step.op.instruction.mnemonic == Mnemonic::CS2R || step.op.instruction.mnemonic == Mnemonic::CS2UR) &&
+      !step.has(Mod::N32);
   if (const std::string_view name = step.op.special; name.size() == 6 && name.starts_with("SR_PM")) {
     // A stand-in: both halves of a performance counter tell its number.
     return step.computeWide(wide, [&](uint32_t) { return 0x200'0000'0100 + (name.back() - '0') * 0x1'0000'0001ULL; });
@@ -63,10 +65,11 @@ void readSpecial(Step& step) {
   step.computeWide(wide, [&](uint32_t lane) { return found->read(step, lane); });
 }
 
-constexpr std::array<Semantics, 3> kSpecialSemantics = {{
+constexpr std::array<Semantics, 4> kSpecialSemantics = {{
     {Mnemonic::S2R, readSpecial, "", Unit::Special},
     {Mnemonic::S2UR, readSpecial, "", Unit::Special},
     {Mnemonic::CS2R, readSpecial, "32"},
+    {Mnemonic::CS2UR, readSpecial, "32"},
 }};
 
 }  // namespace

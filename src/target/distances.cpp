@@ -71,9 +71,15 @@ constexpr void addReadsAfterWrites(Distances& table) {
       .after({MmaLong}, 27,
              {{early, 22}, {arithmetic, 24}, {{Memory, WideHigh}, 22}, {{MmaTiny, MmaShort, MmaLong, MmaFactor}, 24}})
       .but({MmaLong}, {{{Memory}, 23}, {{Double}, 26}})
+      .after({Compare, Packed, Long}, 8,
+             {{early, 4},
+              {arithmetic, 5},
+              {{Memory, Compare, Packed, Long}, 4},
+              {{Double, MmaShort, MmaLong, MmaFactor}, 6}})
       .after({Wgmma}, 4);
   Matrix{table, ReadAfterWrite, Pred}
       .all(16)
+      .after({Compare, Long}, 14, {{{Alu, Compare, Long, Fma, Wide, Half, HalfMinMax}, 5}})
       .after({Alu, Vote, Cs2r, Fma, Wide, Half, HalfMinMax}, 13, {{{Alu, Fma, Wide, Half, HalfMinMax}, 5}})
       .but({Alu, Vote}, {{{Alu}, 4}})
       .but({Fma, Wide}, {{{Fma, Wide}, 4}})
@@ -167,6 +173,19 @@ struct Measurements {
     for (const Port first : firsts) tables.kept.horizons[Distances::row(ReadAfterWrite, file, first)] = worst;
     return *this;
   }
+  constexpr Measurements& readingLonger(Ports firsts, uint8_t worst) {
+    Matrix{tables.kept, WriteAfterRead, Gpr}.after(firsts, worst);
+    for (const Port first : firsts) tables.kept.horizons[Distances::row(WriteAfterRead, Gpr, first)] = worst;
+    return *this;
+  }
+  /// For readers of which only some kinds were seen to come closer.
+  constexpr void keepAtLeast(RegisterFile file, Ports firsts, Ports seconds, uint8_t cycles) {
+    for (const Port first : firsts) {
+      Row& row = Matrix{tables.kept, ReadAfterWrite, file}.row(first);
+      for (const Port second : seconds)
+        row[static_cast<size_t>(second)] = std::max(row[static_cast<size_t>(second)], cycles);
+    }
+  }
   /// What ptxas leaves only with a wait between the two, which is not measured.
   constexpr Measurements& allowing(Hazard hazard, Port first, std::initializer_list<Columns> columns) {
     Matrix{tables.required, hazard, Gpr}.but({first}, columns);
@@ -203,6 +222,7 @@ constexpr DistanceTables kSm75Distances = [] {
       .slower(Pred, halves, 14, {{{Alu}, 8}, {{Guard}, 14}})
       .slower(Pred, {Double}, 15, {{{Alu}, 9}, {{Double}, 8}, {{Vote, Branch, Guard}, 15}});
 #include "target/distances/sm75.def"
+  seen.keepAtLeast(Gpr, {Alu, Vote, Fma, WideLow, WideHigh}, {MmaFactor}, 8);  // For IMMA.
   return seen.tables;
 }();
 
@@ -233,19 +253,28 @@ constexpr DistanceTables kSm90Distances = [] {
 
 constexpr DistanceTables kSm100Distances = [] {
   Measurements seen;
+  seen.slower(Gpr, {MmaShort}, 27).allowing(ReadAfterWrite, Cs2r, {{{MmaLong}, 7}});
 #include "target/distances/sm100.def"
   return seen.tables;
 }();
 
 constexpr DistanceTables kSm110Distances = [] {
   Measurements seen;
+  seen.slower(Gpr, {MmaShort}, 27).allowing(ReadAfterWrite, Cs2r, {{{MmaLong}, 7}});
 #include "target/distances/sm110.def"
   return seen.tables;
 }();
 
 constexpr DistanceTables kSm120Distances = [] {
   Measurements seen;
+  seen.slower(Gpr, {Compare}, 8)
+      .slower(Pred, {Compare}, 14)
+      .slower(Pred, {HalfMinMax}, 14, {{{Alu}, 4}})
+      .slower(Gpr, {Long}, 9);
+  seen.allowing(ReadAfterWrite, Long, {{{Half}, 6}}).allowing(WriteAfterRead, Wide, {{{Compare}, 1}});
+  seen.slower(Gpr, {MmaShort, MmaLong}, 30).readingLonger({MmaShort, MmaLong, MmaFactor}, 9);
 #include "target/distances/sm120.def"
+  for (const RegisterFile file : {Gpr, Pred}) seen.keepAtLeast(file, {Long}, {Alu, Compare, Long}, 6);
   return seen.tables;
 }();
 

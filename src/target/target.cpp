@@ -142,8 +142,8 @@ constexpr Variant kSm75 = Variant()
                               .holding(32, 16, 64)
                               .with(&Target::constants, kTuringBank)
                               .with(&Target::sharedGranule, 256)
-                              .changing({BankOperands, ScaledSharedBases, RegisterHandles, ClearedBarriers,
-                                         PromptBarriers, WarpSleeps, TuringHalves, NibbleProducts, TinyByteProducts});
+                              .changing({BankOperands, ClearedBarriers, PromptBarriers, WarpSleeps, TuringHalves,
+                                         NibbleProducts, TinyByteProducts});
 constexpr Variant kSm80 =
     kSm75.as<80>("sm_80", sm80Timing)
         .holding(64, 32, 164)
@@ -161,17 +161,20 @@ constexpr Variant kSm90 = kSm89.as<90>("sm_90", sm90Timing)
                               .with(&Target::reservedSharedBytes, 0x400)
                               .changing({LargeDoubleProducts, Clusters, UniformBranches, RelativeCounter, BrainSums,
                                          MultiplierSums, PackedExtremes},
-                                        {BankOperands, ScaledSharedBases, MarkedPolicies, RegisterHandles, IdlePadding,
-                                         NibbleProducts, PromptBarriers});
+                                        {BankOperands, MarkedPolicies, IdlePadding, NibbleProducts, PromptBarriers});
 constexpr Variant kSm100 = kSm90.as<100>("sm_100", sm100Timing)
                                .with(&Target::constants, kBlackwellBank)
                                .with(&Target::uniformRegisters, 80)
-                               .with(&Target::generatesCode, false)
+
                                .changing({LateUniformLoads, SwapsToPredicate}, {TinyByteProducts, LargeDoubleProducts});
-constexpr Variant kSm103 = kSm100.as<103>("sm_103");
-constexpr Variant kSm110 = kSm100.as<110>("sm_110", sm110Timing).holding(48, 24, 228).changing({}, {PackedExtremes});
-constexpr Variant kSm120 =
-    kSm100.as<120>("sm_120", sm120Timing).holding(48, 24, 100).changing({WideIntegers}, {MultiplierSums});
+constexpr Variant kSm103 = kSm100.as<103>("sm_103", sm110Timing).with(&Target::generatesCode, false);
+constexpr Variant kSm110 = kSm100.as<110>("sm_110", sm110Timing)
+                               .holding(48, 24, 228)
+                               .changing({}, {PackedExtremes})
+                               .with(&Target::generatesCode, false);
+constexpr Variant kSm120 = kSm100.as<120>("sm_120", sm120Timing)
+                               .holding(48, 24, 100)
+                               .changing({LocalCopiesOnly, ImpliedBaseLevel}, {MultiplierSums});
 constexpr Variant kSm121 = kSm120.as<121>("sm_121");
 
 // clang-format off

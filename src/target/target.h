@@ -71,9 +71,9 @@ inline constexpr uint32_t kReservedRegisters = 2;
 /// What the ISA table cannot say by having a mnemonic or not.
 enum class Feature : uint8_t {
   BankOperands,          ///< Arithmetic reads `c[][]` itself.
-  ScaledSharedBases,     ///< `[R0.X4]`
   MarkedPolicies,        ///< An access says whether its descriptor is a cache policy.
-  RegisterHandles,       ///< Textures and surfaces take their handle in a general register.
+  ImpliedBaseLevel,      ///< A fetch without a level reads the lowest one.
+  LocalCopiesOnly,       ///< Only the driver's functions can copy in bulk from global memory to another block.
   IdlePadding,           ///< Long gaps are filled with a UIADD3 that never runs, not with NOP.
   ClearedBarriers,       ///< A convergence barrier is cleared before each BSSY.
   WarpSleeps,            ///< `nanosleep` is `NANOSLEEP.WARP`.
@@ -95,7 +95,6 @@ enum class Feature : uint8_t {
   PackedExtremes,    ///< VIMNMX of two halves, and with RELU.
   LateUniformLoads,  ///< ULDC is LDCU, which has a longer offset and needs a scoreboard.
   SwapsToPredicate,  ///< `ATOMS.CAST.SPIN` answers in a predicate.
-  WideIntegers,      ///< `IADD.64`, `ISETP.U64`, `MOV.64` and `SEL.64`.
 };
 
 class Features {

@@ -154,11 +154,17 @@ constexpr Timings kBlackwellTimings = [] {
       .with(control(5), {BPT, ENDCOLLECTIVE});
 }();
 
+constexpr Timings kThorTimings = [] {
+  using enum Mnemonic;
+  return kBlackwellTimings.with(both(kDoubleTiming, Queue::Double, 64), {DADD, DFMA, DMUL, DSETP});
+}();
+
 constexpr Timings kConsumerBlackwellTimings = [] {
   using enum Mnemonic;
-  return kBlackwellTimings.with(both(kDoubleTiming, Queue::Double, 64), {DADD, DFMA, DMUL, DSETP})
+  return kThorTimings
+      .with(fixed(Port::Compare, Pipe::Alu, 2), {FMNMX, FSEL, FSET, FSETP, ISETP, MOV, SEL, VIADD, VIMNMX})
       .with(fixed(Port::Long, Pipe::Alu, 2), {IADD, IMNMX})
-      .with(kHopperTimings.of(UIADD3), {UIABS, UIMNMX, UVIMNMX})
+      .with(kHopperTimings.of(UIADD3), {CS2UR, UIABS, UIMNMX, UVIMNMX})
       .with(fixed(Port::UniformFloat, Pipe::Uniform, 2),
             {UF2F, UF2I, UFADD, UFFMA, UFMUL, UFRND, UFSEL, UFSET, UFSETP, UI2F, UI2FP});
 }();
@@ -216,7 +222,7 @@ const TimingModel& sm86Timing() { return kModel<kAmpereTimings, kSm86Distances>;
 const TimingModel& sm89Timing() { return kModel<kAmpereTimings, kSm89Distances>; }
 const TimingModel& sm90Timing() { return kModel<kHopperTimings, kSm90Distances>; }
 const TimingModel& sm100Timing() { return kModel<kBlackwellTimings, kSm100Distances>; }
-const TimingModel& sm110Timing() { return kModel<kBlackwellTimings, kSm110Distances>; }
+const TimingModel& sm110Timing() { return kModel<kThorTimings, kSm110Distances>; }
 const TimingModel& sm120Timing() { return kModel<kConsumerBlackwellTimings, kSm120Distances>; }
 
 std::string_view spelling(Port port) {

@@ -302,7 +302,7 @@ class UniformChooser {
     if (isChosen(instr)) {
       trial.opcode = uniformTwin(instr).value_or(instr.opcode);
       arrangeSources(trial);
-      if (findIllegalSource(trial) || !isSeenOnUniformUnit(trial)) return false;
+      if (findIllegalSource(trial) || !isSeenOnUniformUnit(*fn_.target, trial)) return false;
     } else if (!takesUniformSources(trial)) {
       return false;
     }

@@ -30,10 +30,14 @@ std::optional<Opcode> uniformTwin(const ori::Instr& instr) {
   return row->second;
 }
 
-bool isSeenOnUniformUnit(const ori::Instr& instr) {
+bool isSeenOnUniformUnit(const target::Target& target, const ori::Instr& instr) {
+  if (instr.opcode == Opcode::UIADD3 && instr.use(2).negate)
+    return target.has(mercury::Mnemonic::REDUX);  // From sm_80.
+  if (instr.opcode == Opcode::ULDC && instr.mods.has(Mod::S8)) return !target.has(mercury::Mnemonic::IADD);
   if (instr.opcode != Opcode::UISETP) return true;
   const ori::Mods& mods = instr.mods;
   if (!mods.has(Mod::AND)) return false;
+  if (mods.has(Mod::EX) && target.has(mercury::Mnemonic::IADD)) return false;
   if (mods.has(Mod::EX)) return !mods.has(Mod::EQ) && !(mods.has(Mod::NE) && mods.has(Mod::U32));
   return !mods.has(Mod::LE) || mods.has(Mod::U32);
 }

@@ -129,15 +129,16 @@ TEST_CASE("Local memory can be prefetched", "[advice]") {
 
 TEST_CASE("Counters and the sizes of shared memory are read from their places", "[special][emulator]") {
   // The emulator's stand-ins: docs/emulator.md.
-  std::vector<std::pair<std::string, uint64_t>> rows = {{"u32 %r, %total_smem_size", 384},
-                                                        {"u32 %r, %aggr_smem_size", 1024 + 64 + 300},
-                                                        {"u32 %r, %dynamic_smem_size", 300},
-                                                        {"u32 %r, %reserved_smem_offset_begin", 0},
-                                                        {"u32 %r, %reserved_smem_offset_end", 896},
-                                                        {"u32 %r, %reserved_smem_offset_cap", 1024},
-                                                        {"u32 %r, %reserved_smem_offset_0", 0},
-                                                        {"u32 %r, %reserved_smem_offset_1", 512},
-                                                        {"u64 %d, %current_graph_exec", 0x67'0000'0e0c}};
+  std::vector<std::pair<std::string, uint64_t>> rows = {
+      {"u32 %r, %total_smem_size", 384},
+      {"u32 %r, %aggr_smem_size", 1024 + 64 + 300},
+      {"u32 %r, %dynamic_smem_size", 300},
+      {"u32 %r, %reserved_smem_offset_begin", testedSm() < 100 ? 0 : 0x40},
+      {"u32 %r, %reserved_smem_offset_end", 896},
+      {"u32 %r, %reserved_smem_offset_cap", 1024},
+      {"u32 %r, %reserved_smem_offset_0", testedSm() < 100 ? 0 : 0x40},
+      {"u32 %r, %reserved_smem_offset_1", 512},
+      {"u64 %d, %current_graph_exec", 0x67'0000'0e0c}};
   for (uint64_t counter = 0; counter < 8; ++counter) {
     rows.emplace_back(fmt::format("u32 %r, %pm{}", counter), 0x100 + counter);
     rows.emplace_back(fmt::format("u64 %d, %pm{}_64", counter), (0x200 + counter) << 32 | (0x100 + counter));

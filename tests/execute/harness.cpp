@@ -58,12 +58,13 @@ bool succeeds(const std::vector<std::string>& command, std::string_view compiler
   return false;
 }
 
-/// Blanks each kernel that the front end refuses for the architecture, and returns whether the rest is a module.
+/// Blanks each kernel that is refused for the architecture, and returns whether the rest is a module.
 bool leaveOutLacking(const std::string& input, const std::string& architecture, std::vector<std::string>& kernels) {
   std::string ptx = readFile(input);
-  const std::vector<std::string> command = {programPath("ptxas-ng"), "-arch=compute" + architecture.substr(2), input,
-                                            "-o", scratchPath("front-end")};
+  const std::vector<std::string> command = {programPath("ptxas-ng"), "-arch=" + architecture, "-O0", "-c", input, "-o",
+                                            scratchPath("front-end")};
   for (ProgramResult result = runProgram(command); result.status != 0; result = runProgram(command)) {
+    CHECK_THAT(result.err, !Catch::Contains("Internal error"));
     const std::string before = ptx;
     const std::regex complaint(R"(line (\d+); (error|fatal))");
     for (std::sregex_iterator each(result.err.begin(), result.err.end(), complaint); each != std::sregex_iterator();

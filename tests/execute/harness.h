@@ -4,7 +4,8 @@
 // prefixes, such as `ptxas` or `ptxas-O3,ours-O0`. PTXNG_KEEP names a folder that receives each module and cubin,
 // and the launch lines that ran without a fault.
 // With PTXNG_LINKED set, each module is compiled with -c and linked.
-// PTXNG_ARCH names another architecture than sm_90. Kernels that use what it lacks are left out.
+// PTXNG_ARCH names another architecture than sm_90. Kernels that use what it lacks, or what we refuse for it, are left
+// out.
 #pragma once
 
 #include <string>

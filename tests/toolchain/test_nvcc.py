@@ -50,7 +50,7 @@ class NvccTest(Case):
 
     def test_an_architecture_that_we_lack_is_named(self):
         output = self.nvcc("-cubin", "k.cu", "-arch=sm_110", status=255)
-        self.assertRegex(output, "'sm_110'.*ptxas-ng .*sm_90")
+        self.assertRegex(output, "'sm_110'.*ptxas-ng does not generate code")
         self.assertFalse((self.folder / "k.cubin").exists())
 
     def test_the_default_architecture_has_code(self):

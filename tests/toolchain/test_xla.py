@@ -30,7 +30,7 @@ class XlaTest(Case):
         self.assertEqual(text.count("'"), 2)
 
     def test_unknown_and_lacking_architectures(self):
-        for architecture in "sm_999", "sm_100":
+        for architecture in "sm_999", "sm_110":
             text = self.compile(crowded_kernel(1).replace("sm_90a", "sm_90"), architecture, status=255)
             self.assertIn("ptxas fatal   : Value '", text)
             self.assertIn("is not defined for option 'gpu-name'", text)

@@ -30,6 +30,9 @@ OPERATIONS: dict[str, str] = {
     "ffma": "fma.rn.f32 {d}, {a}, %k0, %k1;",
     "fadd": "add.rn.f32 {d}, {a}, %k0;",
     "fmul": "mul.rn.f32 {d}, {a}, %k0;",
+    "pair": "mov.b64 %w, {{{a}, %k1}}; fma.rn.f32x2 %w, %w, %out, %w; mov.b64 {{{d}, %spare}}, %w;",
+    "min3": "min.f32 {d}, {a}, %k0, %k1;",
+    "mixed": "mov.b32 {{%h, %g}}, %k0; add.rn.f32.f16 {d}, %h, {a};",
     "imad": "mad.lo.s32 {d}, {a}, %k0, %k1;",
     "idp": "dp4a.u32.u32 {d}, {a}, %k0, %k1;",
     "high": "mul.hi.u32 {d}, {a}, %k0;",
@@ -101,7 +104,8 @@ PRODUCTS = [product(*row) for row in (
     ("m16n8k128.row.col.s32.b1.b1.s32.and.popc", 4, 2, 1), ("m16n8k256.row.col.s32.b1.b1.s32.and.popc", 4, 4, 2))]
 
 # What an operation must not contain before an SM.
-NEWER = {80: r"relu|bf16|tf32|redux|min\.f16|cvt\.rn\.f16x2|\.sp\.|m16n8k(?!8)|and\.popc", 89: "e4m3"}
+NEWER = {80: r"relu|bf16|tf32|redux|min\.f16|cvt\.rn\.f16x2|\.sp\.|m16n8k(?!8)|and\.popc", 89: "e4m3",
+         100: r"f32x2|min\.f32 .*%k1|add\.rn\.f32\.f16"}
 
 PROLOGUE = """{
 .reg .b32 %k<2>, %v<3>, %s<4>, %spare; .reg .b64 %w, %out, %base; .reg .b16 %h, %g; .reg .pred %p, %q;
