@@ -78,7 +78,8 @@ def module(arch: str, groups: list[list[str]]) -> list[str]:
 def run_ptxas(arch: str, groups: list[list[str]], output: Path, level: str) -> subprocess.CompletedProcess[str]:
     source = output.with_suffix(".ptx")
     source.write_text("\n".join(module(arch, groups)) + "\n")
-    return subprocess.run(["ptxas", f"-arch={arch}", f"-O{level}", source, "-o", output], capture_output=True, text=True)
+    command = ["ptxas", f"-arch={arch}", f"-O{level}", str(source), "-o", str(output)]
+    return subprocess.run(command, capture_output=True, text=True)
 
 
 def compile_accepted(arch: str, templates: list[str], output: Path, level: str) -> None:
