@@ -17,7 +17,6 @@ class Legalizer {
   explicit Legalizer(ori::Function& fn) : fn_(fn), builder_(fn, code_) {}
 
   void run() {
-    
     const bool readsBanks = fn_.target->has(target::Feature::BankOperands) && fn_.options.optLevel != 0;
     for (ori::Block& block : fn_.blocks) {
       code_.clear();

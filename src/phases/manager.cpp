@@ -59,8 +59,8 @@ class Dispatcher {
     if (acts) {
       const Clock::time_point start = options_.timeEach ? Clock::now() : Clock::time_point();
       // What the user inserts has its work to do, whatever the phases before it have said.
-if (step.inserted && phase.isOptional()) fn_.chores = {};
-run_.asked = step.inserted || options_.dumpAfter[step.phase];
+      if (step.inserted && phase.isOptional()) fn_.chores = {};
+      run_.asked = step.inserted || options_.dumpAfter[step.phase];
       Activity::run(fn_.name, phase.name, [&] { runPhase(phase); });
       if (!keepsLiveness(phase)) fn_.keptLiveness.reset();
       if (options_.timeEach) report_.times[step.phase] += Clock::now() - start;

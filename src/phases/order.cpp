@@ -28,7 +28,7 @@ struct WideWindow {
 constexpr auto kWideWindows = std::to_array<WideWindow>({
     {opt::removeDeadCode, kRecipes, "OriPropagateGmma"},
     {opt::removeDeadCodeAgain, kRecipes, "OriPropagateGmma"},
-{opt::forwardCopies, kRecipes, kReconvergence},
+    {opt::forwardCopies, kRecipes, kReconvergence},
     {opt::simplify, kRecipes, kReconvergence},
     {opt::simplifyBranches, kRecipes, kReconvergence},
     {opt::numberValues, kRecipes, kReconvergence},

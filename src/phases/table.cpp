@@ -6,8 +6,8 @@
 #include <array>
 
 #include "debug/marks.h"
-#include "emit/passes.h"
 #include "emit/older_chips.h"
+#include "emit/passes.h"
 #include "opt/fit_target.h"
 #include "opt/passes.h"
 #include "phases/run.h"

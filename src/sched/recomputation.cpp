@@ -74,13 +74,16 @@ void Recomputation::measure(LiveValues& live) {
   for (const ori::Block& block : fn_.blocks) starts_.push_back(starts_.back() + block.instrs.size());
   std::vector<int32_t> pressures(starts_.back());
   int32_t uniforms = 0;
-const IdMap<BlockId, uint32_t> owned = ownedRegisters(fn_);
+  const IdMap<BlockId, uint32_t> owned = ownedRegisters(fn_);
   for (size_t index = 0; index < fn_.blocks.size(); ++index) {
     const std::vector<Instr*>& instrs = fn_.blocks[BlockId(index)].instrs;
     work_ += static_cast<int64_t>(frequencies_[BlockId(index)] * instrs.size());
     live.startAtEnd(BlockId(index));
     // What `setmaxnreg` has released counts as taken.
-    const int32_t unowned = !owned.contains(BlockId(index)) ? 0 : static_cast<int32_t>(fn_.resources.registerLimit + fn_.resources.scratchRegisters - owned[BlockId(index)]);
+    const int32_t unowned = !owned.contains(BlockId(index))
+                                ? 0
+                                : static_cast<int32_t>(fn_.resources.registerLimit + fn_.resources.scratchRegisters -
+                                                       owned[BlockId(index)]);
     for (size_t place = instrs.size(); place-- > 0 && !instrs[place]->isPhi();) {
       live.stepBackOver(*instrs[place]);
       pressures[starts_[index] + place] = live.pressure()[RegFile::Gpr] + unowned;

@@ -25,8 +25,8 @@ class Recomputation {
   /// nothing.
   bool lowerTo(int32_t budget, uint32_t percent);
   /// The same where the budget is the last there is, so that whatever it achieves is kept.
-void avoidSpills(int32_t budget, uint32_t percent);
-/// Spends little to let each block have `room[block]` registers free within `budget`. Call it last.
+  void avoidSpills(int32_t budget, uint32_t percent);
+  /// Spends little to let each block have `room[block]` registers free within `budget`. Call it last.
   void makeRoom(int32_t budget, const IdMap<ori::BlockId, int32_t>& room);
   /// The blocks may have been reordered meanwhile. Returns whether it changed anything.
   bool apply();

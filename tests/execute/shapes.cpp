@@ -15,13 +15,19 @@ bool phaseActs(std::string_view phase, std::string_view ptx, const std::vector<s
   const std::string input = scratchPath("acts.ptx");
   writeFile(input, fmt::format("{}{}", ptx.find(".version") == std::string_view::npos ? kPtxHeader : "", ptx));
   const auto dump = [&](std::string_view side) {
-    std::vector<std::string> command = {programPath("ptxas-ng"), "-arch=sm_90", input, "-o", scratchPath("acts.cubin"), fmt::format("--dump-{}={}", side, phase)};
+    std::vector<std::string> command = {programPath("ptxas-ng"),
+                                        "-arch=sm_90",
+                                        input,
+                                        "-o",
+                                        scratchPath("acts.cubin"),
+                                        fmt::format("--dump-{}={}", side, phase)};
     command.insert(command.end(), flags.begin(), flags.end());
     const ProgramResult result = runProgram(command);
     REQUIRE(result.status == 0);
     std::string text = result.out + result.err;
     const std::string heading = fmt::format("// {} ", side);
-    for (size_t at = text.find(heading); at != std::string::npos; at = text.find(heading, at)) text.erase(at, heading.size());
+    for (size_t at = text.find(heading); at != std::string::npos; at = text.find(heading, at))
+      text.erase(at, heading.size());
     return text;
   };
   return dump("before") != dump("after");
@@ -38,7 +44,7 @@ void checkShapes(const std::vector<Shape>& shapes, const std::vector<std::string
         mad.wide.u32 o, t, 4, o; st.global.u32 [o], r; ret;
       }}
       )",
-                       shape.name, shape.directives, shape.body);
+                                           shape.name, shape.directives, shape.body);
     INFO(shape.name << " and " << shape.phase);
     if (!shape.phase.empty()) CHECK(phaseActs(shape.phase, kernel, flags));
     ptx += kernel;

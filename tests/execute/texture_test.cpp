@@ -7,9 +7,9 @@
 #include <set>
 
 #include "execute/harness.h"
+#include "execute/shapes.h"
 #include "sim/random.h"
 #include "sim/textures.h"
-#include "execute/shapes.h"
 
 namespace ptxng::test {
 namespace {
@@ -264,9 +264,9 @@ TEST_CASE("Queries read what ptxas reads", "[texture]") {
 }
 
 TEST_CASE("Queries that are shared and fetches that start early read the same", "[texture][phases]") {
-  const Forms forms = {
-      "txq.width.b32 d0, [h]; txq.height.b32 d1, [h]; txq.width.b32 d2, [h]",
-      "@some bra past;" + forEachNumber(20, "mad.lo.u32 z, z, 3, y;") + "past: tex.2d.v4.f32.f32 {d0, d1, d2, d3}, [h, {a0, a1}]; add.u32 d0, d0, z"};
+  const Forms forms = {"txq.width.b32 d0, [h]; txq.height.b32 d1, [h]; txq.width.b32 d2, [h]",
+                       "@some bra past;" + forEachNumber(20, "mad.lo.u32 z, z, 3, y;") +
+                           "past: tex.2d.v4.f32.f32 {d0, d1, d2, d3}, [h, {a0, a1}]; add.u32 d0, d0, z"};
   const std::string ptx = textureHeader(false) + formKernel(forms, 5);
   CHECK(phaseActs("OptimizeBindlessHeaderLoads", ptx));
   CHECK(phaseActs("DoTexMovement", ptx));

@@ -9,10 +9,10 @@
 
 #include "analysis/verifier.h"
 #include "common/environment.h"
+#include "ori/knobs.h"
 #include "ori/text.h"
 #include "phases/table.h"
 #include "support/diagnostics.h"
-#include "ori/knobs.h"
 
 namespace ptxng {
 namespace {
@@ -29,9 +29,10 @@ std::vector<std::string> directives(llvm::StringRef text, const std::string& key
 std::string runTextTest(const std::string& text) {
   const std::vector<std::string> level = directives(text, "level");
   const std::vector<std::string> architecture = directives(text, "arch");
-ori::Knobs knobs;
-for (const std::string& assignment : directives(text, "knob")) setKnob(knobs, assignment);
-const ori::CodeOptions options = {.optLevel = static_cast<uint8_t>(level.empty() ? 3 : std::stoi(level.front())), .knobs = &knobs};
+  ori::Knobs knobs;
+  for (const std::string& assignment : directives(text, "knob")) setKnob(knobs, assignment);
+  const ori::CodeOptions options = {.optLevel = static_cast<uint8_t>(level.empty() ? 3 : std::stoi(level.front())),
+                                    .knobs = &knobs};
   const target::Target& target = *target::findTarget(architecture.empty() ? "sm_90" : architecture.front());
   ori::Function fn = ori::parseFunction(text, target, options);
   analysis::verify(fn);
@@ -50,15 +51,18 @@ const ori::CodeOptions options = {.optLevel = static_cast<uint8_t>(level.empty()
 
 TEST_CASE("every optimisation has a text test, and every idle phase a documented reason") {
   const std::string reasons = test::readFile(test::sourcePath("docs/idle-phases.md"));
-std::vector<void (*)(ori::Function&)> tested;
+  std::vector<void (*)(ori::Function&)> tested;
   for (const std::string& path : test::sourceFiles("tests/phases", ".ori")) {
     for (const std::string& list : directives(test::readFile(path), "phases")) {
-      for (const llvm::StringRef name : llvm::split(list, ',')) tested.push_back(phases::allPhases()[phases::findPhase(name.trim()).value()].run);
+      for (const llvm::StringRef name : llvm::split(list, ','))
+        tested.push_back(phases::allPhases()[phases::findPhase(name.trim()).value()].run);
     }
   }
   for (const phases::Phase& phase : phases::allPhases()) {
     INFO(phase.name);
-CHECK((phase.status != phases::Status::Active) == (reasons.find("`" + std::string(phase.name) + "`,") != std::string::npos || reasons.find("`" + std::string(phase.name) + "` |") != std::string::npos));
+    CHECK((phase.status != phases::Status::Active) ==
+          (reasons.find("`" + std::string(phase.name) + "`,") != std::string::npos ||
+           reasons.find("`" + std::string(phase.name) + "` |") != std::string::npos));
     CHECK((!phase.isOptional() || phase.run == nullptr || std::ranges::count(tested, phase.run) > 0));
   }
   CHECK(std::ranges::count(phases::allPhases(), phases::Status::Active, &phases::Phase::status) >= 115);
