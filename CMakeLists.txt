@@ -24,7 +24,8 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 # The same objects serve the programs and the shared library, in which all their symbols are local. Clang's default code
 # suits that; GCC's counts on copy relocations, and its unique symbols cannot be made local.
-add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-fPIC;-fno-semantic-interposition;-fvisibility-inlines-hidden;-fno-gnu-unique>")
+add_compile_options(-fPIC -fno-semantic-interposition "$<$<COMPILE_LANGUAGE:CXX>:-fvisibility-inlines-hidden>"
+                    "$<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>")
 
 # Counting bits and vector maxima, which every x86 processor since 2009 has.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND PTXNG_PGO)
