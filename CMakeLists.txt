@@ -22,8 +22,8 @@ endif()
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
-# The same objects serve the programs and the shared library, in which all their symbols are local. Clang's default code
-# suits that; GCC's counts on copy relocations, and its unique symbols cannot be made local.
+# The same objects serve the programs and the shared library, in which all their symbols are local. GCC's unique symbols
+# cannot be made so.
 add_compile_options(-fPIC -fno-semantic-interposition "$<$<COMPILE_LANGUAGE:CXX>:-fvisibility-inlines-hidden>"
                     "$<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>")
 

@@ -65,7 +65,6 @@ function(ptxng_test name)
   list(TRANSFORM ARGN PREPEND ptxng_)
   add_executable(test-${name} ${sources})
   target_link_libraries(test-${name} PRIVATE ptxng_test_common ${ARGN})
-  ptxng_reuse_headers(test-${name})
   add_test(NAME ${name} COMMAND test-${name})
 endfunction()
 
