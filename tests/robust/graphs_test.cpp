@@ -1,4 +1,6 @@
 // Dominators, loops and liveness of random graphs, most of them irreducible, against their definitions.
+#include <llvm/ADT/STLExtras.h>
+
 #include <catch2/catch.hpp>
 #include <random>
 #include <set>
