@@ -49,7 +49,8 @@ void OperandChecker::finishAddress(Operand& address, const OperandRule& rule) {
     address.kind = OperandKind::Address;
   }
   const bool isWide = rule.space == Space::Generic || rule.space == Space::Global;
-  if (isWide && address.base == Base::Register && !rule.narrow) noteAddressWidth(bitsOf(address.type));
+  if (isWide && address.base == Base::Register && !rule.narrow && !rule.tensorMemory)
+    noteAddressWidth(bitsOf(address.type));
 }
 
 void OperandChecker::finishTuple(Operand& tuple, const OperandRule& rule) {

@@ -275,6 +275,9 @@ constexpr DistanceTables kSm120Distances = [] {
   seen.slower(Gpr, {MmaShort, MmaLong}, 30).readingLonger({MmaShort, MmaLong, MmaFactor}, 9);
 #include "target/distances/sm120.def"
   for (const RegisterFile file : {Gpr, Pred}) seen.keepAtLeast(file, {Long}, {Alu, Compare, Long}, 6);
+  // What ptxas leaves before some instructions on 64-bit floats.
+  seen.keepAtLeast(Gpr, {Alu}, {Slow, Double}, 8);
+  seen.keepAtLeast(Gpr, {Compare}, {Slow}, 14);
   return seen.tables;
 }();
 

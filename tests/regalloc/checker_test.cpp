@@ -87,7 +87,8 @@ TEST_CASE("the allocation checker finds planted faults") {
              Contains("lane mask"));
   CHECK_THAT(verdict([](Function& fn) { first(fn, Opcode::SHFL).def().bits = 1; }), Contains("reserved"));
   CHECK_THAT(verdict([](Function& fn) { --fn.resources.registerCount; }), Contains("out of range"));
-  CHECK_THAT(verdict([](Function& fn) { std::ranges::reverse(fn.blocks[ori::BlockId(1)].succs); }), Contains("Wrong"));
+  CHECK_THAT(verdict([](Function& fn) { std::ranges::reverse(fn.blocks[ori::BlockId(1)].succs); }),
+             Contains("wrong allocation"));
   CHECK_THAT(verdict([](Function& fn) {
                Instr* copy = fn.newInstr(Opcode::MOV, 1, 1);
                copy->def() = ori::Operand::ofReg(9, ori::RegFile::UGpr);

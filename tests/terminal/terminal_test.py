@@ -86,7 +86,7 @@ class TerminalTest(unittest.TestCase):
 
     def test_options(self):
         for option, fix in (("--arch=sm_90", "'-arch'"), ("-maxregcount=32", "'-maxrregcount'"), ("-e=kk", "'k'"),
-                            ("--verbos", "'--verbose'"), ("-arch=sm90", "-arch=sm_90 and")):
+                            ("--verbos", "'--verbose'"), ("-arch=sm90", "-arch=sm_75 to")):
             self.assertRegex(compile_text(kernel(""), option)[1], f"help: .*{fix}")
             self.assertNotIn("help", compile_text(kernel(""), option, terminal=False)[1])
 

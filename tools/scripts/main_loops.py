@@ -46,7 +46,7 @@ def main_loop(listing: str) -> Loop | None:
             loops.append(Loop(target, code[target:index + 1]))
     working = [loop for loop in loops if any(loop.work())]
     innermost = [loop for loop in working if not any(map(loop.holds, working))]
-    return max(innermost, key=lambda loop: (loop.work(), -len(loop.body)), default=None)
+    return max(innermost, key=lambda loop: (loop.work(), -len(loop.body))) if innermost else None
 
 
 def main_loops(compiler: str, ptx: Path, arguments: argparse.Namespace, cubin: Path) -> dict[str, Loop | None]:
