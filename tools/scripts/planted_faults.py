@@ -62,7 +62,8 @@ def planted_source(fault: Fault) -> str:
 
 
 def with_output(command: str, output: Path) -> list[str]:
-    words = shlex.split(command)
+    # The precompiled headers do not suit the unoptimised unit.
+    words = shlex.split(re.sub(r" -Xclang -include(-pch)? -Xclang \S+", "", command))
     words[words.index("-o") + 1] = str(output)
     return [word for word in words if word != "-Werror"]
 
