@@ -83,7 +83,6 @@ def measure(ptx: Path, arguments: argparse.Namespace, scratch: Path) -> Row:
         timed = commands if theirs.cpu_ms < SHORT_RUN_MS else commands[:1]
         for figures, cost in zip((ours, theirs), median_costs(timed, ROUNDS)):
             figures.cpu_ms = cost.cpu_ms
-    speed = measure_speed(commands[0], ptx.read_bytes()) if arguments.speed else None
     if not arguments.no_run and count_launch_lines(ptx) != 0:
         # The two may fuse different operations, so `differs` is no finding here.
         launches, result = compare_launches(arguments.bin, ptx, cubins[0], cubins[1])
@@ -93,6 +92,8 @@ def measure(ptx: Path, arguments: argparse.Namespace, scratch: Path) -> Row:
         theirs.executed = [launch["against_instructions"] for launch in launches]
         ours.cycles = [launch["cycles"] for launch in launches]
         theirs.cycles = [launch["against_cycles"] for launch in launches]
+    # Last, since it leaves the cubin of another level.
+    speed = measure_speed(commands[0], ptx.read_bytes()) if arguments.speed else None
     return Row(f"{ptx.parent.name}/{ptx.name}", ours, theirs, speed)
 
 
