@@ -101,14 +101,14 @@ class Features {
  public:
   constexpr Features() = default;
   constexpr Features(std::initializer_list<Feature> features) {
-    for (const Feature feature : features) bits_ |= 1U << static_cast<uint32_t>(feature);
+    for (const Feature feature : features) bits_ |= uint64_t{1} << static_cast<uint32_t>(feature);
   }
   constexpr bool has(Feature feature) const { return (bits_ >> static_cast<uint32_t>(feature) & 1) != 0; }
   constexpr void add(Features more) { bits_ |= more.bits_; }
   constexpr void remove(Features some) { bits_ &= ~some.bits_; }
 
  private:
-  uint32_t bits_ = 0;
+  uint64_t bits_ = 0;
 };
 
 struct TimingModel;

@@ -286,10 +286,14 @@ def without_optional(form: Form) -> list[Form]:
     return [form]
 
 
+def text_of(path: Path) -> str:
+    return re.sub(r"^include (\S+)$", lambda name: text_of(path.with_name(name[1])), path.read_text(), flags=re.M)
+
+
 def read(path: Path, sm: int) -> Description:
     """An indented line continues the statement above it."""
     description = Description()
-    for statement in re.split(r"\n(?=\S)", re.sub(r"#.*", "", path.read_text())):
+    for statement in re.split(r"\n(?=\S)", re.sub(r"#.*", "", text_of(path))):
         try:
             if own := for_architecture(statement, sm).strip():
                 description.add_statement(own)
