@@ -3,6 +3,8 @@ add_custom_target(product)
 
 # Clang spends a third of a release build on the same few headers, unless it reads them once.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_BUILD_TYPE STREQUAL "Release")
+  # An update of the system gives many headers a new date, and few a new text.
+  add_compile_options(-fpch-validate-input-files-content)
   add_library(ptxng_headers OBJECT "${CMAKE_CURRENT_LIST_DIR}/common_headers.cpp")
   target_link_libraries(ptxng_headers PRIVATE ptxng_base)
   target_precompile_headers(
