@@ -83,9 +83,9 @@ class Checker:
         self.our_flags = our_flags
 
     def reference(self, case: Case, linked: bool = True) -> Path:
-        if "-c" in case.flags and not linked:
-            return self.references.of(case.ptx, case.flags, f"{case.ours.stem}.unlinked")
-        return self.references.of(case.ptx, case.flags, case.ours.stem, lambda cubin: link(case, cubin))
+        if "-c" in case.flags and linked:
+            return self.references.of(case.ptx, case.flags, f"{case.ptx.stem}.linked", lambda cubin: link(case, cubin))
+        return self.references.of(case.ptx, case.flags)
 
     def compare_containers(self, case: Case) -> Iterator[str]:
         result = run([require(self.bin / "cubin-diff"), "--abi", self.reference(case, linked=False), case.ours])

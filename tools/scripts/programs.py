@@ -72,6 +72,10 @@ def retargeted(ptx: Path, arch: str, copy: Path) -> Path:
     return copy
 
 
+class Refusal(SystemExit):
+    """Ends the script with its message, unless the caller expects it."""
+
+
 class References:
     """The cubins of ptxas, kept by its version, the flags and the PTX."""
 
@@ -87,11 +91,15 @@ class References:
         key = hashlib.sha256(repr((self.version, arch)).encode() + ptx.read_bytes()).hexdigest()
         verdict = self.cache / f"{ptx.stem}.{key[:16]}.status"
         if not verdict.exists():
-            verdict.write_text(str(run(["ptxas", f"-arch={arch}", "-c", "-O0", ptx, "-o", os.devnull]).status))
+            try:
+                self.of(ptx, [f"-arch={arch}", "--fmad=false", "-O3"])  # Most callers ask for this one next.
+                verdict.write_text("0")
+            except Refusal:
+                verdict.write_text(str(run(["ptxas", f"-arch={arch}", "-c", "-O0", ptx, "-o", os.devnull]).status))
         return verdict.read_text() == "0"
 
     def of(self, ptx: Path, flags: list[str], name: str = "", finish: Callable[[Path], str] = lambda _: "") -> Path:
-        """`finish` may change a new cubin, and returns a complaint if it fails."""
+        """`finish` may change a new cubin, and returns a complaint if it fails. `name` tells its result apart."""
         key = hashlib.sha256(repr((self.version, flags)).encode() + ptx.read_bytes()).hexdigest()
         cubin = self.cache / f"{name or ptx.stem}.{key[:16]}.cubin"
         if not cubin.exists():
@@ -99,7 +107,7 @@ class References:
                 fresh = Path(folder) / "fresh.cubin"
                 result = run(["ptxas", *flags, ptx, "-o", fresh])
                 if result.status != 0:
-                    sys.exit(f"ptxas refuses {ptx} {' '.join(flags)}: {result.summary()}")
+                    raise Refusal(f"ptxas refuses {ptx} {' '.join(flags)}: {result.summary()}")
                 if complaint := finish(fresh):
                     sys.exit(f"ptxas's cubin of {ptx}: {complaint}")
                 fresh.replace(cubin)
