@@ -31,7 +31,7 @@ struct Pressure {
 
 class Hoister {
  public:
-  /// It moves either the instructions of the uniform datapath, or the others.
+  /// It moves either shuffles and the instructions of the uniform datapath, or the others.
   Hoister(ori::Function& fn, bool uniform)
       : fn_(fn),
         uniform_(uniform),
@@ -77,7 +77,13 @@ class Hoister {
   static constexpr int32_t kUnhoistedUniforms = 12;
   static constexpr size_t kMostLatchesChecked = 8;
 
-  bool mayMove(const Instr& instr) const {
+  bool mayMove(const Instr& instr, BlockId block) const {
+    // Unlike a vote, these give a lane of a whole warp the same, whichever others have exited since.
+    const bool readsUniform =
+        instr.is(ori::Opcode::R2UR) && instr.use(0).isValue() && fn_.values[instr.use(0).value()].uniform;
+    if (instr.is(ori::Opcode::SHFL) || readsUniform)
+      return uniform_ && fn_.blocks[block].converged && !instr.isGuarded() && instr.defCount == 1 &&
+             instr.def().isValue();
     const ori::Effects effects = effectsOf(instr);
     return !instr.isPhi() && instr.defCount != 0 && effects.pure() && !effects.mayFault &&
            std::ranges::none_of(instr.defs(), [&](Operand def) {
@@ -94,8 +100,9 @@ class Hoister {
   bool hasInvariant(BlockId block) const {
     if (loops_.depth(block) == 0 || fn_.blocks[block].cold) return false;
     const BlockId before = dominators_.parent(loops_.innermost(block));
-    return std::ranges::any_of(fn_.blocks[block].instrs,
-                               [&](const Instr* instr) { return isComputableIn(*instr, before) && mayMove(*instr); });
+    return std::ranges::any_of(fn_.blocks[block].instrs, [&](const Instr* instr) {
+      return isComputableIn(*instr, before) && mayMove(*instr, block);
+    });
   }
 
   /// The highest pressure in each loop, by its header.
@@ -158,7 +165,7 @@ class Hoister {
   }
 
   BlockId findPlace(const Instr& instr, BlockId block) {
-    if (!mayMove(instr)) return block;
+    if (!mayMove(instr, block)) return block;
     Pressure added;
     for (const Operand def : instr.defs()) {
       if (def.isValue()) added.add(def.file, 1);

@@ -299,43 +299,60 @@ class Unroller {
     return {distance, builder.predicateLogic(ori::kLutA & ori::kLutB, before, farEnough)};
   }
 
-  /// The low word that the counter has when the fast loop is over, which costs no division if the step is a power of
-  /// two.
-  static Operand counterAtEnd(ori::Builder& builder, const CountedLoop& loop, Operand start, Operand distance,
-                              uint32_t copies) {
+  /// How far the counter moves in the fast loop, if that costs no division.
+  static Operand measureTravel(ori::Builder& builder, const CountedLoop& loop, Operand distance, uint32_t copies) {
     const auto step = static_cast<uint32_t>(std::abs(loop.step));
+    if (!std::has_single_bit<uint64_t>(std::abs(loop.step))) return {};
     const uint32_t margin = (copies - 2) * step + (loop.relation == Mod::LE || loop.relation == Mod::GE ? 0 : 1);
-    const Operand travel = builder.bitAnd(builder.add(distance, imm(copies * step - margin)), imm(0 - copies * step));
-    return builder.add(start, loop.step > 0 ? travel : -travel);
+    return builder.bitAnd(builder.add(distance, imm(copies * step - margin)), imm(0 - copies * step));
+  }
+
+  /// Whether nothing in the loop reads its counter but its step and its test, and only its branch reads that.
+  bool onlyCounts(const CountedLoop& loop) const {
+    const Instr* phi = fn_.blocks[loop.header()].instrs[loop.counter];
+    const Instr* branch = &fn_.blocks[loop.latch()].terminator();
+    const std::array<const Instr*, 3> own = {phi, fn_.defOf(phi->use(1 - loop.entryEdge(fn_))),
+                                             fn_.defOf(branch->guard())};
+    const auto isOwn = [&](Operand input) { return input.isValue() && llvm::is_contained(own, fn_.defOf(input)); };
+    return loop.bound.size() == 1 && llvm::all_of(loop.blocks, [&](BlockId block) {
+             return llvm::all_of(fn_.blocks[block].instrs, [&](const Instr* instr) {
+               return instr == branch || llvm::is_contained(own, instr) || llvm::none_of(instr->inputs(), isOwn);
+             });
+           });
   }
 
   void addFastLoop(const UnrollPlan& plan, uint32_t copies) {
     const CountedLoop& loop = plan.loop;
     const Vec start = loop.start(fn_);
+    // The second loop takes what is too little for the first, and so needs no second round.
+    const bool repeats = copies == plan.copies;
+    const bool counterIsIdle = repeats && onlyCounts(loop);
     auto [entry, initial] = openEntry(loop);
     const BlockId fast = appendBlock(loop);
     const BlockId slow = appendBlock(loop);
 
     ori::Builder atEntry = builderAtEndOf(loop, entry);
     const auto [distance, enters] = measureDistance(atEntry, loop, start, copies);
-    const Operand end = std::has_single_bit<uint64_t>(std::abs(loop.step))
-                            ? counterAtEnd(atEntry, loop, start.low(), distance, copies)
-                            : Operand();
+    const Operand travel = measureTravel(atEntry, loop, distance, copies);
+    const Operand end = travel.isUndef() ? travel : atEntry.add(start.low(), loop.step > 0 ? travel : -travel);
+    // A test for zero needs no second source. The counter then matters only in the last round, so it can stand still.
+    const bool countsDown = counterIsIdle && !travel.isUndef();
+    const Operand inLastRound = countsDown ? atEntry.add(end, imm(0 - copies * loop.step)) : Operand();
     endWithBranch(loop, entry, inverted(enters), {slow, fast});
 
     std::vector<Operand> carried;
     for (const Operand value : initial) carried.push_back(fn_.blocks[fast].instrs.emplace_back(newPhi(value))->def());
-    Instr& left = *fn_.blocks[fast].instrs.emplace_back(newPhi(distance));
+    Instr& left = *fn_.blocks[fast].instrs.emplace_back(newPhi(countsDown ? travel : distance));
+    if (countsDown) carried[loop.counter] = inLastRound;
     BlockId last = fast;
     for (uint32_t copy = 0; copy < copies; ++copy) last = copyBody(loop, last, carried);
     const BlockId after = appendBlock(loop);
     ori::Builder atLatch = builderAtEndOf(loop, last);
-    // The second loop takes what is too little for the first, and so needs no second round.
-    const bool repeats = copies == plan.copies;
+    addSource(left, atLatch.add(left.def(), imm(0 - copies * std::abs(loop.step))));
     const Operand again = !repeats        ? ori::kFalse
+                          : countsDown    ? atLatch.compare(Mod::NE, Sign::Signed, left.use(1), ori::kZero)
                           : end.isUndef() ? lastsFor(atLatch, loop, left.def(), 2 * copies - 2)
                                           : atLatch.compare(Mod::NE, Sign::Signed, carried[loop.counter], end);
-    addSource(left, atLatch.add(left.def(), imm(0 - copies * std::abs(loop.step))));
     for (const auto [phi, value] : llvm::zip(fn_.blocks[fast].instrs, carried)) addSource(*phi, value);
     endWithBranch(loop, last, again, {fast, after});
     fn_.blocks[fast].keepRolled = true;

@@ -19,7 +19,7 @@ struct Variation {
 
 /// The most promising come first, since the budget may end the search.
 constexpr auto kVariations = std::to_array<Variation>({
-    {4, true, {"unroll-factor=8", "unroll-size=320"}},
+    {4, true, {"unroll-factor=8", "unroll-size=512"}},
     {4, false, {"schedule=max-memory-clause"}},
     {4, false, {"schedule=max-ilp"}},
     {4, false, {"schedule=max-occupancy"}},

@@ -45,6 +45,7 @@ class UniformChooser {
     settle();
     limitPressure();
     settle();
+    if (hasCopies_) std::ranges::for_each(involved_, [&](Instr* instr) { returnFromTwins(*instr); });
     for (Instr* instr : involved_) rewrite(*instr);
     placeCopies();
     for (const ValueId value : candidates_) {
@@ -61,6 +62,7 @@ class UniformChooser {
     bool leavesBlock = false;
     bool followsPhi = false;
     ValueId otherHalf;
+    ValueId original;  ///< Of a twin.
     BlockId home;
     uint32_t firstReader = kNoReader;
     uint32_t start = 0;  ///< It is live at most between these instructions.
@@ -228,7 +230,21 @@ class UniformChooser {
       values_[owner].twin = twin;
       hasCopies_ = true;
     }
-    return values_[owner].twin->def(slot.value() == owner ? 0 : 1);
+    const Operand twin = values_[owner].twin->def(slot.value() == owner ? 0 : 1);
+    values_[twin.value()].original = slot.value();
+    return twin;
+  }
+
+  /// A reader may have taken a twin to make room for a source that was withdrawn later.
+  void returnFromTwins(Instr& instr) {
+    if (instr.isPhi() || isChosen(instr) || instr.opcode == Opcode::GMMA) return;
+    for (Operand& slot : instr.uses()) {
+      if (!slot.isValue() || slot.width != 1 || slot.file != RegFile::Gpr) continue;
+      const ValueId original = values_[slot.value()].original;
+      if (!original.valid() || !values_[original].chosen) continue;
+      const uint32_t twin = std::exchange(slot.bits, original.index());
+      if (!machineTakes(instr)) slot.bits = twin;
+    }
   }
 
   /// `index * 4 + pointer` has no room for both the constant and a uniform pointer. One register for the constant is
