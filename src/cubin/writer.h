@@ -8,8 +8,7 @@
 
 namespace ptxng::cubin {
 
-/// The bytes of the file. Throws CompileError if the module exceeds what the format can hold. Only a module for sm_90
-/// may have code.
+/// The bytes of the file. Throws CompileError if the module exceeds what the format can hold.
 /// The result borrows the code of each kernel.
 Rope writeInParts(const ModuleDescription& module);
 

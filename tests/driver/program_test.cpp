@@ -211,7 +211,6 @@ TEST_CASE("Targets must suit the architecture") {
   CHECK_THAT(log("sm_90a", "compute_100a"), Contains("cannot be compiled to future architecture"));
   CHECK_THAT(log("sm_100f", "compute_120"), Contains("different SM-family"));
   CHECK(log("sm_50", "sm_70") == "ptxas fatal   : Value 'sm_70' is not defined for option 'gpu-name'\n");
-  CHECK_THAT(log("sm_50\n.entry k() { ret; }", "sm_110"), Contains("'gpu-name': ptxas-ng does not generate code"));
 }
 
 TEST_CASE("What we cannot do is refused or announced, never ignored") {

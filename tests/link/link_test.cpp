@@ -17,6 +17,7 @@ namespace {
 using Words = std::vector<std::string>;
 
 constexpr uint32_t kThreads = 64;
+constexpr const char* kHopper = "-arch=sm_90";
 
 bool haveToolkit() { return haveNvidiaTool("ptxas") && haveNvidiaTool("nvlink") && haveNvidiaTool("cuobjdump"); }
 
@@ -28,16 +29,16 @@ void requireSilence(const Words& command) {
 }
 
 /// `compiler` is a program and its options. Returns the object's path.
-std::string compileObject(Words compiler, const std::string& source) {
+std::string compileObject(Words compiler, const std::string& source, const std::string& arch = kHopper) {
   static int count = 0;
   std::string object = scratchPath(fmt::format("object{}.o", count++));
-  compiler.insert(compiler.end(), {"-arch=sm_90", "-c", source, "-o", object});
+  compiler.insert(compiler.end(), {arch, "-c", source, "-o", object});
   requireSilence(compiler);
   return object;
 }
 
-ProgramResult link(const std::string& first, const std::string& second) {
-  return runProgram({"nvlink", "-arch=sm_90", first, second, "-o", scratchPath("linked.cubin")});
+ProgramResult link(const std::string& first, const std::string& second, const std::string& arch = kHopper) {
+  return runProgram({"nvlink", arch, first, second, "-o", scratchPath("linked.cubin")});
 }
 
 std::vector<uint32_t> expectedWords() {
@@ -56,8 +57,8 @@ std::vector<uint32_t> expectedWords() {
   return words;
 }
 
-void checkProgram(const std::string& first, const std::string& second) {
-  const ProgramResult linked = link(first, second);
+void checkProgram(const std::string& first, const std::string& second, const std::string& arch = kHopper) {
+  const ProgramResult linked = link(first, second, arch);
   INFO(linked.err);
   REQUIRE(linked.status == 0);
   const std::string path = scratchPath("linked.cubin");
@@ -99,6 +100,27 @@ TEST_CASE("Objects of both compilers link and run in every mix") {
       const bool mainFirst = (m + l) % 2 == 0;
       checkProgram(mainFirst ? mains[m] : libraries[l], mainFirst ? libraries[l] : mains[m]);
     }
+  }
+}
+
+TEST_CASE("Objects of both compilers link and run on every architecture") {
+  if (!haveToolkit()) return;
+  const auto forTuring = [](const std::string& name) {
+    std::string text = readFile(sourcePath("tests/link/" + name));
+    writeFile(scratchPath(name), text.replace(text.find("sm_90"), 5, "sm_75"));
+    return scratchPath(name);
+  };
+  const std::string main = forTuring("main.ptx");
+  const std::string library = forTuring("library.ptx");
+  const Words ours = {programPath("ptxas-ng")};
+  for (const std::string name : {"75", "80", "86", "87", "88", "89", "100", "103a", "110", "120f", "121"}) {
+    const std::string arch = "-arch=sm_" + name;
+    CAPTURE(arch);
+    const std::string ourMain = compileObject(ours, main, arch);
+    const std::string ourLibrary = compileObject(ours, library, arch);
+    checkProgram(ourMain, ourLibrary, arch);
+    checkProgram(ourMain, compileObject({"ptxas"}, library, arch), arch);
+    checkProgram(ourLibrary, compileObject({"ptxas"}, main, arch), arch);
   }
 }
 

@@ -48,16 +48,22 @@ class NvccTest(Case):
         self.assertIn("<svg", (self.folder / "k.html").read_text())
         self.assertIn("Unknown option", self.nvcc("-arch=sm_90", "-cubin", "k.cu", "-Xptxas=--nonsense", status=255))
 
-    def test_an_architecture_that_we_lack_is_named(self):
-        output = self.nvcc("-cubin", "k.cu", "-arch=sm_110", status=255)
-        self.assertRegex(output, "'sm_110'.*ptxas-ng does not generate code")
-        self.assertFalse((self.folder / "k.cubin").exists())
+    def test_all_major_architectures_in_one_executable(self):
+        sources = [PROJECT / name for name in ("main.cu", "squares.cu", "square.cu")]
+        self.assertEqual(self.nvcc("-arch=all-major", "-rdc=true", *sources, "-o", "program"), "")
+        self.assert_ours("program")
+        cubins = self.cubins_in("program")
+        self.assertEqual({cubin.suffixes[-2] for cubin in cubins},
+                         {".sm_75", ".sm_80", ".sm_90", ".sm_100", ".sm_110", ".sm_120"})
+        for cubin in cubins:
+            self.assertEqual(self.results_of(cubin, "squares"), SQUARES, cubin.name)
+        self.call("./program")
 
     def test_the_default_architecture_has_code(self):
         self.assertEqual(self.nvcc("-cubin", "k.cu"), "")
         self.assertIn("code for sm_75", self.call("cuobjdump", "-sass", "k.cubin"))
 
-    def test_other_architectures_without_code(self):
+    def test_modules_without_code(self):
         (self.folder / "host.cu").write_text("__device__ int table[4] = {1, 2, 3, 4};\nint main() {}\n")
         self.assertEqual(self.nvcc("-arch=all-major", "host.cu", "-o", "host"), "")
         self.assert_ours("host")

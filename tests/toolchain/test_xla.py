@@ -29,8 +29,8 @@ class XlaTest(Case):
         self.assertEqual(text.split("'")[1:2], ["9.0"])
         self.assertEqual(text.count("'"), 2)
 
-    def test_unknown_and_lacking_architectures(self):
-        for architecture in "sm_999", "sm_110":
+    def test_unknown_architectures(self):
+        for architecture in "sm_999", "sm_70":
             text = self.compile(crowded_kernel(1).replace("sm_90a", "sm_90"), architecture, status=255)
             self.assertIn("ptxas fatal   : Value '", text)
             self.assertIn("is not defined for option 'gpu-name'", text)

@@ -26,8 +26,7 @@ constexpr auto kDirectives = std::to_array<std::string_view>(
      ".pragma",  ".address_size", ".section",  ".file",          ".loc",         ".alias",
      ".common",  ".ptr",          ".noreturn", ".callprototype", ".calltargets", ".branchtargets"});
 
-constexpr std::string_view kArchitectures =
-    "ptxas-ng generates code for -arch=sm_75 to -arch=sm_121, but not for sm_103 and sm_110";
+constexpr std::string_view kArchitectures = "ptxas-ng generates code for -arch=sm_75 to -arch=sm_121";
 
 StringRef firstQuoted(StringRef message) { return message.split('\'').second.split('\'').first; }
 StringRef wordAfter(StringRef message, StringRef lead) { return message.split(lead).second.split(' ').first; }
