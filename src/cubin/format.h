@@ -168,6 +168,8 @@ struct Attribute {
   uint64_t fileOffset = 0;      ///< Of the record's 4-byte head. The writer ignores it.
 };
 
+inline constexpr uint8_t kConstantPointee = 3;
+
 struct Parameter {
   uint32_t offset = 0;  ///< From the first parameter.
   uint32_t size = 0;

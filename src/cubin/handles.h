@@ -30,6 +30,13 @@ enum class HandleKind : uint8_t { Texture, Sampler, Surface };
 /// The high word of a named object's 64-bit handle.
 constexpr uint32_t handleTag(HandleKind kind) { return 0x20000000U << static_cast<uint32_t>(kind); }
 
+/// Before sm_90 a sampler's number stands above the texture's, in a slot too, and a name's value has one more bit set.
+inline constexpr uint32_t kPackedSamplerShift = 20;
+inline constexpr uint32_t kPackedTextureMask = (1U << kPackedSamplerShift) - 1;
+inline constexpr uint32_t kPackedNameMark = 0x80000000;
+/// There a sampler's slot has this relocation. From sm_90 on, nvlink asks for it too.
+inline constexpr uint8_t kPackedSamplerRelocation = 7;
+
 /// By HandleKind: the type of its symbol, of the relocation that fills its slot, and its space as a parameter.
 struct HandleCodes {
   uint8_t symbolType;

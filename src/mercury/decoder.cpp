@@ -70,6 +70,7 @@ bool decodeOperand(const Isa& isa, const Slot& slot, Bits bits, const Halves& ha
                    Operand& operand) {
   operand.kind = slot.kind;
   operand.reg = slot.kind == OperandKind::UGpr ? halves.uniform(slot.reg) : halves.number(slot.reg, kRZ);
+  if (slot.regHigh.size != 0) operand.reg = halves.number(slot.reg) | halves.number(slot.regHigh) << slot.reg.size;
   operand.width = slot.widthTerms.count != 0 ? decodeWidth(isa, slot, modifierWindow(bits)) : slot.width;
   operand.negate = halves.flag(slot.negateBit);
   operand.absolute = halves.flag(slot.absoluteBit);

@@ -75,7 +75,9 @@ class WordBuilder {
   }
 
   void putOperand(const Slot& slot, const Operand& operand) {
-    if (slot.kind == OperandKind::UGpr) {
+    if (slot.regHigh.size != 0) {
+      bits_ |= slot.reg.place(operand.reg) | slot.regHigh.place(operand.reg >> slot.reg.size);
+    } else if (slot.kind == OperandKind::UGpr) {
       putUniform(slot.reg, operand.reg);
     } else if (slot.reg.size != 0) {
       const uint64_t number = operand.reg ^ (slot.reversed ? kPT : 0);

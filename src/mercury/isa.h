@@ -113,6 +113,7 @@ struct Slot {
   Style style = Style::Plain;
   Omitted omitted = Omitted::Refused;
   Field reg;
+  Field regHigh;  ///< The rest of a uniform register's number, where that is split.
   Field ureg;
   Field descriptor;
   Field bank;

@@ -82,7 +82,8 @@ std::string addressText(const Slot& slot, const Operand& operand) {
   const auto add = [&text](const std::string& part) { text += (text.empty() ? "" : "+") + part; };
   const bool hasIndex = operand.ureg != kAbsent && !(slot.hiddenIfNeutral && operand.ureg == kURZ);
   if (slot.style == Style::Narrow) add("RZ.U32");
-  const bool suffixed = operand.selector != Selector::None && operand.selector != Selector::Policy;
+  const bool suffixed = operand.selector != Selector::None && operand.selector != Selector::Policy &&
+                        (operand.reg != kRZ || (hasIndex && operand.selector != Selector::U32));
   const bool wide = slot.style == Style::Wide;
   if (operand.reg != kRZ || suffixed || (wide && !(slot.terse && hasIndex)) || (!hasIndex && operand.value == 0)) {
     add(registerText(OperandKind::Gpr, operand.reg) + (wide ? ".64" : "") + (suffixed ? selectorText(operand) : ""));
@@ -112,6 +113,8 @@ std::string bareText(const Isa& isa, const Instruction& instruction, const Slot&
       return name.empty() ? fmt::format("SR{}", operand.value) : std::string(name);
     }
     case OperandKind::Imm:
+      if (slot.value.size + slot.valueHigh.size == 64)
+        return fmt::format("{:#x}", static_cast<uint64_t>(operand.value));
       return immediateText(instruction, slot.style, operand.value);
     case OperandKind::Const:
       if (slot.reg.size == 0 && operand.reg == kRZ &&

@@ -22,9 +22,9 @@ std::vector<std::string> traits(const Isa& isa, const Instruction& instruction) 
   const Bits fixed = toBits(isa.forms[instruction.form].fixedBits);
   std::string modifiers(mnemonic);
   for (const Mod mod : instruction.mods) {
-    // Of a warpgroup's product, the width is a number like any other, and the mark that ends a group is a control
-    // field.
-    if (mod == Mod::GSB0) continue;
+    // Of a warpgroup's product, the width is a number like any other, and a mark on a group or a batch is a
+    // control field.
+    if (mod == Mod::GSB0 || mod == Mod::OPENING || mod == Mod::CLOSING) continue;
     const std::string_view name = spelling(mod);
     modifiers +=
         name.starts_with("64x") ? fmt::format(".64xN{}", name.substr(name.rfind('x'))) : fmt::format(".{}", name);

@@ -21,7 +21,7 @@ struct AtomicType {
   const FloatFormat* format = nullptr;
 };
 
-constexpr std::array<AtomicType, 14> kAtomicTypes = {{{Mod::N64, 8},
+constexpr std::array<AtomicType, 20> kAtomicTypes = {{{Mod::N64, 8},
                                                       {Mod::S64, 8},
                                                       {Mod::N128, 16},
                                                       {Mod::F32, 4, &kF32},
@@ -34,6 +34,12 @@ constexpr std::array<AtomicType, 14> kAtomicTypes = {{{Mod::N64, 8},
                                                       {Mod::BF16x2, 4, &kBF16},
                                                       {Mod::BF16x4, 8, &kBF16},
                                                       {Mod::BF16x8, 16, &kBF16},
+                                                      {Mod::E4M3x4, 4, &kE4M3},
+                                                      {Mod::E4M3x8, 8, &kE4M3},
+                                                      {Mod::E4M3x16, 16, &kE4M3},
+                                                      {Mod::E5M2x4, 4, &kE5M2},
+                                                      {Mod::E5M2x8, 8, &kE5M2},
+                                                      {Mod::E5M2x16, 16, &kE5M2},
                                                       {Mod::None, 4}}};
 
 const AtomicType& atomicType(const Op& op) {
@@ -138,10 +144,15 @@ void loadFromAllDevices(Step& step) {
     std::array<uint8_t, sizeof(AtomicValue)> value{};
     std::memcpy(value.data(), access.locate(lane, type.bytes, false), type.bytes);
     if (step.has(Mod::F32ADD)) {
-      const auto peer = static_cast<float>(type.format->toDouble(kPeerWord & 0xffff));
-      for (uint32_t at = 0; at < type.bytes; at += 2) {
-        const auto own = static_cast<float>(type.format->toDouble(llvm::support::endian::read16le(&value.at(at))));
-        llvm::support::endian::write16le(&value.at(at), type.format->round(own + peer + peer, Rounding::Nearest));
+      const FloatFormat& wider = element.bytes == 1 ? kF16 : kF32;
+      for (uint32_t at = 0; at < type.bytes; at += element.bytes) {
+        uint64_t bits = 0;
+        std::memcpy(&bits, &value.at(at), element.bytes);
+        double sum = type.format->toDouble(bits);
+        for (int peer = 0; peer < 2; ++peer)
+          sum = wider.toDouble(wider.round(sum + type.format->toDouble(kPeerWord >> at % 4 * 8), Rounding::Nearest));
+        bits = type.format->round(sum, Rounding::Nearest);
+        std::memcpy(&value.at(at), &bits, element.bytes);
       }
     } else {
       for (int peer = 0; peer < 2; ++peer) reduceInto(step.op, element, {value.data(), type.bytes}, kPeer.data());
@@ -158,7 +169,7 @@ constexpr std::string_view kAtomicModifiers =
 constexpr std::array<Semantics, 5> kAtomicSemantics = {{
     {Mnemonic::LDGMC, loadFromAllDevices,
      "E ADD F32ADD MIN MAX AND OR XOR 32 64 S32 S64 F32 F32x2 F32x4 F64 F16x2 F16x4 F16x8 BF16x2 BF16x4 BF16x8 RN "
-     "STRONG SYS",
+     "E4M3x4 E4M3x8 E4M3x16 E5M2x4 E5M2x8 E5M2x16 STRONG SYS",
      Unit::Global},
     {Mnemonic::ATOM, atomic<Space::Generic>, kAtomicModifiers, Unit::Global},
     {Mnemonic::ATOMG, atomic<Space::Global>, kAtomicModifiers, Unit::Global},

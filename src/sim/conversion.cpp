@@ -136,15 +136,39 @@ void convertExponents(Step& step) {
   });
 }
 
+uint64_t roundAndClamp(const Op& op, const FloatFormat& to, double value, Rounding mode) {
+  uint64_t result = to.round(value, mode);
+  if (op.has(Mod::SATFINITE) && !std::isnan(value) && to.magnitude(result) > to.largest()) --result;
+  return op.has(Mod::RELU) ? to.rectify(result) : result;
+}
+
+/// It rounds away from zero if adding the random bits to the top of what is cut off gives a carry. Formats below 16
+/// bits take the bits that merging pushes out of the third source; how the two results share them is an assumption.
+void packStochastically(Step& step) {
+  const FloatFormat& to = namedFormat(step.op);
+  const uint32_t bits = std::bit_ceil(to.bits());
+  const uint32_t randomBits = bits == 16 ? kF32.fractionBits - to.fractionBits : 8;
+  const auto convert = [&](double value, uint32_t random) {
+    const int exponent = std::max(std::isnormal(value) ? std::ilogb(value) : 0, 1 - to.bias());
+    const double places = std::ldexp(std::abs(value), static_cast<int>(to.fractionBits) - exponent);
+    const double chance = std::ldexp(random & llvm::maxUIntN(randomBits), -static_cast<int>(randomBits));
+    const double rounded = std::ldexp(std::floor(places + chance), exponent - static_cast<int>(to.fractionBits));
+    return roundAndClamp(step.op, to, std::copysign(rounded, value), Rounding::Nearest);
+  };
+  const auto a = readNumbers(step, 0, kF32, false), b = readNumbers(step, 1, kF32, false);
+  const Lanes c = step.bits(2);
+  step.compute([&](uint32_t lane) {
+    return packFields(bits, convert(a[lane], c[lane] >> (bits == 16 ? 16 : 24)),
+                      convert(b[lane], c[lane] >> (bits == 16 ? 0 : 2 * bits)), c[lane]);
+  });
+}
+
 void packFloats(Step& step) {
   if (step.has(Mod::E8)) return convertExponents(step);
+  if (step.has(Mod::RS)) return packStochastically(step);
   const FloatFormat& to = namedFormat(step.op);
   const FloatFormat& from = namedFormat(step.op, 1);
-  const auto convert = [&](double value) {
-    uint64_t result = to.round(value, step.op.rounding);
-    if (step.has(Mod::SATFINITE) && !std::isnan(value) && to.magnitude(result) > to.largest()) --result;
-    return step.has(Mod::RELU) ? to.rectify(result) : result;
-  };
+  const auto convert = [&](double value) { return roundAndClamp(step.op, to, value, step.op.rounding); };
   const bool merges = step.op.find({Mod::MERGE_C, Mod::PACK_AB_MERGE_C, Mod::UNPACK_B_MERGE_C}) != Mod::None;
   const bool twoSources = step.has(Mod::PACK_AB) || step.has(Mod::PACK_AB_MERGE_C);
   const size_t second = twoSources ? 1 : 0;
@@ -180,8 +204,7 @@ constexpr std::array<Semantics, 9> kConversionSemantics = {{
     {Mnemonic::F2IP, packFloatsAsIntegers, "U8 S8 F32 NTZ TRUNC"},
     {Mnemonic::F2FP, packFloats,
      "E2M1 E2M3 E3M2 E8 RP F16 BF16 TF32 E4M3 E5M2 F32 RZ RELU SATFINITE PACK_AB PACK_B PACK_AB_MERGE_C UNPACK_B "
-     "UNPACK_B_MERGE_C "
-     "MERGE_C"},
+     "UNPACK_B_MERGE_C MERGE_C RS"},
 }};
 
 }  // namespace

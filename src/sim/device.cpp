@@ -183,6 +183,7 @@ void Device::fillParameterBank() {
   put(layout.clusterCount, clusterCount());
   put(layout.clusterBlocks, static_cast<uint32_t>(clusterSize.count()));
 
+  uint32_t nextBank = target::kAddressBank + 1;
   for (size_t index = 0; index < launch.arguments.size(); ++index) {
     const Argument& argument = launch.arguments[index];
     const cubin::Parameter& parameter = kernel.parameters[index];
@@ -192,6 +193,12 @@ void Device::fillParameterBank() {
     const void* value = bytes.data();
     if (argument.isBuffer) {
       value = &buffers_.emplace_back(&memory.allocate(fmt::format("argument {}", index), std::move(bytes)))->address;
+    }
+    const uint64_t inBank = uint64_t{nextBank} << 16;
+    if (argument.isBuffer && parameter.pointeeSpace == cubin::kConstantPointee) {
+      require(nextBank < banks_.size(), "parameter {} needs one constant bank too many", index);
+      banks_.at(nextBank++) = buffers_.back();
+      value = &inBank;
     }
     std::memcpy(&bank.bytes[layout.parameters + parameter.offset], value, parameter.size);
   }

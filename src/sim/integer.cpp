@@ -38,14 +38,16 @@ WideLanes wideAddend(const Step& step, size_t index) {
 }
 
 void addThreeWide(Step& step) {
-  if (step.has(Mod::X)) unmodelled("a 64-bit add with carry");
-  WideLanes sums{};
+  std::array<__uint128_t, kLaneCount> sums{};
+  forLanes(carryIn(step, 0), [&](uint32_t lane) { sums.at(lane) = 1; });
   for (size_t index = 0; index < step.op.valueCount; ++index) {
     const AdderInput input(step, index);
     const WideLanes values = wideAddend(step, index);
-    forLanes(step.lanes, [&](uint32_t lane) { sums[lane] += (values[lane] ^ input.flip) + input.carry; });
+    forLanes(step.lanes, [&](uint32_t lane) { sums.at(lane) += __uint128_t{values[lane] ^ input.flip} + input.carry; });
   }
-  step.writeWide(sums);
+  step.computeWide(true, [&](uint32_t lane) { return static_cast<uint64_t>(sums.at(lane)); });
+  for (const uint32_t carry : {0, 1})
+    step.writePredicate(carry, step.lanesWhere([&](uint32_t lane) { return sums.at(lane) >> 64 > carry; }));
 }
 
 void addThree(Step& step) {
@@ -210,7 +212,7 @@ void addWordsOrHalves(Step& step) {
 
 constexpr std::array<Semantics, 14> kIntegerSemantics = {{
     {Mnemonic::IADD3, addThree, "X 64"},
-    {Mnemonic::IADD, addThreeWide, "64"},
+    {Mnemonic::IADD, addThreeWide, "64 X"},
     {Mnemonic::IMAD, multiplyAdd, "X U32 WIDE HI"},
     {Mnemonic::LEA, shiftAdd, "X HI SX32"},
     {Mnemonic::IABS, absoluteValue, ""},

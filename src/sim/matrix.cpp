@@ -1,29 +1,15 @@
-// A warp's matrix products, and the loads, stores and transposition of its 8 x 8 tiles.
-//
-// One register holds a tile of eight lines, each spread over four adjacent lanes.
-#include <fmt/core.h>
+// A warp's matrix products.
 #include <llvm/ADT/APFloat.h>
 #include <llvm/Support/MathExtras.h>
 
-#include <cstring>
 #include <vector>
 
-#include "sim/access.h"
 #include "sim/conversion.h"
 #include "sim/matrix_arithmetic.h"
+#include "sim/tiles.h"
 
 namespace ptxng::sim {
 namespace {
-
-constexpr uint32_t kTileLines = 8;
-constexpr uint32_t kLanesPerLine = 4;
-constexpr uint32_t kTileLineBytes = 16;
-
-void requireWholeWarp(const Step& step) {
-  if (step.lanes == kAllLanes) return;
-  throw Stop{FaultKind::AbsentLane, fmt::format("it needs the whole warp; lanes {:#x} are here", step.lanes),
-             firstLane(step.lanes)};
-}
 
 /// A source's registers in one lane, as a row of elements.
 class Fragment {
@@ -69,7 +55,8 @@ auto readLines(const Fragment& fragment, uint32_t lines, Decode decode) {
 /// The column in which element `kept` of a sparse row stands.
 uint32_t sparseColumn(const Step& step, uint32_t bits, uint32_t row, uint32_t kept) {
   const uint32_t lanesUsed = step.op.value(0).width * (bits <= 8 ? 2 : 1) / 2;
-  const uint32_t first = row % kTileLines * kLanesPerLine + step.raw(4)[0] * lanesUsed % kLanesPerLine;
+  const uint32_t first =
+      row % kTileLines * kLanesPerLine + step.raw(step.op.valueCount - 1)[0] * lanesUsed % kLanesPerLine;
   const Operand& metadata = step.op.value(3);
   const uint32_t lower = row / kTileLines;
   // A tf32 element has the two indices of its halves.
@@ -81,6 +68,33 @@ uint32_t sparseColumn(const Step& step, uint32_t bits, uint32_t row, uint32_t ke
   return bits == 32 ? column / 2 : bits == 4 ? 2 * column + kept % 2 : column;
 }
 
+MatrixElement scaleOf(const Op& op, uint32_t byte) {
+  if (op.has(Mod::UE4M3)) return {kE4M3, kE4M3.magnitude(byte)};
+  MatrixElement power;
+  power.exponent = static_cast<int>(byte) - kF32.bias();
+  power.value = byte == 0xff ? std::nan("") : std::ldexp(1.0, power.exponent);
+  return power;
+}
+
+/// Multiplies each block of each row of A, or of each column of B, by its scale.
+void applyScales(const Step& step, bool ofA, std::span<MatrixElement> elements) {
+  const uint32_t lines = ofA ? 2 * kTileLines : kTileLines;
+  const uint32_t blocks = step.has(Mod::N4X) ? 4 : step.op.instruction.mnemonic == Mnemonic::OMMA ? 2 : 1;
+  const Operand& source = step.op.value(ofA ? 3 : 4);
+  const Lanes& scales = step.reg(source.reg, source.width - 1);
+  const uint32_t selector = step.raw(5)[0] >> (ofA ? 0 : 3);
+  const size_t length = elements.size() / lines;
+  for (size_t at = 0; at < elements.size(); ++at) {
+    const size_t line = at / length;
+    const size_t thread = ofA ? (selector >> 2 & 1) * 2 + line / kTileLines : selector >> 2 & 3;
+    const size_t byte = ((selector & 3) + at % length * blocks / length) % 4;
+    const MatrixElement scale = scaleOf(step.op, scales[line % kTileLines * kLanesPerLine + thread] >> 8 * byte & 0xff);
+    elements[at].value *= scale.value;
+    elements[at].exponent =
+        elements[at].value != 0 ? elements[at].exponent + scale.exponent : MatrixElement::kNoExponent;
+  }
+}
+
 /// `dot` takes a row of A, a column of B and an element of C.
 template <typename DecodeA, typename DecodeB, typename Dot>
 void multiplyMatrices(Step& step, uint32_t bits, uint32_t sumBits, DecodeA decodeA, DecodeB decodeB, Dot dot) {
@@ -89,8 +103,12 @@ void multiplyMatrices(Step& step, uint32_t bits, uint32_t sumBits, DecodeA decod
   const uint32_t words = step.op.instruction.def(0).width;
   const uint32_t sums = words * 32 / sumBits;
   const uint32_t rows = sums / 2 * kTileLines;
-  const auto a = readLines(Fragment(step, 0, bits), rows, decodeA);
-  const auto b = readLines(Fragment(step, 1, bits), kTileLines, decodeB);
+  auto a = readLines(Fragment(step, 0, bits), rows, decodeA);
+  auto b = readLines(Fragment(step, 1, bits), kTileLines, decodeB);
+  if constexpr (std::is_same_v<decltype(decodeA(0)), MatrixElement>) {
+    if (step.has(Mod::SF)) applyScales(step, true, a);
+    if (step.has(Mod::SF)) applyScales(step, false, b);
+  }
   const size_t kept = a.size() / rows;
   const size_t depth = b.size() / kTileLines;
   std::vector<uint32_t> columns;
@@ -117,7 +135,43 @@ void multiplyMatrices(Step& step, uint32_t bits, uint32_t sumBits, DecodeA decod
   for (uint32_t word = 0; word < words; ++word) step.write(d[word], word);
 }
 
+/// One step of `HMMA.884` gives two registers of four products, each within lanes 4i to 4i + 3 and those 16 above.
+void multiplyInQuadPairs(Step& step) {
+  requireWholeWarp(step);
+  const bool wide = step.op.find({Mod::F16, Mod::F32}) == Mod::F32;
+  const FloatFormat& sumFormat = wide ? kF32 : kF16;
+  const FloatFormat& addendFormat = namedFormat(step.op, 1);
+  const uint32_t number = step.has(Mod::STEP3) ? 3 : step.has(Mod::STEP2) ? 2 : step.has(Mod::STEP1) ? 1 : 0;
+  const uint32_t count = wide ? 2 : 4;
+  const Fragment c(step, 2, addendFormat.bits());
+  std::array<Lanes, 2> d{};
+  for (uint32_t lane = 0; lane < kLaneCount; ++lane) {
+    const auto laneOf = [&](uint32_t line) { return (lane & 0xc) | (line & 3) | (line & 4) << 2; };
+    const auto readLine = [&](size_t source, Selector inOneLane, uint32_t line) {
+      const Fragment factor(step, source, 16);
+      std::array<MatrixElement, 4> elements;
+      for (uint32_t k = 0; k < elements.size(); ++k) {
+        const bool own = step.op.value(source).selector == inOneLane;
+        elements.at(k) = {kF16, own ? factor.at(laneOf(line), k) : factor.at(laneOf((line & 4) | k), line & 3)};
+      }
+      return elements;
+    };
+    for (uint32_t index = 0; index < count; ++index) {
+      const uint32_t i = number * count + index;
+      const uint32_t row = (wide ? (lane & 1) + (i & 2) : lane & 3) + lane / 16 * 4;
+      const uint32_t column = wide ? (i & 4) + (lane & 2) + (i & 1) : i;
+      const uint64_t addend = addendFormat.bits() == 32 ? c.at(lane, index) : c.at(laneOf(row), column % 4);
+      const uint32_t sum =
+          floatDotProduct(readLine(0, Selector::Row, row), readLine(1, Selector::Col, column), sumFormat,
+                          sumFormat.round(addendFormat.toDouble(addend), Rounding::Nearest));
+      d.at(index * 2 / count)[lane] |= sum << (wide ? 0 : index % 2 * 16);
+    }
+  }
+  for (const uint32_t word : {0, 1}) step.write(d.at(word), word);
+}
+
 void multiplyFloats(Step& step) {
+  if (step.has(Mod::N884)) return multiplyInQuadPairs(step);
   const FloatFormat& format = step.has(Mod::TF32) ? kTF32 : step.has(Mod::BF16) ? kBF16 : kF16;
   const FloatFormat& sumFormat = step.has(Mod::F32) ? kF32 : kF16;
   const uint32_t bits = std::bit_ceil(format.bits());
@@ -137,6 +191,12 @@ void multiplyByteFloats(Step& step) {
   };
   multiplyMatrices(step, 8, sumFormat.bits(), decoder(0), decoder(1),
                    [&](auto a, auto b, uint64_t c) { return floatDotProduct(a, b, sumFormat, c); });
+}
+
+void multiplyNibbleFloats(Step& step) {
+  const auto decode = [](uint64_t nibble) { return MatrixElement(kE2M1, nibble); };
+  multiplyMatrices(step, 4, 32, decode, decode,
+                   [&](auto a, auto b, uint64_t c) { return floatDotProduct(a, b, kF32, c); });
 }
 
 void multiplyIntegers(Step& step) {
@@ -176,60 +236,14 @@ void multiplyDoubles(Step& step) {
   });
 }
 
-Lanes transposeTile(const Lanes& tile) {
-  Lanes result{};
-  for (uint32_t row = 0; row < kTileLines; ++row) {
-    for (uint32_t column = 0; column < kTileLines; ++column) {
-      const uint32_t element = tile[column * kLanesPerLine + row / 2] >> row % 2 * 16 & 0xffff;
-      result[row * kLanesPerLine + column / 2] |= element << column % 2 * 16;
-    }
-  }
-  return result;
-}
-
-uint32_t tileCount(const Step& step) { return step.has(Mod::N4) ? 4 : step.has(Mod::N2) ? 2 : 1; }
-
-void loadTiles(Step& step) {
-  requireWholeWarp(step);
-  const Access access(step, Space::Shared);
-  for (uint32_t number = 0; number < tileCount(step); ++number) {
-    Lanes tile;
-    for (size_t line = 0; line < kTileLines; ++line) {
-      const uint8_t* bytes = access.locate(number * kTileLines + line, kTileLineBytes, false);
-      std::memcpy(&tile[line * kLanesPerLine], bytes, kTileLineBytes);
-    }
-    step.write(step.has(Mod::MT88) ? transposeTile(tile) : tile, number);
-  }
-}
-
-void storeTiles(Step& step) {
-  requireWholeWarp(step);
-  const Access access(step, Space::Shared);
-  for (uint32_t number = 0; number < tileCount(step); ++number) {
-    const Lanes& source = step.reg(step.op.value(1).reg, number);
-    const Lanes tile = step.has(Mod::MT88) ? transposeTile(source) : source;
-    for (size_t line = 0; line < kTileLines; ++line) {
-      uint8_t* bytes = access.locate(number * kTileLines + line, kTileLineBytes, true);
-      std::memcpy(bytes, &tile[line * kLanesPerLine], kTileLineBytes);
-    }
-  }
-}
-
-void moveTile(Step& step) {
-  requireWholeWarp(step);
-  step.write(transposeTile(step.bits(0)));
-}
-
-constexpr std::array<Semantics, 8> kMatrixSemantics = {{
-    {Mnemonic::HMMA, multiplyFloats, "SP 1684 1688 16816 16832 F16 F32 BF16 TF32"},
+constexpr auto kMatrixSemantics = std::to_array<Semantics>({
+    {Mnemonic::HMMA, multiplyFloats, "SP 884 1684 1688 16816 16832 F16 F32 BF16 TF32 STEP0 STEP1 STEP2 STEP3"},
     {Mnemonic::IMMA, multiplyIntegers, "SP 8816 8832 16816 16832 16864 168128 S8 U8 S4 U4 SAT"},
-    {Mnemonic::QMMA, multiplyByteFloats, "SP 16816 16832 16864 F16 F32 E4M3 E5M2 E3M2 E2M3 E2M1"},
+    {Mnemonic::QMMA, multiplyByteFloats, "SP 16816 16832 16864 F16 F32 E4M3 E5M2 E3M2 E2M3 E2M1 SF E8"},
+    {Mnemonic::OMMA, multiplyNibbleFloats, "SF SP 16864 168128 F32 E2M1 E8 UE4M3 4X"},
     {Mnemonic::BMMA, multiplyBits, "88128 168128 168256 AND XOR POPC"},
     {Mnemonic::DMMA, multiplyDoubles, "8x8x4 16x8x4 16x8x8 16x8x16 RZ RM RP", Unit::Tensor},
-    {Mnemonic::LDSM, loadTiles, "16 M88 MT88 2 4", Unit::Shared},
-    {Mnemonic::STSM, storeTiles, "16 M88 MT88 2 4", Unit::Shared},
-    {Mnemonic::MOVM, moveTile, "16 MT88", Unit::Shared},
-}};
+});
 
 }  // namespace
 

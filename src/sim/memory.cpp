@@ -18,7 +18,7 @@ bool isCachePolicy(uint64_t descriptor) { return descriptor >> 60 == 1 && static
 uint32_t accessBytes(const Op& op) {
   if (op.has(Mod::U8) || op.has(Mod::S8)) return 1;
   if (op.has(Mod::U16) || op.has(Mod::S16)) return 2;
-  return op.has(Mod::N64) ? 8 : op.has(Mod::N128) ? 16 : op.has(Mod::N256) ? 32 : 4;
+  return op.has(Mod::N64) ? 8 : op.has(Mod::N128) ? 16 : 4;
 }
 
 template <typename Locate>
@@ -26,7 +26,7 @@ void loadFrom(Step& step, Locate locate) {
   const uint32_t size = accessBytes(step.op);
   const uint32_t words = (size + 3) / 4;
   const bool isSigned = step.has(Mod::S8) || step.has(Mod::S16);
-  std::array<Lanes, 8> values;
+  std::array<Lanes, 4> values;
   std::fill_n(values.begin(), words, Lanes{});
   forLanes(step.lanes, [&](uint32_t lane) {
     const uint8_t* bytes = locate(lane, size);
@@ -37,13 +37,31 @@ void loadFrom(Step& step, Locate locate) {
     }
     for (size_t word = 0; word < words; ++word) std::memcpy(&values[word][lane], bytes + 4 * word, 4);
   });
-  // Of 32 bytes, the first result gets the upper half.
-  for (uint32_t word = 0; word < words; ++word) step.write(values[word], word % 4, words == 8 && word < 4 ? 1 : 0);
+  for (uint32_t word = 0; word < words; ++word) step.write(values[word], word);
+}
+
+/// An access of 32 bytes moves the words that its mask names. Each half has an operand, the upper one first in a load.
+void accessSector(Step& step, bool stores) {
+  const Access access(step, Space::Global);
+  std::array<uint8_t*, kLaneCount> sectors{};
+  forLanes(step.lanes, [&](uint32_t lane) { sectors.at(lane) = access.locate(lane, 32, stores); });
+  std::array<uint32_t, 2> moved{};
+  forLanes(static_cast<uint32_t>(step.op.value(step.op.valueCount - 1).value), [&](size_t word) {
+    const uint32_t half = word / 4;
+    const uint32_t offset = moved.at(half)++;
+    Lanes values = stores ? step.reg(step.op.value(1 + half).reg, offset) : Lanes{};
+    forLanes(step.lanes, [&](uint32_t lane) {
+      uint8_t* place = sectors.at(lane) + 4 * word;
+      stores ? std::memcpy(place, &values[lane], 4) : std::memcpy(&values[lane], place, 4);
+    });
+    if (!stores) step.write(values, offset, 1 - half);
+  });
 }
 
 template <Space kSpace>
 void load(Step& step) {
   if (step.predicate(0) != kAllLanes) unmodelled("a load with a predicate operand");
+  if (step.has(Mod::N256)) return accessSector(step, false);
   const Access access(step, kSpace);
   if (const uint8_t* shared = access.plainShared(accessBytes(step.op))) {
     return loadFrom(step, [&](uint32_t lane, uint32_t) { return shared + access.address(lane); });
@@ -58,12 +76,15 @@ void loadConstant(Step& step) {
   if (source.bank == target::kParameterBank && !indexed && step.device.target.constants.moves(source.value))
     unmodelled("this word of the driver's without an index by SR_CgaSize");
   loadFrom(step, [&](uint32_t lane, uint32_t size) {
-    return step.device.constant(source.bank, step.constantOffset(source, lane), size, lane);
+    const uint32_t offset = step.constantOffset(source, lane);
+    const uint32_t laterBanks = step.has(Mod::IL) ? offset >> 16 : 0;
+    return step.device.constant(source.bank + laterBanks, offset - (laterBanks << 16), size, lane);
   });
 }
 
 template <Space kSpace>
 void store(Step& step) {
+  if (step.has(Mod::N256)) return accessSector(step, true);
   const Access access(step, kSpace);
   const uint32_t size = accessBytes(step.op);
   const Operand& data = step.op.value(1);
@@ -72,9 +93,18 @@ void store(Step& step) {
   forLanes(step.lanes, [&](uint32_t lane) {
     uint8_t* bytes = shared != nullptr ? shared + access.address(lane) : access.locate(lane, size, true);
     if (size < 4) std::memcpy(bytes, &step.reg(data.reg)[lane], size);
-    for (uint32_t at = 0; at + 4 <= size; at += 4)
-      std::memcpy(bytes + at, &step.reg(at < 16 ? data.reg : step.op.value(2).reg, at / 4 % 4)[lane], 4);
+    for (uint32_t at = 0; at + 4 <= size; at += 4) std::memcpy(bytes + at, &step.reg(data.reg, at / 4)[lane], 4);
   });
+}
+
+/// Once for the warp, from uniform registers.
+void releaseFromUniforms(Step& step) {
+  const uint32_t size = accessBytes(step.op);
+  uint8_t* bytes = Access(step, Space::Global).locate(firstLane(step.lanes), size, true);
+  uint64_t value = 0;
+  if (step.has(Mod::ADD)) std::memcpy(&value, bytes, size);
+  value += step.uniformPair(step.op.value(1).reg);
+  std::memcpy(bytes, &value, size);
 }
 
 /// `.D` is the shared memory of the whole cluster.
@@ -90,18 +120,20 @@ constexpr std::string_view kAccessModifiers =
     "E U8 S8 U16 S16 64 128 STRONG CONSTANT MMIO PRIVATE CTA SM GPU SYS EF EL EU EN LU NA LTC64B LTC128B LTC256B "
     "256 EFL2 ENL2 ELL2";
 
-constexpr std::array<Semantics, 10> kMemorySemantics = {{
+constexpr auto kMemorySemantics = std::to_array<Semantics>({
     {Mnemonic::LD, load<Space::Generic>, kAccessModifiers, Unit::Global},
     {Mnemonic::LDG, load<Space::Global>, kAccessModifiers, Unit::Global},
     {Mnemonic::LDL, load<Space::Local>, kAccessModifiers, Unit::Global},
     {Mnemonic::LDS, load<Space::Shared>, kAccessModifiers, Unit::Shared},
-    {Mnemonic::LDC, loadConstant, "U8 S8 U16 S16 64 128", Unit::Constant},
+    {Mnemonic::LDC, loadConstant, "U8 S8 U16 S16 64 128 IL", Unit::Constant},
     {Mnemonic::ST, store<Space::Generic>, kAccessModifiers, Unit::Global},
     {Mnemonic::STG, store<Space::Global>, kAccessModifiers, Unit::Global},
     {Mnemonic::STL, store<Space::Local>, kAccessModifiers, Unit::Global},
     {Mnemonic::STS, store<Space::Shared>, kAccessModifiers, Unit::Shared},
     {Mnemonic::QSPC, querySpace, "E G L S D", Unit::Shared},
-}};
+    {Mnemonic::USTGR, releaseFromUniforms, kAccessModifiers, Unit::Global},
+    {Mnemonic::UREDGR, releaseFromUniforms, "E ADD NA S32 64 STRONG MMIO GPU SYS", Unit::Global},
+});
 
 }  // namespace
 

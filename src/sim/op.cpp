@@ -21,7 +21,7 @@ const Semantics* findSemantics(Mnemonic mnemonic) {
   for (const auto family :
        {integerSemantics, bitSemantics, floatSemantics, halfSemantics, conversionSemantics, mufuSemantics,
         memorySemantics, atomicSemantics, textureSemantics, warpSemantics, warpgroupSemantics, matrixSemantics,
-        specialSemantics, controlSemantics, asyncSemantics, bulkCopySemantics}) {
+        tileSemantics, specialSemantics, controlSemantics, asyncSemantics, bulkCopySemantics}) {
     for (const Semantics& row : family()) {
       if (row.mnemonic == mnemonic) return &row;
     }
@@ -110,7 +110,7 @@ Op::Op(const target::Target& target, mercury::Word word, uint32_t address, uint3
   semantics = findSemantics(twin);
   if (semantics == nullptr) unmodelled(spelling(instruction.mnemonic));
   for (const Mod mod : instruction.mods) {
-    if (mod == Mod::TAGGED) continue;
+    if (mod == Mod::TAGGED || mod == Mod::OPENING || mod == Mod::CLOSING) continue;
     // `64x` stands for all the shapes of a warpgroup product.
     const llvm::StringRef name = spelling(mod).starts_with("64x") ? "64x" : spelling(mod);
     if (!llvm::is_contained(llvm::split(semantics->modifiers, ' '), name)) {
@@ -140,7 +140,8 @@ Op::Op(const target::Target& target, mercury::Word word, uint32_t address, uint3
   }
   lateReads = reads & (RegisterSet().set() >> (reads.size() - kFirstUniformSlot));
   const std::string_view name = spelling(instruction.mnemonic);
-  readsUniformLate = name.starts_with("UTMA") || name.starts_with("UBLK") || (name == "SYNCS" && has(Mod::EXCH));
+  readsUniformLate = name.starts_with("UTMA") || name.starts_with("UBLK") || name.ends_with("GR") ||
+                     (name == "SYNCS" && has(Mod::EXCH));
   endsReads = instruction.mnemonic == Mnemonic::BAR && target.has(target::Feature::PromptBarriers);
   if (readsUniformLate) lateReads = reads;
   addRegisters(reads, instruction.guard, registerCount);

@@ -83,6 +83,7 @@ std::span<const Semantics> textureSemantics();
 std::span<const Semantics> warpSemantics();
 std::span<const Semantics> warpgroupSemantics();
 std::span<const Semantics> matrixSemantics();
+std::span<const Semantics> tileSemantics();
 std::span<const Semantics> specialSemantics();
 std::span<const Semantics> controlSemantics();
 std::span<const Semantics> asyncSemantics();

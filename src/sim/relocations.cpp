@@ -1,5 +1,6 @@
 // The relocations that are left to the driver, in data and in linked code.
 #include <fmt/core.h>
+#include <llvm/ADT/DenseMap.h>
 #include <llvm/BinaryFormat/ELF.h>
 
 #include <algorithm>
@@ -13,8 +14,6 @@ namespace {
 using cubin::RelocationType;
 
 constexpr uint32_t kAddressBytes = 8;
-/// What nvlink asks for in place of the type that ptxas gives a sampler.
-constexpr RelocationType kLinkedSampler{7};
 
 [[noreturn]] void unmodelledRelocation(RelocationType type) {
   unmodelled(fmt::format("relocation type {}", static_cast<uint32_t>(type)));
@@ -101,20 +100,25 @@ void Device::bindHandles() {
   }
   const cubin::Section* section = kernel.constantBanks[target::kParameterBank];
   if (section == nullptr) return;
+  // Before sm_90 a texture and a sampler may share a slot.
+  llvm::SmallDenseMap<uint64_t, uint32_t> slots;
   for (const cubin::Relocation& relocation : section->relocations) {
     const cubin::Symbol& symbol = file_.symbols()[relocation.symbol];
     const auto* codes = std::ranges::find(cubin::kHandleCodes, symbol.type, &cubin::HandleCodes::symbolType);
-    const bool linkedSampler = codes == &codesOf(cubin::HandleKind::Sampler) && relocation.type == kLinkedSampler;
+    const bool linkedSampler = codes == &codesOf(cubin::HandleKind::Sampler) &&
+                               relocation.type == RelocationType{cubin::kPackedSamplerRelocation};
     if (!linkedSampler &&
         (codes == cubin::kHandleCodes.end() || relocation.type != RelocationType{codes->relocationType})) {
       unmodelledRelocation(relocation.type);
     }
-    const uint32_t handle = handleOfName(symbol.name);
+    uint32_t handle = handleOfName(symbol.name);
     if (relocation.offset < target.constants.parameters + kernel.parameterBytes ||
         relocation.offset >= section->data.size() || section->data.size() - relocation.offset < sizeof handle) {
       throw Stop{FaultKind::BadLaunch, fmt::format("the handle of {} is misplaced", symbol.name)};
     }
     bank.resize(std::max(bank.size(), section->data.size()));
+    if (target.has(target::Feature::PackedHandles))
+      handle = slots[relocation.offset] |= handle << (linkedSampler ? cubin::kPackedSamplerShift : 0);
     std::memcpy(&bank[relocation.offset], &handle, sizeof handle);
   }
 }

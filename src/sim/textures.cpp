@@ -2,6 +2,9 @@
 #include "sim/textures.h"
 
 #include <fmt/core.h>
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/SmallVector.h>
+#include <llvm/Support/Endian.h>
 #include <llvm/Support/xxhash.h>
 
 #include <algorithm>
@@ -33,16 +36,21 @@ uint32_t axisCountOf(const Op& op) {
   return op.has(Mod::N2D) || op.has(Mod::ARRAY_2D) || op.has(Mod::N2D_ARRAY) ? 2 : 3;
 }
 
-/// The second source of a fetch may have none.
-uint32_t registersRead(const Op& op, size_t source) {
-  const bool optional = source == 1 && op.instruction.mnemonic != Mnemonic::TXD;
-  return optional && op.find({Mod::LL, Mod::AOFFI, Mod::DC, Mod::MS}) == Mod::None ? 0 : op.value(source).width;
+bool isLayered(const Op& op) { return op.find({Mod::ARRAY_1D, Mod::ARRAY_2D, Mod::ARRAY_CUBE}) != Mod::None; }
+
+/// How many words a fetch has before and after the place of a handle.
+std::array<uint32_t, 2> wordsOfFetch(const Op& op) {
+  const uint32_t axes = axisCountOf(op);
+  if (op.instruction.mnemonic == Mnemonic::TXD) return {axes + (isLayered(op) || op.has(Mod::AOFFI) ? 1 : 0), 2 * axes};
+  const auto more =
+      std::ranges::count_if(std::array{Mod::LL, Mod::AOFFI, Mod::DC, Mod::MS}, [&](Mod mod) { return op.has(mod); });
+  return {axes + (isLayered(op) ? 1 : 0), static_cast<uint32_t>(more)};
 }
 
 /// The bits of register `word` of a fetch's source `source` that mean something.
 uint32_t meaningfulBits(const Op& op, size_t source, uint32_t word) {
   const uint32_t axes = axisCountOf(op);
-  const uint32_t layer = op.has(Mod::ARRAY_1D) || op.has(Mod::ARRAY_2D) || op.has(Mod::ARRAY_CUBE) ? 0xffff : 0;
+  const uint32_t layer = isLayered(op) ? 0xffff : 0;
   const uint32_t offsets = op.has(Mod::AOFFI) ? (1U << 4 * axes) - 1 : 0;
   if (op.instruction.mnemonic == Mnemonic::TXD) return source == 0 && word == axes ? layer | offsets << 16 : ~0U;
   if (source == 0) return word == 0 && layer != 0 ? layer : ~0U;
@@ -50,56 +58,94 @@ uint32_t meaningfulBits(const Op& op, size_t source, uint32_t word) {
   return op.instruction.mnemonic == Mnemonic::TLD4 ? 0x3f3f : offsets;
 }
 
-/// The channels of `mask` go to the second result and, after two of them, to the first.
+/// The channels of the mask go to the second result and, after two of them, to the first. Two halves share a register.
 template <typename Channel>
-void writeChannels(Step& step, uint32_t mask, Channel valueOf) {
+void writeChannels(Step& step, Channel valueOf) {
+  const bool halves = step.has(Mod::F16);
   uint32_t count = 0;
-  forLanes(mask, [&](uint32_t channel) {
+  forLanes(static_cast<uint32_t>(step.op.value(step.op.valueCount - 1).value), [&](uint32_t channel) {
     const Operand& result = step.op.instruction.def(count < 2 ? 1 : 0);
-    const uint32_t reg = result.reg + count++ % 2;
+    const uint32_t place = count++ % 2;
     if (result.reg == mercury::kRZ) return;
-    forLanes(step.lanes, [&](uint32_t lane) { step.warp.registers[reg][lane] = valueOf(channel, lane); });
+    forLanes(step.lanes, [&](uint32_t lane) {
+      uint32_t& word = step.warp.registers[result.reg + (halves ? 0 : place)][lane];
+      const uint32_t value = valueOf(channel, lane);
+      word =
+          !halves ? value : (place != 0 ? word : 0) | kF16.round(kF32.toDouble(value), Rounding::Nearest) << 16 * place;
+    });
   });
   step.written |= 3;
 }
 
-/// The handle stands in uniform registers, and the literal after it would be added.
-uint64_t handleOf(const Step& step, size_t source) {
+/// As from sm_90 on: the sampler is the high word.
+WideLanes unpackHandles(const Lanes& words) {
+  WideLanes handles;
+  std::ranges::transform(words, handles.begin(), [](uint32_t word) {
+    return uint64_t{(word & ~cubin::kPackedNameMark) >> cubin::kPackedSamplerShift} << 32 |
+           (word & cubin::kPackedTextureMask);
+  });
+  return handles;
+}
+
+/// The handle is a register, a bank and the number of a word in it, or uniform registers and a literal to add.
+WideLanes handlesAt(const Step& step, size_t source) {
   const Operand& handle = step.op.value(source);
-  if (step.op.value(source + 1).value != 0) unmodelled("an offset from a handle");
-  return handle.width == 2 ? step.uniformPair(handle.reg) : step.raw(source)[0];
+  if (handle.kind == OperandKind::Gpr) return unpackHandles(step.reg(handle.reg));
+  const auto literal = static_cast<uint32_t>(step.op.value(source + 1).value);
+  if (handle.kind == OperandKind::Imm) {
+    Lanes words;
+    words.fill(llvm::support::endian::read32le(step.device.constant(handle.value, 4 * literal, 4, kLaneCount)));
+    return unpackHandles(words);
+  }
+  if (literal != 0) unmodelled("an offset from a handle");
+  if (step.device.target.has(target::Feature::PackedHandles)) return unpackHandles(step.raw(source));
+  WideLanes handles;
+  handles.fill(handle.width == 2 ? step.uniformPair(handle.reg) : step.raw(source)[0]);
+  return handles;
 }
 
 void fetchTexels(Step& step) {
   const Op& op = step.op;
+  llvm::SmallVector<const Lanes*, 8> words;
+  for (size_t source = 0; source < 2; ++source) {
+    for (uint32_t word = 0; word < op.value(source).width; ++word)
+      words.push_back(&step.reg(op.value(source).reg, word));
+  }
+  const std::array<uint32_t, 2> counts = wordsOfFetch(op);
+  const size_t place = op.instruction.mnemonic == Mnemonic::TXD ? 0 : counts[0];
+  if (words.size() < counts[0] + counts[1] + (op.has(Mod::BINDLESS) ? 1 : 0)) unmodelled("this form");
+  WideLanes digests = op.has(Mod::BINDLESS) ? unpackHandles(*words[place]) : handlesAt(step, 2);
+  if (op.has(Mod::BINDLESS)) words.erase(words.begin() + place);
+
   uint64_t common = digestOf(spelling(op.instruction.mnemonic));
-  for (const Mod mod : op.instruction.mods) common += digestOf(spelling(mod == Mod::LZ ? Mod::LL : mod));
-  WideLanes digests;
-  digests.fill(absorb(common, handleOf(step, 2)));
+  constexpr std::array kLeaveTexelsAlone = {Mod::SCR, Mod::BINDLESS, Mod::F16, Mod::NODEP, Mod::OPENING, Mod::CLOSING};
+  for (const Mod mod : op.instruction.mods)
+    common += llvm::is_contained(kLeaveTexelsAlone, mod) ? 0 : digestOf(spelling(mod == Mod::LZ ? Mod::LL : mod));
+  for (uint64_t& digest : digests) digest = absorb(common, digest);
   for (size_t source = 0; source < 2; ++source) {
     if (source == 1 && op.has(Mod::LZ))
       forLanes(step.lanes, [&](uint32_t lane) { digests[lane] = absorb(digests[lane], 0); });
-    for (uint32_t word = 0; word < registersRead(op, source); ++word) {
-      const Lanes& values = step.reg(op.value(source).reg, word);
+    for (uint32_t word = 0; word < counts.at(source); ++word) {
+      const Lanes& values = *words[source * counts[0] + word];
       const uint32_t bits = meaningfulBits(op, source, word);
       forLanes(step.lanes, [&](uint32_t lane) { digests[lane] = absorb(digests[lane], values[lane] & bits); });
     }
   }
   const auto noise = [&](uint32_t channel, uint32_t lane) { return scramble(absorb(digests[lane], channel)); };
-  writeChannels(step, static_cast<uint32_t>(op.value(4).value), [&](uint32_t channel, uint32_t lane) {
+  writeChannels(step, [&](uint32_t channel, uint32_t lane) {
     return std::bit_cast<uint32_t>(static_cast<float>(noise(channel, lane) >> 40) * 0x1p-24F);
   });
   step.writePredicate(0, step.lanesWhere([&](uint32_t lane) { return noise(4, lane) % 2 != 0; }));
 }
 
 void queryExtents(Step& step) {
-  const uint64_t handle = handleOf(step, 1);
-  const auto mask = static_cast<uint32_t>(step.op.value(3).value);
-  if (handle >> 32 != 0 || mask > 7) unmodelled("a query with a sampler or for the number of levels");
-  const Lanes levels = step.raw(0);
-  const std::array<uint32_t, 3> extents = extentsOf(static_cast<uint32_t>(handle));
-  writeChannels(step, mask, [&](uint32_t channel, uint32_t lane) {
-    return std::max(extents.at(channel) >> std::min(levels[lane], 31U), 1U);
+  const bool bindless = step.has(Mod::BINDLESS);
+  const WideLanes handles = handlesAt(step, bindless ? 0 : 1);
+  const Lanes levels = step.reg(step.op.value(0).reg, bindless ? 1 : 0);
+  writeChannels(step, [&](uint32_t channel, uint32_t lane) {
+    if ((handles[lane] >> 32 != 0 && !step.device.target.has(target::Feature::PackedHandles)) || channel > 2)
+      unmodelled("a query with a sampler or for the number of levels");
+    return std::max(extentsOf(static_cast<uint32_t>(handles[lane])).at(channel) >> std::min(levels[lane], 31U), 1U);
   });
 }
 
@@ -111,7 +157,7 @@ uint32_t surfaceAccessBytes(const Op& op) {
 /// Null if the access is to be left out.
 uint8_t* locateTexel(Step& step, uint32_t lane) {
   const Op& op = step.op;
-  const auto handle = static_cast<uint32_t>(handleOf(step, op.valueCount - 2));
+  const auto handle = static_cast<uint32_t>(handlesAt(step, op.instruction.mnemonic == Mnemonic::SULD ? 1 : 2)[lane]);
   const uint32_t size = surfaceAccessBytes(op);
   const uint32_t unit = op.has(Mod::BA) ? 1 : kTexelBytes;
   std::array<uint32_t, 3> limits = extentsOf(handle);
@@ -199,11 +245,12 @@ void reduceIntoSurface(Step& step) {
 }
 
 constexpr auto kTextureRows = std::to_array<Semantics>({
-    {Mnemonic::TEX, fetchTexels, "1D 2D 3D CUBE ARRAY_1D ARRAY_2D ARRAY_CUBE LL LZ AOFFI DC", Unit::Texture},
-    {Mnemonic::TLD, fetchTexels, "1D 2D 3D ARRAY_1D ARRAY_2D LL LZ AOFFI MS CL", Unit::Texture},
-    {Mnemonic::TLD4, fetchTexels, "2D CUBE ARRAY_2D ARRAY_CUBE R G B A AOFFI DC", Unit::Texture},
-    {Mnemonic::TXD, fetchTexels, "1D 2D ARRAY_1D ARRAY_2D AOFFI", Unit::Texture},
-    {Mnemonic::TXQ, queryExtents, "TEX_HEADER_DIMENSION", Unit::Texture},
+    {Mnemonic::TEX, fetchTexels, "1D 2D 3D CUBE ARRAY_1D ARRAY_2D ARRAY_CUBE LL LZ AOFFI DC SCR BINDLESS NODEP F16",
+     Unit::Texture},
+    {Mnemonic::TLD, fetchTexels, "1D 2D 3D ARRAY_1D ARRAY_2D LL LZ AOFFI MS CL SCR BINDLESS NODEP F16", Unit::Texture},
+    {Mnemonic::TLD4, fetchTexels, "2D CUBE ARRAY_2D ARRAY_CUBE R G B A AOFFI DC SCR BINDLESS NODEP", Unit::Texture},
+    {Mnemonic::TXD, fetchTexels, "1D 2D ARRAY_1D ARRAY_2D AOFFI BINDLESS NODEP F16", Unit::Texture},
+    {Mnemonic::TXQ, queryExtents, "TEX_HEADER_DIMENSION BINDLESS NODEP", Unit::Texture},
     {Mnemonic::SULD, loadFromSurface, "1D 2D 3D 1D_ARRAY 2D_ARRAY STRONG SM SYS IGN TRAP EF D BA U8 U16 64 128",
      Unit::Texture},
     {Mnemonic::SUST, storeToSurface, "1D 2D 3D 1D_ARRAY 2D_ARRAY STRONG SM SYS IGN TRAP EF D BA U8 U16 64 128 P R RG",

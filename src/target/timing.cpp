@@ -149,8 +149,8 @@ constexpr Timings kBlackwellTimings = [] {
       .with(kHopperTimings.of(FMNMX), {FMNMX3})
       .with(kHopperTimings.of(FADD), {FHADD, FHFMA})
       .with(kHopperTimings.of(R2UR), {CREDUX})
-      .with(kHopperTimings.of(HMMA), {QMMA})
-      .with(kHopperTimings.of(UBLKCP), {UGETNEXTWORKID, UMEMSETS})
+      .with(kHopperTimings.of(HMMA), {OMMA, QMMA})
+      .with(kHopperTimings.of(UBLKCP), {UGETNEXTWORKID, UMEMSETS, UREDGR, USTGR})
       .with(control(5), {BPT, ENDCOLLECTIVE});
 }();
 

@@ -4,6 +4,7 @@
 #include <llvm/ADT/StringRef.h>
 
 #include <algorithm>
+#include <regex>
 #include <set>
 #include <stdexcept>
 
@@ -19,11 +20,17 @@ using namespace mercury;
 constexpr size_t kBatch = 100'000;
 constexpr Word kNop{0x7918, 0x000fc00000000000};
 
+/// For other chips than sm_90, nvdisasm sets a space inside some constant operands, and hides some reuse flags.
+std::string withoutWhims(const std::string& text) {
+  return std::regex_replace(text, std::regex(R"( (?=\[)|\.reuse)"), "");
+}
+
 std::string faultOf(const Isa& isa, Word word, uint32_t address, const std::string& expected) {
   const std::optional<Instruction> decoded = decode(isa, word, address);
   if (!decoded) return "does not decode";
   const std::string text = print(isa, *decoded, address);
-  if (text != expected) return "prints as: " + text;
+  if (text != expected && (&isa == &sm90Isa() || withoutWhims(text) != withoutWhims(expected)))
+    return "prints as: " + text;
   const std::optional<Word> again = encode(isa, *decoded, address);
   if (!again) return "does not encode";
   if (*again != word) return fmt::format("encodes as: {:032x}", toBits(*again));

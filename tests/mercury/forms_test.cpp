@@ -3,6 +3,7 @@
 #include <catch2/catch.hpp>
 #include <cstring>
 #include <random>
+#include <regex>
 
 #include "common/environment.h"
 #include "mercury/codec.h"
@@ -45,11 +46,15 @@ class WordMaker {
     return values[random_() % values.size()];
   }
 
-  Bits number(Field field) { return field.place(tame_ && field.size > 4 ? random_() % 6 * 8 + 8 : value()); }
+  Bits number(Field field) {
+    const uint64_t chosen = tame_ && field.size > 4 ? random_() % 6 * 8 + 8 : value();
+    return field.place(testedSm() >= 100 && chosen % 256 == kAbsent ? 0 : chosen);
+  }
 
   Bits operand(const Slot& slot) {
     Bits bits = (slot.kind == OperandKind::Scoreboard ? slot.reg.place(random_() % 6) : number(slot.reg)) |
                 number(slot.ureg) | number(slot.descriptor) | slot.bank.place(random_() % 18);
+    bits |= slot.regHigh.place(random_() % 6 + 1);
     const uint64_t raw = slot.kind == OperandKind::Target ? random_() % 0x100000 : value();
     bits |= slot.value.place(raw) | slot.valueHigh.place(raw >> slot.value.size);
     for (const uint8_t bit : {slot.negateBit, slot.absoluteBit, slot.invertBit, slot.reuseBit}) {
@@ -71,6 +76,17 @@ TEST_CASE("random words of every form print as nvdisasm prints them", "[forms]")
   std::vector<Word> words;
   for (const Form& form : isa.forms.subspan(1)) {
     for (int round = 0; round < (testedSm() == 90 ? 40 : 12); ++round) words.push_back(toWord(maker.make(form)));
+  }
+  // For the other chips the description admits combinations that they lack. Only seen.txt keeps those from our code.
+  if (testedSm() != 90) {
+    const std::vector<std::string> texts = nvdisasmTexts(testedSm(), words);
+    const std::regex nameless("^$|[?]|INVALID");
+    std::vector<Word> legal;
+    for (size_t index = 0; index < words.size(); ++index) {
+      if (texts[index] != kIllegal && !std::regex_search(texts[index], nameless)) legal.push_back(words[index]);
+    }
+    CHECK(legal.size() > words.size() * 9 / 10);
+    words = legal;
   }
   CHECK(codecFaults(testedSm(), words) == "");
 }

@@ -164,6 +164,11 @@ class Description:
             self.spellings[tokens[0]] = tokens[1]
         elif keyword == "uniform":
             self.uniform_bits = int(tokens[0])
+        elif keyword == "batched":
+            marks = [token.split("@") for token in tokens if "@" in token]
+            self.forms += [replace(form, groups=[*form.groups, Group.parse(f"~{name}")],
+                                   fixed=form.fixed | 1 << int(bit)) for name, bit in marks
+                           for form in self.forms if form.mnemonic in tokens]
         elif keyword == "special":
             self.special_registers |= dict(enumerate(tokens[1:], int(tokens[0])))
         else:
@@ -201,7 +206,7 @@ class Description:
         operand = Operand(kind, is_result, style="uniform" if kind == "UPR" else "plain")
         operand.unit = 4 if kind in ("Rel", "Abs") else 1
         bits = parse_bits(position)
-        if bits and kind in NUMBER_BITS:
+        if len(bits) == 1 and kind in NUMBER_BITS:
             bits = tuple(range(bits[0], bits[0] + (self.uniform_bits if kind == "UR" else NUMBER_BITS[kind])))
         if kind == "Bank":
             operand.fields |= {"value": parse_bits("40-53"), "bank": parse_bits("54-58")}

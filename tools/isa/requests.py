@@ -55,14 +55,19 @@ def statement(request: str, origins: dict[int, str]) -> str:
 
 
 def statements(template: str) -> list[str]:
-    """Each spelling is tried on registers. After a `*`, it is also tried with uniform and constant sources."""
+    """Each spelling is tried on registers. After a `*`, it is also tried with uniform and constant sources.
+
+    After a `^`, it is also tried with a parameter as its first source.
+    """
     variants: list[dict[int, str]] = [{}]
     if template.startswith("*"):
         sources = sum(role != "=" for role, _, _ in PLACEHOLDER.findall(template))
         variants += [{-1: "uniform"}]
         variants += [{index: origin} for index in range(sources) for origin in ("uniform", "constant")]
         variants += [{-1: "uniform", index: "constant"} for index in range(sources) if sources > 1]
-    return [statement(request, origins) for request in expand(template.removeprefix("*")) for origins in variants]
+    if template.startswith("^"):
+        variants += [{0: "uniform"}]
+    return [statement(request, origins) for request in expand(template.lstrip("*^")) for origins in variants]
 
 
 def module(arch: str, groups: list[list[str]]) -> list[str]:

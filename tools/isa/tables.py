@@ -108,7 +108,9 @@ class Tables:
             parts.append(".omitted = Omitted::Neutral")
         elif operand.default:
             parts.append(f".omitted = Omitted::{'False' if operand.default == 'false' else 'Neutral'}")
-        members = {"reg": "reg", "ur": "ureg", "desc": "descriptor", "bank": "bank"}
+        parts += [f".{member} = {{{start}, {size}}}"
+                  for member, (start, size) in zip(("reg", "regHigh"), runs(fields.get("reg", ())), strict=False)]
+        members = {"ur": "ureg", "desc": "descriptor", "bank": "bank"}
         parts += [f".{member} = {bit_field(fields[key])}" for key, member in members.items() if key in fields]
         parts += [f".{member} = {{{start}, {size}}}"
                   for member, (start, size) in zip(("value", "valueHigh"), runs(fields.get("value", ())), strict=False)]
