@@ -212,8 +212,9 @@ class ModuleWriter : SectionWriter {
     ByteWriter table;
     size_t slot = 0;
     const auto fill = [&](const NamedHandle& handle, uint32_t symbol) {
-      putRelocation(table, kernel.handles.offsetOf(slot++), RelocationType{codesOf(handle.kind).relocationType}, symbol,
-                    0);
+      const bool packed = handle.kind == HandleKind::Sampler && !generationOf(module_.sm).sinceHopper;
+      const RelocationType type{packed ? kPackedSamplerRelocation : codesOf(handle.kind).relocationType};
+      putRelocation(table, kernel.handles.offsetOf(slot++), type, symbol, 0);
     };
     for (const NamedHandle& parameter : kernel.handles.parameters)
       fill(parameter, kernelSymbols_[k].handleParameters[slot]);

@@ -108,9 +108,10 @@ class Compilation {
     std::optional<lower::CallPlan> objectPlan;
     std::optional<ModuleContext> context;
     if (sound && !architecture_.checkOnly) {
-      layout.emplace(module_, bodies_, moduleWide,
-                     lower::Linking{options_.relocatable, options_.extensible, options_.positionIndependent(),
-                                    options_.linksItself});
+      layout.emplace(
+          module_, bodies_, moduleWide,
+          lower::Linking{options_.relocatable, options_.extensible, options_.positionIndependent(),
+                         options_.linksItself, target_ != nullptr && target_->has(target::Feature::BankPointers)});
       checkDefinitions(module_, options_.relocatable, moduleWide);
     }
     if (layout && target_ != nullptr) {

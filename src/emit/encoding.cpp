@@ -115,6 +115,9 @@ void addSources(const Instr& instr, bool uniformUnit, mercury::Instruction& mach
       if (ori::variableOfBank(source.bits)) place = mercury::Operand{.kind = OperandKind::Const};
       setIndex(place, instr.use(slot + 1));
       machine.addUse(place);
+    } else if (source.isBank() && kind == 'h') {
+      machine.addUse({.kind = OperandKind::Imm, .value = source.bits >> 16});
+      machine.addUse({.kind = OperandKind::Imm, .value = (source.bits & 0xffff) / 4});
     } else if (source.isBank()) {
       machine.addUse({.kind = OperandKind::Const,
                       .bank = static_cast<uint8_t>(source.bits >> 16),
@@ -128,7 +131,7 @@ void addSources(const Instr& instr, bool uniformUnit, mercury::Instruction& mach
     } else if (source.isImm() && (kind == 'k' || kind == 'i' || (kind == 'f' && topBits != 0))) {
       machine.addUse({.kind = OperandKind::Imm, .value = topBits});
     } else if (kind != 'x' && kind != 'n') {
-      machine.addUse(asRegister(source, uniformUnit || kind == 'u'));
+      machine.addUse(asRegister(source, uniformUnit || kind == 'u' || kind == 'w'));
     }
   }
 }
@@ -215,6 +218,8 @@ cubin::Compatibility compatibilityOf(const Instr& instr) {
     case F2FP:
       return instr.mods.has(Mod::E4M3) || instr.mods.has(Mod::E5M2) ? cubin::kUsesTexturesOrFp8
                                                                     : cubin::Compatibility();
+    case OMMA_16864:
+      return {.isaClass = 3};
     case IMMA:
       return instr.mods.has(Mod::N8816) ? kRareProduct : cubin::Compatibility();
     case DMMA:

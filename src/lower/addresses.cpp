@@ -45,6 +45,13 @@ Vec Lowering::globalAddress(uint32_t place) {
   return {relocated(ori::abi::kLow32, variable), relocated(ori::abi::kHigh32, variable)};
 }
 
+Operand Lowering::loadHandleSlot(const ptx::Operand& name) {
+  if (parameterStorage(name) != nullptr || name.value != 0 || name.is(ptx::OperandKind::Address))
+    unsupported(fmt::format("This use of the texture, sampler or surface '{}'", variableOf(name)->name));
+  if (!fn().options.relocatable) return loadConstant(target::kParameterBank, layout_.handleSlotOf(name)).low();
+  return load({Space::Param, kZero, 0, ori::kFirstHandleVariable + layout_.handleNumberOf(name)}, 4).low();
+}
+
 Vec Lowering::symbolAddress(const ptx::Operand& symbol) {
   const ptx::Variable* variable = variableOf(symbol);
   if (variable == nullptr) return functionAddress(symbol);
@@ -54,13 +61,13 @@ Vec Lowering::symbolAddress(const ptx::Operand& symbol) {
     storage = &(symbol.base == ptx::Base::BodyVariable ? calls_.back().variables : threadState_)[symbol.index];
   }
   if (isNamedHandle(*variable)) {
-    if (storage != nullptr || offset != 0 || symbol.is(ptx::OperandKind::Address)) {
-      unsupported(fmt::format("This use of the texture, sampler or surface '{}'", variable->name));
+    const cubin::HandleKind kind = handleKindOf(variable->type);
+    Operand word = loadHandleSlot(symbol);
+    if (supports(Feature::PackedHandles)) {
+      if (kind == cubin::HandleKind::Sampler) word = shiftRight(Sign::Unsigned, word, imm(cubin::kPackedSamplerShift));
+      word = bitOr(word, imm(cubin::kPackedNameMark));
     }
-    const Operand tag = imm(handleTag(handleKindOf(variable->type)));
-    if (!fn().options.relocatable)
-      return {loadConstant(target::kParameterBank, layout_.handleSlotOf(symbol)).low(), tag};
-    return {load({Space::Param, kZero, 0, ori::kFirstHandleVariable + layout_.handleNumberOf(symbol)}, 4).low(), tag};
+    return {word, imm(handleTag(kind))};
   }
   if (storage != nullptr) return {add(storage->base, imm(storage->start + offset)), kZero};
 
@@ -89,8 +96,9 @@ Vec Lowering::symbolAddress(const ptx::Operand& symbol) {
     case Space::Param:
       return imm64(place - fn().target->constants.parameters + symbol.bits());
     default:
-      if (!relocatable) return imm64(place + symbol.bits());
-      return add64({linked(cubin::RelocationType::Immediate16), kZero}, imm64(symbol.bits()));
+      const uint64_t added = layout_.module().constantOrigin() + symbol.bits();
+      if (!relocatable) return imm64(place + added);
+      return add64({linked(cubin::RelocationType::Immediate16), kZero}, imm64(added));
   }
 }
 
@@ -121,7 +129,7 @@ Vec Lowering::toGeneric(Space space, const Vec& address) {
     case Space::Local:
       return add64(address, loadDriverWords(&Bank::localWindow, 2));
     case Space::Const:
-      if (layout_.module().constantsAreGlobal()) {
+      if (layout_.module().takesConstantPointers()) {
         throw CompileError(line(),
                            "Program using constant pointers passed as entry function parameter cannot use cvta.const");
       }
@@ -200,10 +208,14 @@ Vec Lowering::load(const Address& address, uint32_t bytes, Sign sign, Mods mods)
   }
   uint32_t bank = address.space == Space::Const ? target::kUserConstantBank : target::kParameterBank;
   if (address.variable) bank = ori::bankWithVariable(bank, *address.variable);
-  for (uint32_t done = 0; done < bytes; done += 8) {
-    const Vec part(std::span(value.begin() + done / 4, std::min<size_t>(value.size(), 2)));
-    emit(Opcode::LDC, {sizeModifier(std::min(bytes, 8U), sign)}, {part}, {imm(bank), address.base}).offset =
-        address.offset + static_cast<int32_t>(done);
+  const bool namesBank =
+      address.space == Space::Const && layout_.module().constantOrigin() != 0 && !address.base.low().isImm();
+  const uint32_t step = std::min(bytes, namesBank ? 4U : 8U);
+  for (uint32_t done = 0; done < bytes; done += step) {
+    const Vec part(std::span(value.begin() + done / 4, (step + 3) / 4));
+    emit(Opcode::LDC, {sizeModifier(step, sign), namesBank ? Mod::IL : Mod::None}, {part},
+         {imm(namesBank ? 0 : bank), address.base})
+        .offset = address.offset + static_cast<int32_t>(done);
   }
   return value;
 }

@@ -227,6 +227,14 @@ Mod floatVectorType(const Lowering& l) {
     case Type::F16:
     case Type::F16x2:
       return std::array{Mod::F16x2, Mod::F16x4, Mod::F16x8}.at(size);
+    case Type::E4m3:
+    case Type::E4m3x2:
+    case Type::E4m3x4:
+      return std::array{Mod::E4M3x4, Mod::E4M3x8, Mod::E4M3x16}.at(size);
+    case Type::E5m2:
+    case Type::E5m2x2:
+    case Type::E5m2x4:
+      return std::array{Mod::E5M2x4, Mod::E5M2x8, Mod::E5M2x16}.at(size);
     default:
       return Mod::None;
   }

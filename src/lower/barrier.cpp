@@ -13,8 +13,9 @@ void lowerBarrier(Lowering& l) {
   const Operand threads = hasThreadCount ? l.read32(first + 1) : kZero;
   const Operand allLanes = imm(~0U);
   const bool aligned = l.instr().opcode == ptx::Opcode::Bar || l.has(Aligned);
-  // Without collective regions, ptxas defers only where the whole warp arrives at one instruction.
-  const bool defers = l.supports(Feature::DeferredBarriers) && (aligned || l.supports(Mnemonic::ENDCOLLECTIVE));
+  // Without collective regions, ptxas defers only reductions, and where the whole warp arrives at one instruction.
+  const bool defers =
+      l.supports(Feature::DeferredBarriers) && (aligned || reduces || l.supports(Mnemonic::ENDCOLLECTIVE));
   const Mod deferral = defers ? Mod::DEFER_BLOCKING : Mod::None;
 
   if (reduces) {

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "lower/floats.h"
+#include "lower/packing.h"
 
 namespace ptxng::lower {
 namespace {
@@ -17,7 +18,8 @@ constexpr auto kFormats = std::to_array<std::pair<Type, Mod>>({
     {Type::F16, Mod::F16},     {Type::F16x2, Mod::F16},   {Type::Bf16, Mod::BF16},   {Type::Bf16x2, Mod::BF16},
     {Type::F32, Mod::F32},     {Type::F64, Mod::F64},     {Type::Tf32, Mod::TF32},   {Type::E4m3x2, Mod::E4M3},
     {Type::E5m2x2, Mod::E5M2}, {Type::E2m1x2, Mod::E2M1}, {Type::E2m3x2, Mod::E2M3}, {Type::E3m2x2, Mod::E3M2},
-    {Type::Ue8m0x2, Mod::E8},
+    {Type::Ue8m0x2, Mod::E8},  {Type::E4m3x4, Mod::E4M3}, {Type::E5m2x4, Mod::E5M2}, {Type::E2m1x4, Mod::E2M1},
+    {Type::E2m3x4, Mod::E2M3}, {Type::E3m2x4, Mod::E3M2},
 });
 
 Mod formatOf(const Lowering& l, Type type) {
@@ -152,13 +154,36 @@ Operand roundTf32Away(Lowering& l, Operand a) {
   return l.select(isFinite(rounded), rounded, l.add(rounded, imm(-kLastPlace)));
 }
 
+/// `cvt.satfinite.f16.f32` without F2FP.
+Operand clampToHalf(Lowering& l, Operand a) {
+  constexpr float kLargest = 65504;
+  const Operand beyond = Floats(l, Type::F32).test({Mod::GT}, magnitude(a), immF32(kLargest));
+  return l.op(Opcode::F2F, {Mod::F16, Mod::F32, roundingOf(l)},
+              {l.select(beyond, withSign(l, immF32(kLargest), a), a)});
+}
+
+Mods packingMods(const Lowering& l, Type to, Type from) {
+  return {modIf(l, ptx::Mod::Satfinite, Mod::SATFINITE), modIf(l, ptx::Mod::Relu, Mod::RELU), formatOf(l, to),
+          formatOf(l, from)};
+}
+
+/// Four results take two steps. Each uses the random bits that its results push out of the word.
+Operand convertStochastically(Lowering& l, Type to) {
+  const Mods mods = packingMods(l, to, Type::F32).with(isHalf(to) ? Mod::PACK_AB : Mod::PACK_AB_MERGE_C).with(Mod::RS);
+  if (isHalf(to)) return l.op(Opcode::F2FP, mods, {l.read32(1), l.read32(2), l.read32(3)});
+  const Vec four = readPacked(l, l.elements(1), Type::F32);
+  return l.op(Opcode::F2FP, mods, {four[2], four[3], l.op(Opcode::F2FP, mods, {four[0], four[1], l.read32(2)})});
+}
+
 /// The conversions that only F2FP can do: of pairs, to tf32, and with `.relu` or `.satfinite`.
 Operand convertPacking(Lowering& l, Type to, Type from) {
   const Operand a = l.read32(1);
   if (l.has(ptx::Mod::Rna)) return roundTf32Away(l, a);
-  if (!l.supports(Mnemonic::F2FP)) l.unsupported();
-  const Mods mods = {modIf(l, ptx::Mod::Satfinite, Mod::SATFINITE), modIf(l, ptx::Mod::Relu, Mod::RELU),
-                     formatOf(l, to), formatOf(l, from)};
+  if (!l.supports(Mnemonic::F2FP)) {
+    if (to != Type::F16 || from != Type::F32) l.unsupported();
+    return clampToHalf(l, a);
+  }
+  const Mods mods = packingMods(l, to, from);
   const auto pack = [&](Mod layout, ori::Builder::Operands uses) {
     return l.op(Opcode::F2FP, mods.with(layout).with(roundingOf(l)), uses);
   };
@@ -175,7 +200,7 @@ Operand convertPacking(Lowering& l, Type to, Type from) {
 void lowerCvt(Lowering& l) {
   const Type to = l.type(0);
   const Type from = l.type(1);
-  if (l.has(ptx::Mod::Rs)) l.unsupported();
+  if (l.has(ptx::Mod::Rs)) return l.write(l.operand(0), convertStochastically(l, to), to);
   if (isInteger(to) && isInteger(from)) return convertInteger(l, to, from);
   if (isInteger(to)) return l.write(l.operand(0), floatToInteger(l, to, from), to);
   if (!isFloat(to) || to == Type::Tf32 || l.has(ptx::Mod::Relu) || l.has(ptx::Mod::Satfinite))

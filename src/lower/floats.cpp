@@ -38,6 +38,11 @@ Mods arithmeticMods(const Lowering& l) {
   return {l.type() == ptx::Type::F64 ? Mod::None : flushOf(l), roundingOf(l), modIf(l, ptx::Mod::Sat, Mod::SAT)};
 }
 
+bool mayContract(const Lowering& l) {
+  return !l.has(ptx::Mod::Rn) && roundingOf(l) == Mod::None &&
+         !(l.instr().opcode == ptx::Opcode::Mul && l.has(ptx::Mod::Sat));
+}
+
 /// Without `c` it is a sum, a difference or a product.
 Vec computeFloats(Lowering& l, const Floats& f, const Vec& a, const Vec& b, const Vec& c) {
   const ptx::Opcode opcode = l.instr().opcode;
@@ -45,7 +50,7 @@ Vec computeFloats(Lowering& l, const Floats& f, const Vec& a, const Vec& b, cons
   if (c.size() != 0) return f.fma(a, b, c, mods);
   const bool product = opcode == ptx::Opcode::Mul;
   const Vec value = product ? f.mul(a, b, mods) : f.add(a, opcode == ptx::Opcode::Sub ? -b : b, mods);
-  l.last().flags.contractible = !l.has(ptx::Mod::Rn) && roundingOf(l) == Mod::None && !(product && mods.has(Mod::SAT));
+  l.last().flags.contractible = mayContract(l);
   return value;
 }
 
@@ -53,7 +58,9 @@ Vec computePairs(Lowering& l, const Vec& a, const Vec& b, const Vec& c) {
   const ptx::Opcode opcode = l.instr().opcode;
   if (l.supports(Mnemonic::FFMA2)) {
     const Opcode packed = c.size() != 0 ? Opcode::FFMA2 : opcode == ptx::Opcode::Mul ? Opcode::FMUL2 : Opcode::FADD2;
-    return l.op64(packed, arithmeticMods(l), {a, opcode == ptx::Opcode::Sub ? -b : b, c});
+    const Vec pair = l.op64(packed, arithmeticMods(l), {a, opcode == ptx::Opcode::Sub ? -b : b, c});
+    l.last().flags.contractible = c.size() == 0 && mayContract(l);
+    return pair;
   }
   Vec pair;
   for (const size_t lane : {0, 1})

@@ -21,7 +21,8 @@ struct Linking {
   bool relocatable = false;
   bool extensible = false;  ///< A whole program that may name what the device runtime defines.
   bool positionIndependent = true;
-  bool linksItself = false;  ///< No other object will join this relocatable one.
+  bool linksItself = false;   ///< No other object will join this relocatable one.
+  bool bankPointers = false;  ///< See `target::Feature::BankPointers`.
 };
 
 /// The `.global` and `.const` variables of a module. It is fixed before any kernel compiles, and threads share it.
@@ -52,8 +53,11 @@ class ModuleLayout {
   /// The same for a kernel. In position-independent code these come last, and only if their address is taken.
   uint32_t kernelService(ptx::FunctionId kernel) const;
   uint32_t serviceSlot(uint32_t service) const;
-  /// A kernel takes a `.ptr .const` parameter, which the host can only point to global memory. All `.const` variables
-  /// and accesses are then global ones.
+  bool takesConstantPointers() const { return constantsAreGlobal_ || constantOrigin_ != 0; }
+  /// What `.const` addresses count from. Where a `.ptr .const` parameter names a bank, they all do.
+  uint32_t constantOrigin() const { return constantOrigin_; }
+  /// Elsewhere the host can only point such a parameter to global memory. All `.const` variables and accesses are then
+  /// global ones.
   bool constantsAreGlobal() const { return constantsAreGlobal_; }
   ptx::Space actualSpace(ptx::Space space) const {
     return space == ptx::Space::Const && constantsAreGlobal_ ? ptx::Space::Global : space;
@@ -72,6 +76,7 @@ class ModuleLayout {
   bool relocatable_;
   bool positionIndependent_;
   bool constantsAreGlobal_ = false;
+  uint32_t constantOrigin_ = 0;
   IdMap<ptx::FunctionId, uint32_t> firstKeys_;
   std::vector<uint32_t> offsets_;
   uint32_t dynamicSharedAlignment_ = 0;

@@ -24,6 +24,8 @@ uint8_t pointeeSpaceCode(ptx::Space space) {
       return 1;
     case ptx::Space::Shared:
       return 2;
+    case ptx::Space::Const:
+      return cubin::kConstantPointee;
     case ptx::Space::Global:
       return 4;
     default:
@@ -38,10 +40,6 @@ KernelLayout::KernelLayout(const ptx::Module& module, const ModuleLayout& module
     : moduleLayout_(&moduleLayout), parameterBase_(target.constants.parameters) {
   const ptx::Function& function = module.functions[kernel];
   if (!function.isKernel) return;
-  // There the driver passes a bank and an offset.
-  if (moduleLayout.constantsAreGlobal() && target.has(target::Feature::BankOperands))
-    diagnostics.report(Severity::Error, function.line,
-                       "A '.ptr .const' parameter is not supported by ptxas-ng before sm_90");
   placeParameters(module, function, diagnostics);
   if (moduleLayout.relocatable()) {
     listOwnShared(*bodies[kernel], kernel);

@@ -329,10 +329,14 @@ class ModuleLayout::Builder {
     const cubin::DataVariable& pointee = data_.variables[entry];
     if (pointee.section != cubin::DataKind::Constants || address.generic) {
       slot.relocate(GenericByte0, {.type = Generic64, .variable = entry});
+    } else if (layout_.relocatable_ && layout_.constantOrigin_ != 0) {
+      diagnostics_.report(Severity::Error, source.variable->line,
+                          "In an object with a '.ptr .const' parameter, a .const address as initial value is not "
+                          "supported by ptxas-ng before sm_90");
     } else if (layout_.relocatable_) {
       slot.relocate(AddressByte0, {.type = Address64, .variable = entry});
     } else {
-      slot.store(pointee.offset);
+      slot.store(layout_.constantOrigin_ + pointee.offset);
     }
   }
 
@@ -354,6 +358,8 @@ ModuleLayout::ModuleLayout(const ptx::Module& module, const Bodies& bodies, Diag
     for (const ptx::Variable& parameter : function.parameters)
       constantsAreGlobal_ |= function.isKernel && parameter.isPointer && parameter.pointeeSpace == ptx::Space::Const;
   }
+  if (linking.bankPointers && std::exchange(constantsAreGlobal_, false))
+    constantOrigin_ = target::kUserConstantBank << 16;
   Builder(*this, linking, diagnostics).build(module, bodies);
 }
 

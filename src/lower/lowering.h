@@ -109,6 +109,8 @@ class Lowering : public FlowBuilder {
   Operand toShared(Operand generic);
   /// Something that the driver puts into bank 0, `skipped` bytes after the place that the layout names.
   Vec loadDriverWords(uint32_t target::ConstantBankLayout::* field, size_t slots = 1, uint32_t skipped = 0);
+  /// The word that the loader gives a named texture, sampler or surface.
+  Operand loadHandleSlot(const ptx::Operand& name);
   const ptx::Variable* variableOf(const ptx::Operand& operand) const;
 
   /// The storage of the parameter, result or call argument that `operand` names; null for anything else.

@@ -7,13 +7,26 @@ namespace {
 
 ptx::Type registerTypeOf(ptx::Type element) { return element == ptx::Type::F64 ? ptx::Type::B64 : ptx::Type::B32; }
 
+Mod countModifier(size_t count) { return count == 4 ? Mod::N4 : count == 2 ? Mod::N2 : Mod::None; }
+
 Mods tileModifiers(size_t count, bool transposed) {
-  return {Mod::N16, transposed ? Mod::MT88 : Mod::M88, count == 4 ? Mod::N4 : count == 2 ? Mod::N2 : Mod::None};
+  return {Mod::N16, transposed ? Mod::MT88 : Mod::M88, countModifier(count)};
+}
+
+/// `count` is that of the registers.
+Mods writtenTileModifiers(const Lowering& l, size_t count) {
+  using ptx::Type;
+  if (l.type() == Type::B16) return tileModifiers(count, l.has(ptx::Mod::Trans));
+  const Mod format = l.type(1) == Type::B4x16P64   ? Mod::U4x16P64TO8
+                     : l.type(1) == Type::B6x16P32 ? Mod::U6x16P32TO8
+                                                   : Mod::N8;
+  const ptx::Spelling& shape = *l.instr().spelling;
+  const Mod layout = shape.m < shape.n ? Mod::M816 : shape.m == shape.n ? Mod::MT1616 : Mod::MT168;
+  return {format, layout, countModifier(layout == Mod::MT1616 ? count / 2 : count)};
 }
 
 /// A generic address must point into shared memory.
 Address tileAddress(Lowering& l, size_t number) {
-  if (l.type() != ptx::Type::B16) l.unsupported();
   const Address address = l.address(l.operand(number), l.instr().space());
   return {ptx::Space::Shared, address.base.size() == 2 ? l.toShared(address.base.low()) : address.base, address.offset};
 }
@@ -74,13 +87,17 @@ Fragment floatsToHalves(Lowering& l, std::span<const Operand> floats) {
 }
 
 void lowerLdmatrix(Lowering& l) {
-  writeFragment(l, loadTiles(l, tileAddress(l, 1), l.elements(0).size(), l.has(ptx::Mod::Trans)), l.type());
+  const Address address = tileAddress(l, 1);
+  const size_t count = l.elements(0).size();
+  const Vec tiles = emitAligned(l, Opcode::LDSM, writtenTileModifiers(l, count), count, {address.base});
+  l.last().offset = address.offset;
+  writeFragment(l, tiles, ptx::Type::B32);
 }
 
 void lowerStmatrix(Lowering& l) {
   const Address address = tileAddress(l, 0);
   const Vec tiles(readFragment(l, 1, l.type()));
-  emitAligned(l, Opcode::STSM, tileModifiers(tiles.size(), l.has(ptx::Mod::Trans)), 0, {address.base, tiles});
+  emitAligned(l, Opcode::STSM, writtenTileModifiers(l, tiles.size()), 0, {address.base, tiles});
   l.last().offset = address.offset;
 }
 

@@ -162,13 +162,17 @@ void lowerAsyncCopyArrive(Lowering& l) {
   emitOnUniforms(l, Opcode::ARRIVES, mods, Repeat::PerValue, {object.base}).offset = object.offset;
 }
 
+/// One that releases is an ordinary store, which promises all that it does.
 void lowerAsyncStore(Lowering& l) {
+  if (l.has(ptx::Mod::Release)) return lowerStore(l);
   const Vec data = l.instr().vectorSize == 1 ? l.read(1) : readPacked(l, l.elements(1), l.type());
   if (data.size() > 4) l.unsupported();
   emitSignallingStore(l, Opcode::STAS, {data.size() == 4 ? Mod::N128 : data.size() == 2 ? Mod::N64 : Mod::None}, data);
 }
 
 void lowerAsyncReduction(Lowering& l) {
+  if (l.has(ptx::Mod::Mmio)) l.unsupported();
+  if (l.has(ptx::Mod::Release)) return lowerAtomic(l);
   using Written = ptx::Mod;
   constexpr auto kOperations = std::to_array<std::pair<Written, Mod>>({{Written::Add, Mod::ADD},
                                                                        {Written::Min, Mod::MIN},

@@ -1,14 +1,13 @@
 // Loads, stores and address conversions.
-#include <llvm/Support/MathExtras.h>
-
 #include "lower/lowering.h"
 #include "lower/ordering.h"
 #include "lower/packing.h"
+#include "ori/operand_rules.h"
 
 namespace ptxng::lower {
 namespace {
 
-constexpr int32_t kHalfOfLargest = 16;
+constexpr uint32_t kSectorBytes = 32;
 
 struct CachePolicy {
   ptx::Mod written;
@@ -57,7 +56,7 @@ bool isStrongAccess(const Lowering& l) {
 uint32_t accessBytes(const Lowering& l) {
   const uint32_t bytes = bytesOf(l.type()) * l.instr().vectorSize;
   const bool isWide = l.instr().space() == ptx::Space::Global || l.instr().space() == ptx::Space::Generic;
-  if (bytes > (isWide ? 32 : 16)) l.unsupported();
+  if (bytes > (isWide ? kSectorBytes : kSectorBytes / 2)) l.unsupported();
   return bytes;
 }
 
@@ -106,14 +105,39 @@ Vec endOfParameters(Lowering& l) {
   return l.add64(start, {l.loadDriverWords(&Bank::bankSize).low(), kZero});
 }
 
-/// An access of 32 bytes is two of half that size.
-Address secondHalfOf(Lowering& l, Address address) {
-  if (llvm::isInt<24>(address.offset + kHalfOfLargest)) {
-    address.offset += kHalfOfLargest;
-  } else {
-    address.base = l.add64(address.base, imm64(kHalfOfLargest));
+/// Emits an access of 32 bytes, which exists for global memory only. Each half has registers of its own.
+void accessSector(Lowering& l, Opcode opcode, Address address, ori::CacheRule rule, Lowering::Operands defs,
+                  const std::array<Vec, 2>& data, uint32_t mask) {
+  if (address.base.size() != 2) l.unsupported("An access of 32 bytes outside global memory");
+  if (!ori::fitsSectorOffset(address.offset))
+    address.base = l.add64(address.base, imm64(std::exchange(address.offset, 0)));
+  const Mod eviction = l.has(ptx::Mod::L2EvictFirst) ? Mod::EFL2 : l.has(ptx::Mod::L2EvictLast) ? Mod::ELL2 : Mod::ENL2;
+  const Mods mods = cacheModifiers(l, address, rule).add(Mod::E).add(eviction).add(Mod::N256);
+  ori::Instr& access = l.emit(opcode, mods, defs, {address.base, data[0], data[1], imm(mask), ori::globalDescriptor()});
+  access.offset = address.offset;
+  l.applyPolicy(address, access.useCount - 2);
+}
+
+Vec loadSector(Lowering& l, const Address& address) {
+  const Vec words = l.newValues(kSectorBytes / 4);
+  const std::span<const Operand> all(words.begin(), words.end());
+  accessSector(l, Opcode::LDG, address, l.fn().options.loadCache, {Vec(all.last(4)), Vec(all.first(4))}, {}, 0xff);
+  return words;
+}
+
+bool isSink(const ptx::Operand& element) { return element.is(ptx::OperandKind::Sink); }
+
+/// Memory keeps its value where the vector has a sink.
+void storeSector(Lowering& l, const Address& address, const Vec& words) {
+  std::array<Vec, 2> data;
+  uint32_t mask = 0;
+  for (size_t word = 0; word < words.size(); ++word) {
+    if (isSink(l.elements(1)[word / slotsOf(l.type())])) continue;
+    mask |= 1U << word;
+    data.at(word / 4).push(words[word]);
   }
-  return address;
+  for (Vec& half : data) half = half.size() != 0 ? half : kZero;
+  accessSector(l, Opcode::STG, address, l.fn().options.storeCache, {}, data, mask);
 }
 
 /// No operator can stand beside an ordering or an eviction priority.
@@ -154,15 +178,11 @@ void lowerLoad(Lowering& l) {
   }
   const Address address = l.hintedAddress(place, l.instr().space());
   const bool scalar = l.instr().vectorSize == 1;
-  Vec value;
-  for (uint32_t done = 0; done < bytes; done += kHalfOfLargest) {
-    const Vec part =
-        l.load(done == 0 ? address : secondHalfOf(l, address), std::min<uint32_t>(bytes, kHalfOfLargest),
-               scalar ? signOf(l.type()) : Sign::Unsigned, cacheModifiers(l, address, l.fn().options.loadCache));
-    l.last().flags.isVolatile = isStrongAccess(l);
-    acquireAfter(l);
-    for (const Operand slot : part) value.push(slot);
-  }
+  const Vec value = bytes == kSectorBytes ? loadSector(l, address)
+                                          : l.load(address, bytes, scalar ? signOf(l.type()) : Sign::Unsigned,
+                                                   cacheModifiers(l, address, l.fn().options.loadCache));
+  l.last().flags.isVolatile = isStrongAccess(l);
+  acquireAfter(l);
   if (scalar) return l.write(l.elements(0).front(), value, l.type(), true);
   writeUnpacked(l, l.elements(0), value, l.type());
 }
@@ -176,12 +196,13 @@ void lowerStore(Lowering& l) {
   }
   const Address address = l.hintedAddress(place, l.instr().space());
   releaseBefore(l);
-  for (uint32_t done = 0; done < bytes; done += kHalfOfLargest) {
-    const Vec part = bytes <= kHalfOfLargest ? data : Vec(std::span(data.begin() + done / 4, kHalfOfLargest / 4));
-    l.store(done == 0 ? address : secondHalfOf(l, address), std::min<uint32_t>(bytes, kHalfOfLargest), part,
-            cacheModifiers(l, address, l.fn().options.storeCache));
-    l.last().flags.isVolatile = isStrongAccess(l);
+  if (bytes == kSectorBytes && std::ranges::all_of(l.elements(1), isSink)) return;
+  if (bytes == kSectorBytes) {
+    storeSector(l, address, data);
+  } else {
+    l.store(address, bytes, data, cacheModifiers(l, address, l.fn().options.storeCache));
   }
+  l.last().flags.isVolatile = isStrongAccess(l);
 }
 
 void lowerCvta(Lowering& l) {

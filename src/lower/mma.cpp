@@ -20,6 +20,7 @@ constexpr auto kProductShapes = std::to_array<ProductShape>({
     {32, 4, Mod::N1688}, {32, 8, Mod::N16816}, {64, 2, Mod::N8x8x4}, {64, 4, Mod::N16x8x4}, {64, 8, Mod::N16x8x8},
 });
 
+constexpr uint32_t kSparseNibbleFloats = 0x80;
 /// The cubin's bits for the kinds of sparse product. One of fp8 counts as one of halves too.
 uint32_t sparseKindsOf(Type factor) { return !isFloat(factor) ? 0x20 : bitsOf(factor) == 8 ? 0x18 : 0x10; }
 
@@ -71,6 +72,67 @@ Vec emitPadded(Lowering& l, MatrixProduct product, Mod option) {
   product.a.push(kZero);
   for (size_t slot = product.c.size(); slot != 0; --slot) product.c.push(kZero);
   return halfOf(emitProduct(l, product, option), 0);
+}
+
+/// The lanes and bytes that hold the scales: `{byte, thread}` of A in operand `first`, and of B two operands later.
+Operand readScaleSelector(Lowering& l, size_t first, uint32_t byteMask) {
+  Operand selector = kZero;
+  const auto insert = [&](const ptx::Operand& field, uint32_t shift, uint32_t mask) {
+    const Operand value = l.read(field, Type::B32).low();
+    if (value.isImm() && selector.isImm()) {
+      selector.bits |= (value.bits & mask) << shift;
+    } else {
+      selector = l.bitOr(selector, l.shiftLeft(l.bitAnd(value, imm(mask)), imm(shift)));
+    }
+  };
+  insert(l.elements(first)[0], 0, byteMask);
+  insert(l.elements(first)[1], 2, 1);
+  insert(l.elements(first + 2)[0], 3, byteMask);
+  insert(l.elements(first + 2)[1], 5, 3);
+  return selector;
+}
+
+void lowerScaledProduct(Lowering& l) {
+  const bool sparse = l.has(ptx::Mod::SpOrderedMetadata);
+  const bool ofNibbles = l.instr().spelling->k == (sparse ? 128 : 64);
+  const bool fourScales = l.has(ptx::Mod::ScaleVec4X);
+  const Mod shape = ofNibbles && sparse ? Mod::N168128 : ofNibbles || sparse ? Mod::N16864 : Mod::N16832;
+  Mods mods = {sparse ? Mod::SP : Mod::None, shape, Mod::F32, narrowModifier(l.type(1)), narrowModifier(l.type(2))};
+  mods.add(fourScales ? Mod::UE4M3 : Mod::E8).add(fourScales ? Mod::N4X : Mod::None);
+  if (sparse) l.fn().code.sparseProducts |= ofNibbles ? kSparseNibbleFloats : sparseKindsOf(Type::E4m3);
+  const size_t scales = sparse ? 6 : 4;
+  const Vec scalesOfA = sparse ? Vec(l.read32(4), l.read32(scales)) : Vec(l.read32(scales));
+  const Operand selector = readScaleSelector(l, scales + 1, fourScales ? 0 : ofNibbles ? 2 : 3);
+  const auto fragment = [&](size_t number) { return Vec(readFragment(l, number, Type::B32)); };
+  writeFragment(l,
+                emitAligned(l, ofNibbles ? Opcode::OMMA_16864 : Opcode::QMMA_SF_16832, mods, 4,
+                            {fragment(1), fragment(2), fragment(3), scalesOfA, l.read32(scales + 2), selector,
+                             sparse ? Vec(kZero) : Vec()}),
+                Type::F32);
+}
+
+/// m8n8k4 of halves, in one step for each pair of results. As with ptxas, the steps stay in their order.
+void lowerQuadPairSteps(Lowering& l) {
+  Vec a(readFragment(l, 1, Type::F16));
+  Vec b(readFragment(l, 2, Type::F16));
+  Operand* factor = &a[0];
+  for (const ptx::Mod mod : l.instr().mods()) {
+    if (mod != ptx::Mod::Row && mod != ptx::Mod::Col) continue;
+    std::exchange(factor, &b[0])->selector = mod == ptx::Mod::Row ? ori::Selector::Row : ori::Selector::Col;
+  }
+  const Fragment c = readFragment(l, 3, l.type(3));
+  const auto format = [](Type type) { return type == Type::F32 ? Mod::F32 : Mod::F16; };
+  constexpr std::array kSteps = {Mod::STEP0, Mod::STEP1, Mod::STEP2, Mod::STEP3};
+  const size_t steps = l.elements(0).size() / 2;
+  Fragment sums;
+  for (size_t step = 0; step < steps; ++step) {
+    const Vec pair = emitAligned(l, l.type() == Type::F32 ? Opcode::HMMA_32 : Opcode::HMMA_16,
+                                 {Mod::N884, format(l.type()), format(l.type(3)), kSteps.at(step)}, 2,
+                                 {a, b, sliceOf(c, step * c.size() / steps / 2 * 2, 2)});
+    l.last().flags.anchored = l.last().flags.isVolatile = true;
+    sums.append(pair.begin(), pair.end());
+  }
+  writeFragment(l, sums, l.type());
 }
 
 }  // namespace
@@ -137,8 +199,9 @@ Vec multiplyMatrices(Lowering& l, const MatrixProduct& product) {
 }
 
 void lowerMma(Lowering& l) {
-  if (l.has(ptx::Mod::BlockScale)) l.unsupported();
-  if (l.type(1) == Type::F16 && l.instr().spelling->k == 4) return lowerQuadPairProducts(l);
+  if (l.has(ptx::Mod::BlockScale)) return lowerScaledProduct(l);
+  if (l.type(1) == Type::F16 && l.instr().spelling->k == 4)
+    return l.supports(Feature::QuadPairProducts) ? lowerQuadPairSteps(l) : lowerQuadPairProducts(l);
   const Fragment a = readFragment(l, 1, l.type(1));
   const Fragment b = readFragment(l, 2, l.type(2));
   MatrixProduct product = {l.type(1), l.type(2), l.type(3)};

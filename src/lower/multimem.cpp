@@ -6,15 +6,14 @@ namespace ptxng::lower {
 
 void lowerMultimemLoad(Lowering& l) {
   const uint32_t bytes = bytesOf(l.type()) * l.instr().vectorSize;
-  Mods mods = {Mod::E, l.has(ptx::Mod::AccF32) ? Mod::F32ADD : atomicOperation(l), Mod::STRONG, Mod::SYS};
+  const bool widens = l.has(ptx::Mod::AccF32) || l.has(ptx::Mod::AccF16);
+  Mods mods = {Mod::E, widens ? Mod::F32ADD : atomicOperation(l), Mod::STRONG, Mod::SYS};
   if (const Mod type = floatVectorType(l); type != Mod::None) {
     mods.add(type).add(Mod::RN);
   } else if (isSigned(l.type())) {
     mods.add(bytes == 8 ? Mod::S64 : Mod::S32);
-  } else if (classOf(l.type()) == ptx::TypeClass::Unsigned || classOf(l.type()) == ptx::TypeClass::Bits) {
-    mods.add(bytes == 8 ? Mod::N64 : Mod::N32);
   } else {
-    l.unsupported();
+    mods.add(bytes == 8 ? Mod::N64 : Mod::N32);
   }
   const Address address = l.address(l.operand(1), ptx::Space::Global);
   if (address.space != ptx::Space::Global) throw CompileError(l.line(), "The operand must be in global memory");

@@ -82,7 +82,9 @@ Vec readSpecialRegister(Lowering& l, const ptx::Operand& special) {
     return systemFirst ? imm(target.reservedSharedBytes) : l.readSpecial("SR_SMEMSZ");
   if (special.special() == Special::ReservedSmemOffsetBegin || special.special() == Special::ReservedSmemOffset) {
     if (special.value != 0) return bankWord(&Layout::reservedSharedOffset1);
-    return systemFirst ? imm(cubin::generationOf(target.sm).reservedSharedOffset) : ownSharedBytes();
+    if (!systemFirst) return ownSharedBytes();
+    return imm(special.special() == Special::ReservedSmemOffset ? cubin::generationOf(target.sm).reservedSharedOffset
+                                                                : 0);
   }
   constexpr uint32_t kEarlyEnvironment = 16;
   if (special.special() == Special::Envreg && special.value >= kEarlyEnvironment)

@@ -30,14 +30,18 @@ constexpr auto kProperties = std::to_array<Property>({
     {ptx::Mod::MemoryLayout, 0, cubin::kSurfaces, 0, 0x14},
 });
 
-Operand readQueriedHandle(Lowering& l) {
+ptx::Operand queriedHandle(const Lowering& l) {
   ptx::Operand handle = l.operand(1);
   handle.kind = handle.base == ptx::Base::Register ? ptx::OperandKind::Register : ptx::OperandKind::Symbol;
   if (handle.value != 0) l.unsupported("A handle with an offset");
-  return l.read(handle, ptx::Type::B64).low();
+  return handle;
 }
 
-Vec readRecord(Lowering& l, cubin::DescriptorTableId table, Operand handle, uint32_t field) {
+Vec readRecord(Lowering& l, cubin::DescriptorTableId table, uint32_t field) {
+  Operand handle = l.read(queriedHandle(l), ptx::Type::B64).low();
+  if (l.supports(Feature::PackedHandles))
+    handle = l.bitAnd(handle,
+                      imm(table == cubin::kSamplers ? ~0U >> cubin::kPackedSamplerShift : cubin::kPackedTextureMask));
   const Operand size = l.relocated(static_cast<uint32_t>(cubin::RelocationType::Immediate32),
                                    {ori::Symbol::Kind::DescriptorSize, table});
   const Vec start = l.loadDriverWords(&target::ConstantBankLayout::descriptorTables, 2,
@@ -49,20 +53,20 @@ Vec readRecord(Lowering& l, cubin::DescriptorTableId table, Operand handle, uint
 }  // namespace
 
 void lowerHandleQuery(Lowering& l) {
-  const Operand handle = readQueriedHandle(l);
   const auto* property = std::ranges::find_if(kProperties, [&](const Property& row) { return l.has(row.word); });
   if (property == kProperties.end()) {
     const uint32_t channel = l.has(ptx::Mod::Width) ? 1 : l.has(ptx::Mod::Height) ? 2 : 4;
     const Operand level = l.has(ptx::Mod::Level) ? l.read32(2) : kZero;
     const Vec extent = l.newValues(1);
-    emitWithHandle(l, Opcode::TXQ, {Mod::TEX_HEADER_DIMENSION}, {kZero, extent}, level, {}, channel, handle);
+    emitWithHandle(l, Opcode::TXQ, {Mod::TEX_HEADER_DIMENSION}, {kZero, extent}, level, {}, channel,
+                   readHandle(l, queriedHandle(l)));
     l.result(extent);
   } else if (l.instr().opcode == ptx::Opcode::Suq) {
-    l.result(readRecord(l, cubin::kSurfaces, handle, property->ofSurface));
+    l.result(readRecord(l, cubin::kSurfaces, property->ofSurface));
   } else if (l.module().independentTextures) {
-    l.result(readRecord(l, property->independentTable, handle, property->independent));
+    l.result(readRecord(l, property->independentTable, property->independent));
   } else {
-    l.result(readRecord(l, cubin::kUnifiedTextures, handle, property->unified));
+    l.result(readRecord(l, cubin::kUnifiedTextures, property->unified));
   }
 }
 

@@ -2,6 +2,7 @@
 #include "lower/textures.h"
 
 #include "lower/floats.h"
+#include "lower/named_handles.h"
 #include "lower/packing.h"
 
 namespace ptxng::lower {
@@ -38,6 +39,11 @@ constexpr auto kGeometries = std::to_array<Geometry>({
 
 const Geometry& geometryOf(const Lowering& l) {
   return *std::ranges::find_if(kGeometries, [&](const Geometry& geometry) { return l.has(geometry.word); });
+}
+
+bool isName(const Lowering& l, const ptx::Operand& handle) {
+  const ptx::Variable* variable = handle.is(ptx::OperandKind::Symbol) ? l.variableOf(handle) : nullptr;
+  return variable != nullptr && isNamedHandle(*variable);
 }
 
 /// The first `count` elements of a vector, or a lone scalar.
@@ -112,6 +118,8 @@ void emitFetch(Lowering& l, const Fetch& fetch, Opcode opcode, Mods mods, const 
 
 /// The function takes whole handles and vectors of four. It returns the residency, then the channels.
 void fetchThroughDriver(Lowering& l, const Fetch& fetch, std::string_view service) {
+  // There ptxas wakes the other lanes of each quad, and lets the hardware take differences between them.
+  if (l.supports(Feature::PackedHandles)) l.unsupported("Before sm_90, tex.grad with three axes or a depth");
   const auto padded = [](Vec vector) {
     while (vector.size() % 4 != 0) vector.push(kZero);
     return vector;
@@ -154,12 +162,22 @@ Vec joined(ori::Builder::Operands parts) {
   return whole;
 }
 
+Operand readHandle(Lowering& l, const ptx::Operand& handle) {
+  return isName(l, handle) ? l.loadHandleSlot(handle) : l.read(handle, Type::B64).low();
+}
+
 TexelPlace readTexelPlace(Lowering& l, size_t operand) {
   const std::span<const ptx::Operand> parts = l.elements(operand);
   const Geometry& geometry = geometryOf(l);
   TexelPlace place;
-  place.handle = l.read(parts.front(), Type::B64).low();
-  if (parts.size() == 3) place.sampler = l.read(parts[1], Type::B64).low();
+  place.handle = readHandle(l, parts.front());
+  if (parts.size() == 3 && l.supports(Feature::PackedHandles)) {
+    const Operand sampler = readHandle(l, parts[1]);
+    place.handle = l.logic((kLutA & kLutB) | (~kLutB & kLutC), place.handle, imm(cubin::kPackedTextureMask),
+                           isName(l, parts[1]) ? sampler : l.shiftLeft(sampler, imm(cubin::kPackedSamplerShift)));
+  } else if (parts.size() == 3) {
+    place.sampler = readHandle(l, parts[1]);
+  }
   const Vec all = readLeading(l, parts.back(), geometry.axes + geometry.layered + geometry.multisample);
   size_t next = 0;
   if (geometry.multisample) place.sample = all[next++];
@@ -170,13 +188,11 @@ TexelPlace readTexelPlace(Lowering& l, size_t operand) {
 
 void emitWithHandle(Lowering& l, Opcode opcode, Mods mods, ori::Builder::Operands defs, const Vec& coordinates,
                     const Vec& more, uint32_t channels, Operand handle, Operand sampler) {
-  if (!l.supports(traits(opcode).mnemonic)) l.unsupported();
   l.emit(opcode, mods, defs, {coordinates, more, imm(channels), handle, sampler}).form = ori::Form::PerValue;
   l.fn().resources.stagesUniforms = true;
 }
 
 void lowerTex(Lowering& l) {
-  if (!l.supports(mercury::Mnemonic::TEX)) l.unsupported();
   Fetch fetch = readFetch(l);
   const bool hasGradients = l.has(ptx::Mod::Grad);
   if (const std::string service = l.gradientService(); !service.empty()) return fetchThroughDriver(l, fetch, service);
@@ -206,7 +222,8 @@ void lowerTex(Lowering& l) {
   }
   if (hasGradients) return fetchByGradients(l, fetch, offsets);
   if (!hasLevel && l.supports(target::Feature::ImpliedBaseLevel))
-    return emitFetch(l, fetch, Opcode::TEX, {}, joined({fetch.layer, fetch.axes}), joined({offsets, fetch.depth}));
+    return emitFetch(l, fetch, Opcode::TEX, {l.type(1) == Type::S32 ? Mod::LZ : Mod::None},
+                     joined({fetch.layer, fetch.axes}), joined({offsets, fetch.depth}));
   emitFetch(l, fetch, Opcode::TEX, {atLevelZero ? Mod::LZ : Mod::LL}, joined({fetch.layer, fetch.axes}),
             joined({hasLevel ? level : Vec(imm(kBaseLevel)), offsets, fetch.depth}));
 }

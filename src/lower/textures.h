@@ -8,12 +8,14 @@ namespace ptxng::lower {
 /// `[handle, {coordinates}]`, with a sampler between them in the independent mode.
 struct TexelPlace {
   Operand handle;
-  Operand sampler = kZero;
-  Vec sample;  ///< Empty unless the geometry has samples.
-  Vec layer;   ///< Empty unless it is an array.
+  Operand sampler = kZero;  ///< Zero too where it is packed into the handle.
+  Vec sample;               ///< Empty unless the geometry has samples.
+  Vec layer;                ///< Empty unless it is an array.
   Vec axes;
 };
 
+/// The word that an instruction takes.
+Operand readHandle(Lowering& l, const ptx::Operand& handle);
 TexelPlace readTexelPlace(Lowering& l, size_t operand);
 
 /// Emits one of the instructions of ori/handles.h. `more` may be empty.

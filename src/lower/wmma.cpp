@@ -11,7 +11,11 @@ using ptx::Type;
 
 constexpr uint32_t kTileLineCount = 8;
 
-bool isTransposedShape(const ptx::Spelling& shape) { return shape.m < shape.n; }
+/// Where products of integers have only eight rows, they need no transposing.
+bool isTransposed(const Lowering& l) {
+  const ptx::Spelling& shape = *l.instr().spelling;
+  return shape.m < shape.n && (isFloat(l.type()) || l.supports(Feature::LargeProducts));
+}
 
 /// Where a tile starts in its matrix, in elements: at which line, and how far along it.
 struct TileOrigin {
@@ -25,12 +29,12 @@ struct FragmentLayout {
     using enum ptx::Mod;
     const ptx::Spelling& shape = *l.instr().spelling;
     const bool isSum = !l.has(A) && !l.has(B);
-    const bool linesAreRows = isSum ? !isTransposedShape(shape) : l.has(A);
+    const bool linesAreRows = isSum ? !isTransposed(l) : l.has(A);
     lines = linesAreRows ? shape.m : shape.n;
     length = isSum ? shape.m * shape.n / lines : shape.k;
     perLane = isSum ? 2 : std::max(32 / bits, 1U);
     contiguous = l.has(Row) == linesAreRows;
-    const bool isSecondFactor = !isSum && l.has(A) == isTransposedShape(shape);
+    const bool isSecondFactor = !isSum && l.has(A) == isTransposed(l);
     const uint32_t blockLines = isSecondFactor ? kTileLineCount : std::min(lines, 16U);
     for (uint32_t block = 0; block < lines; block += blockLines) {
       for (uint32_t along = 0; along < length; along += 4 * perLane) {
@@ -199,23 +203,24 @@ void lowerWmmaMma(Lowering& l) {
   const Type factorType = ofHalves ? Type::F16 : l.type(1);
   const Type addendType = l.type(shape.typeCount - 1);
   const Type sumType = addendType == l.type() ? addendType : Type::F32;
-  const Fragment a = readFragment(l, isTransposedShape(shape) ? 2 : 1, factorType);
-  const Fragment b = readFragment(l, isTransposedShape(shape) ? 1 : 2, factorType);
+  const Fragment a = readFragment(l, isTransposed(l) ? 2 : 1, factorType);
+  const Fragment b = readFragment(l, isTransposed(l) ? 1 : 2, factorType);
   Fragment c = readFragment(l, 3, addendType);
   if (addendType != sumType) c = halvesToFloats(l, c);
 
   // Products of tf32 go four columns at a time, as in ptxas, which decides where they are rounded.
   const size_t steps = factorType == Type::Tf32 ? 2 : 1;
-  const size_t blocks = shape.m * shape.n == 64 ? 1 : 2;
+  const bool flat = shape.m == kTileLineCount && !isTransposed(l);
+  const size_t blocks = flat ? shape.n / kTileLineCount : 2;
   const size_t bSlots = size_t{shape.k} * bitsOf(factorType) / 128 / steps;
-  const size_t aSlots = bSlots * blocks;
+  const size_t aSlots = flat ? bSlots : 2 * bSlots;
   const size_t cSlots = c.size() / blocks;
-  const bool square = shape.m == shape.n;
+  const bool sharesA = flat || shape.m == shape.n;
   for (size_t step = 0; step < steps; ++step) {
     for (size_t block = 0; block < blocks; ++block) {
       const Vec sum = multiplyMatrices(
-          l, {factorType, factorType, sumType, sliceOf(a, ((square ? 0 : block * steps) + step) * aSlots, aSlots),
-              sliceOf(b, ((square ? block * steps : 0) + step) * bSlots, bSlots), sliceOf(c, block * cSlots, cSlots)});
+          l, {factorType, factorType, sumType, sliceOf(a, ((sharesA ? 0 : block * steps) + step) * aSlots, aSlots),
+              sliceOf(b, ((sharesA ? block * steps : 0) + step) * bSlots, bSlots), sliceOf(c, block * cSlots, cSlots)});
       std::ranges::copy(sum, &c[block * cSlots]);
     }
   }

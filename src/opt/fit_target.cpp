@@ -95,10 +95,30 @@ void replaceExtendedComparisons(ori::Function& fn) {
   }
 }
 
+/// A pair of equal floats needs only one register.
+void broadcastScalars(ori::Function& fn) {
+  std::vector<Instr*> unused;
+  ori::Builder builder(fn, unused);
+  for (const ori::Block& block : fn.blocks) {
+    for (Instr* instr : block.instrs) {
+      if (!instr->is(Opcode::FADD2) && !instr->is(Opcode::FMUL2) && !instr->is(Opcode::FFMA2)) continue;
+      std::array<ori::Vec, 3> sources;
+      size_t index = 0;
+      forEachOperand(instr->uses(), [&](std::span<Operand> pair) {
+        const bool alike = pair.front().plain() == pair.back().plain() && !pair.front().is(0);
+        sources.at(index++) = alike ? ori::Vec(std::array{part(pair.front(), ori::Selector::F32)}) : ori::Vec(pair);
+      });
+      builder.rewrite(*instr, instr->opcode, instr->mods, {sources[0], sources[1], sources[2]});
+    }
+  }
+}
+
 }  // namespace
 
 void replaceLackingInstructions(ori::Function& fn) {
   if (fn.target->has(mercury::Mnemonic::IADD)) replaceExtendedComparisons(fn);
+  if (fn.mayContain(Opcode::FADD2) || fn.mayContain(Opcode::FMUL2) || fn.mayContain(Opcode::FFMA2))
+    broadcastScalars(fn);
   if (fn.target->has(Feature::BrainSums)) return;
   std::vector<Instr*> unused;
   ori::Builder builder(fn, unused);

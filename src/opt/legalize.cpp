@@ -1,8 +1,10 @@
 #include <algorithm>
 
 #include "opt/fit_target.h"
+#include "opt/packed_handles.h"
 #include "opt/passes.h"
 #include "ori/builder.h"
+#include "ori/handles.h"
 #include "ori/operand_rules.h"
 
 namespace ptxng::opt {
@@ -18,11 +20,13 @@ class Legalizer {
 
   void run() {
     const bool readsBanks = fn_.target->has(target::Feature::BankOperands) && fn_.options.optLevel != 0;
+    const bool packsHandles = fn_.target->has(target::Feature::PackedHandles);
     for (ori::Block& block : fn_.blocks) {
       code_.clear();
       recent_.clear();
       for (Instr* instr : block.instrs) {
         builder_.setLine(instr->line);
+        if (packsHandles && instr->isStaged() && takesHandle(instr->opcode)) placePackedHandle(builder_, *instr);
         arrangeSources(*instr);
         if (readsBanks && readBankDirectly(fn_, *instr)) copyToRegisters(instr->uses().subspan(1, 1));
         while (const std::optional<size_t> slot = findIllegalSource(*instr)) {

@@ -31,6 +31,8 @@ void foldAddress(const ori::Function& fn, Instr& instr) {
   if (!inBank && kinds.front() != 'a' && kinds.front() != 'g') return;
   Operand* base = &instr.use(inBank ? 1 : 0);
   if (inBank && base->isImm()) {
+    if (instr.mods.has(Mod::IL)) instr.use(0).bits = (instr.offset + base->bits) >> 16 & 0xf;
+    instr.mods = instr.mods.without(Mod::IL);
     instr.offset = static_cast<int32_t>((instr.offset + std::exchange(base->bits, 0)) & 0xffff);
     return;
   }
@@ -50,6 +52,7 @@ void foldAddress(const ori::Function& fn, Instr& instr) {
   if (inBank ? !llvm::isUInt<15>(offset)
              : !llvm::isIntN(instr.opcode == Opcode::LDGSTS ? ori::kCopyDestinationOffsetBits : 24, offset))
     return;
+  if (instr.mods.has(Mod::N256) && !ori::fitsSectorOffset(offset)) return;
   instr.offset = static_cast<int32_t>(offset);
   for (size_t slot = 0; slot < base->width; ++slot) base[slot].retarget(sum->use(slot));
 }
@@ -168,6 +171,10 @@ class Selector {
         return testLogicResult(instr);
       case Opcode::FADD:
         return fuseMultiply(instr, Opcode::FMUL, Opcode::FFMA);
+      case Opcode::FADD2:
+        return fuseMultiply(instr, Opcode::FMUL2, Opcode::FFMA2);
+      case Opcode::FMNMX:
+        return chainExtremes(instr);
       case Opcode::DADD:
         return fuseMultiply(instr, Opcode::DMUL, Opcode::DFMA);
       case Opcode::HADD2:
@@ -349,6 +356,18 @@ class Selector {
     const Operand nonzero = builder_.newPredicate();
     builder_.emit(Opcode::LOP3, {}, {kZero, nonzero}, {logic->use(0), logic->use(1), logic->use(2), logic->use(3)});
     forwarding_.forward(instr.def(), equal == (wanted == 0) ? inverted(nonzero) : nonzero);
+  }
+
+  void chainExtremes(Instr& instr) {
+    if (!fn_.target->has(mercury::Mnemonic::FMNMX3) || instr.mods.has(Mod::XORSIGN) || !instr.use(2).isImm()) return;
+    for (const size_t slot : {0, 1}) {
+      const Instr* inner = feeder(instr.use(slot));
+      if (inner == nullptr || !inner->is(Opcode::FMNMX) || instr.use(slot).hasModifiers()) continue;
+      const Operand other = instr.use(1 - slot);
+      if (inner->mods != instr.mods || inner->use(2) != instr.use(2) || !other.isValue() || !inner->use(1).isValue())
+        continue;
+      return builder_.rewrite(instr, Opcode::FMNMX3, instr.mods, {inner->use(0), inner->use(1), other, instr.use(2)});
+    }
   }
 
   void fuseMultiply(Instr& instr, Opcode multiply, Opcode fused) {

@@ -106,6 +106,16 @@ void exchangeWithSecond(Instr& instr, size_t other) {
   }
 }
 
+/// See opt/packed_handles.h.
+std::string_view packedHandleKinds(const Instr& instr) {
+  if (isSurfaceAccess(instr.opcode)) return instr.opcode == Opcode::SULD ? "vh" : "vvh";
+  const bool bindless = instr.mods.has(Mod::BINDLESS);
+  if (instr.opcode == Opcode::TXQ) return bindless ? "vk" : "vhk";
+  if (bindless) return "vvk";
+  return instr.mods.without(Mod::CL) == Mods{Mod::LZ, Mod::N1D, Mod::SCR} && instr.opcode == Opcode::TLD ? "vrhk"
+                                                                                                         : "vvhk";
+}
+
 }  // namespace
 
 bool isMultimemLoad(const Instr& instr) {
@@ -122,7 +132,12 @@ std::string_view sourceKinds(const Instr& instr) {
   if (instr.isStaged() && takesHandle(instr.opcode)) {
     return instr.use(0).width + kHandleSourceCount == instr.useCount ? "vkii" : "vvkii";
   }
+  if (takesHandle(instr.opcode) && std::ranges::none_of(instr.uses(), [](Operand use) { return isUniform(use.file); }))
+    return packedHandleKinds(instr);
+  if (instr.opcode == Opcode::LDG && instr.defCount == 8) return "gkdd";
+  if (instr.opcode == Opcode::STG && instr.mods.has(Mod::N256)) return "grrkdd";
   if (instr.isStaged()) return "iiiiiiiiiiiiiii";
+  if (instr.opcode == Opcode::CCTL && instr.mods.has(Mod::LDCU)) return "A";
   if (instr.opcode == Opcode::DEPBAR && instr.mods.empty()) return "k";
   if (instr.opcode == Opcode::SYNCS_BASIC && instr.mods.has(Mod::CCTL)) return "an";
   return isMultimemLoad(instr) ? "a" : traits(instr.opcode).sources;
@@ -152,17 +167,17 @@ std::optional<size_t> findIllegalSource(const Instr& instr) {
     const bool isMask = instr.form == Form::Masked && slot + 1 == instr.useCount;
     const char kind = isMask || isPredicate(source.file) ? 'p' : index < kinds.size() ? kinds[index] : 'r';
     const Origin origin = originOf(&source, number);
-    if (origin == Origin::Mixed || (kind == 'v' && origin == Origin::Zero)) return slot;
+    if (origin == Origin::Mixed || ((kind == 'v' || kind == 'h') && origin == Origin::Zero)) return slot;
     if (instr.form == Form::Abi) continue;
     if (fitsRegisterField(origin) || (uniformUnit && origin == Origin::Uniform)) continue;
     if (origin == Origin::Immediate && (source.hasModifiers() || instr.opcode == Opcode::I2FP)) return slot;
     if (origin == Origin::Bank && (kind != 'f' || uniformUnit || std::exchange(flexibleTaken, true))) {
-      if (!convertsBankSource(instr.opcode)) return slot;
+      if (kind != 'h' && !convertsBankSource(instr.opcode)) return slot;
     }
     if (origin == Origin::Bank) continue;
     const bool fitsFlexible = origin == Origin::Immediate || takesUniformSource(instr, index);
     if (kind == 'f' && fitsFlexible && !std::exchange(flexibleTaken, true)) continue;
-    const std::string_view takers = origin == Origin::Immediate ? "ipkscoBnd" : "upAd";
+    const std::string_view takers = origin == Origin::Immediate ? "ipkscoBndw" : "upAdw";
     if (takers.find(kind) == std::string_view::npos) return slot;
   }
   return std::nullopt;

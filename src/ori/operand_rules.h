@@ -24,6 +24,9 @@ inline Operand bankWord(const Instr& load, uint32_t word) {
   return Operand::ofBank(load.use(0).bits, (load.offset + 4 * word) & 0xffff);
 }
 
+/// Whether an access of 32 bytes can add this to its address.
+constexpr bool fitsSectorOffset(int64_t offset) { return offset % 32 == 0 && offset >= -(1 << 21) && offset < 1 << 21; }
+
 /// The first slot of the first source that has to be copied to ordinary registers, if there is one.
 std::optional<size_t> findIllegalSource(const Instr& instr);
 

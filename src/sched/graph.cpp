@@ -19,6 +19,7 @@ constexpr size_t kSmallestRegion = 3;
 constexpr uint32_t kLateReadCycles = 10;
 
 int64_t accessBytes(const ori::Instr& instr, const ori::Effects& effects) {
+  if (instr.mods.has(Mod::N256)) return 32;
   // An atomic's width is spelled in many ways.
   if (instr.mods.has(Mod::N128) || (effects.reads != ori::kNoMemory && effects.writes != ori::kNoMemory)) return 16;
   return instr.mods.has(Mod::N64) ? 8 : 4;
@@ -27,7 +28,8 @@ int64_t accessBytes(const ori::Instr& instr, const ori::Effects& effects) {
 /// These never wait for a lane, and the lanes do not change within a region, so they may pass one another.
 bool worksOnTiles(const ori::Instr& instr) {
   using enum ori::Opcode;
-  constexpr std::array kOpcodes = {HMMA_16, HMMA_32, IMMA, BMMA, DMMA, MOVM, LDSM, STSM};
+  constexpr std::array kOpcodes = {HMMA_16,       HMMA_32,    IMMA, BMMA, DMMA, QMMA_16832,
+                                   QMMA_SF_16832, OMMA_16864, MOVM, LDSM, STSM};
   return std::ranges::find(kOpcodes, instr.opcode) != kOpcodes.end();
 }
 

@@ -137,13 +137,14 @@ struct Variant : Target {
   }
 };
 
-constexpr Variant kSm75 = Variant()
-                              .as<75>("sm_75", sm75Timing)
-                              .holding(32, 16, 64)
-                              .with(&Target::constants, kTuringBank)
-                              .with(&Target::sharedGranule, 256)
-                              .changing({BankOperands, ClearedBarriers, PromptBarriers, WarpSleeps, TuringHalves,
-                                         NibbleProducts, TinyByteProducts});
+constexpr Variant kSm75 =
+    Variant()
+        .as<75>("sm_75", sm75Timing)
+        .holding(32, 16, 64)
+        .with(&Target::constants, kTuringBank)
+        .with(&Target::sharedGranule, 256)
+        .changing({BankOperands, ClearedBarriers, PromptBarriers, WarpSleeps, TuringHalves, NibbleProducts,
+                   TinyByteProducts, BankPointers, PackedHandles, QuadPairProducts});
 constexpr Variant kSm80 =
     kSm75.as<80>("sm_80", sm80Timing)
         .holding(64, 32, 164)
@@ -151,7 +152,7 @@ constexpr Variant kSm80 =
         .with(&Target::sharedGranule, 128)
         .with(&Target::systemSharedBytes, 0x400)
         .changing({MarkedPolicies, IdlePadding, DeferredBarriers, NarrowStrongPrefetch, CountingAtomics, LargeProducts},
-                  {ClearedBarriers, WarpSleeps, TuringHalves});
+                  {ClearedBarriers, WarpSleeps, TuringHalves, QuadPairProducts});
 constexpr Variant kSm86 = kSm80.as<86>("sm_86", sm86Timing).holding(48, 16, 100).changing({}, {NarrowStrongPrefetch});
 constexpr Variant kSm87 = kSm86.as<87>("sm_87", sm80Timing).holding(48, 16, 164).changing({BarrierPreamble});
 constexpr Variant kSm89 = kSm86.as<89>("sm_89", sm89Timing).holding(48, 24, 100);
@@ -161,7 +162,8 @@ constexpr Variant kSm90 = kSm89.as<90>("sm_90", sm90Timing)
                               .with(&Target::reservedSharedBytes, 0x400)
                               .changing({LargeDoubleProducts, Clusters, UniformBranches, RelativeCounter, BrainSums,
                                          MultiplierSums, PackedExtremes},
-                                        {BankOperands, MarkedPolicies, IdlePadding, NibbleProducts, PromptBarriers});
+                                        {BankOperands, MarkedPolicies, IdlePadding, NibbleProducts, PromptBarriers,
+                                         BankPointers, PackedHandles});
 constexpr Variant kSm100 = kSm90.as<100>("sm_100", sm100Timing)
                                .with(&Target::constants, kBlackwellBank)
                                .with(&Target::uniformRegisters, 80)

@@ -71,6 +71,9 @@ inline constexpr uint32_t kReservedRegisters = 2;
 /// What the ISA table cannot say by having a mnemonic or not.
 enum class Feature : uint8_t {
   BankOperands,          ///< Arithmetic reads `c[][]` itself.
+  BankPointers,          ///< A `.ptr .const` parameter names a bank and an offset, as `LDC.IL` takes them.
+  PackedHandles,         ///< One word, in an ordinary register or a bank, names a texture and its sampler.
+  QuadPairProducts,      ///< `HMMA.884`
   MarkedPolicies,        ///< An access says whether its descriptor is a cache policy.
   ImpliedBaseLevel,      ///< A fetch without a level reads the lowest one.
   LocalCopiesOnly,       ///< Only the driver's functions can copy in bulk from global memory to another block.

@@ -73,7 +73,11 @@ bool singlesOutLane(const ori::Function& fn, Operand condition, uint32_t depth =
          (fails(0) && singlesOutLane(fn, inverted(selection->use(2)), depth - 1));
 }
 
-bool needsStaging(const Instr* instr) { return instr->isStaged() || !cachePolicyOf(*instr).empty(); }
+bool isScaledProduct(const Instr& instr) { return traits(instr.opcode).implied == Mod::SF; }
+
+bool needsStaging(const Instr* instr) {
+  return instr->isStaged() || isScaledProduct(*instr) || !cachePolicyOf(*instr).empty();
+}
 
 /// A fetch may have one predicate of its own.
 bool hasLoopPredicates(const Instr& instr) {
@@ -103,11 +107,12 @@ class StagingExpander {
       builder_.setLine(instr->line);
       if (policies_.prepare(*instr, converged)) handles_.forget();
       // Where the warp is whole the copies of handles may move, and serve several instructions.
-      if (converged && takesHandle(instr->opcode) && !hasLoopPredicates(*instr)) {
+      if (converged && instr->isStaged() && takesHandle(instr->opcode) && !hasLoopPredicates(*instr)) {
         handles_.load(*instr, kTrue, kTrue);
         code_.push_back(instr);
         continue;
       }
+      if (isScaledProduct(*instr)) loadScaleSelector(*instr);
       if (instr->isStaged() || effectsOf(*instr).control) handles_.forget();
       if (!instr->isStaged()) {
         code_.push_back(instr);
@@ -120,6 +125,18 @@ class StagingExpander {
     fn_.blocks[current_].instrs = std::exchange(code_, {});
     fn_.blocks[current_].succs = succs;
     for (const BlockId succ : succs) std::ranges::replace(fn_.blocks[succ].preds, block, current_);
+  }
+
+  /// The warp is whole at a product, and its lanes agree on the selector. Products take the registers in turn.
+  void loadScaleSelector(const Instr& product) {
+    Operand& selector = product.uses().last(product.mods.has(Mod::SP) ? 2 : 1).front();
+    if (selector.is(0) || isUniform(selector.file)) return;
+    const Operand uniform =
+        Operand::ofReg(ori::kFirstStagingRegister + selectors_++ % ori::kStagingRegisterCount, ori::RegFile::UGpr);
+    builder_.emit(selector.isImm() ? Opcode::UMOV : Opcode::R2UR, {}, {uniform}, {selector});
+    selector = uniform;
+    handles_.forget();
+    policies_.forget();
   }
 
   /// Ends the current block with the branch that was emitted last, which falls into a new one.
@@ -221,6 +238,7 @@ class StagingExpander {
   HandleLoader handles_;
   PolicyLoader policies_;
   BlockId current_;
+  uint32_t selectors_ = 0;
 };
 
 }  // namespace
@@ -242,6 +260,7 @@ void planStaging(ori::Function& fn) {
     }
     for (Instr* instr : block.instrs) {
       if (takesHandle(instr->opcode)) foldHandle(fn, *instr);
+      if (takesHandle(instr->opcode) && fn.target->has(target::Feature::PackedHandles)) continue;
       if (!instr->isStaged() || alone[id] != 0) continue;
       const auto agreed = [&](Operand source) { return isSameInAllLanes(fn, source); };
       const std::span<const Operand> staged = takesHandle(instr->opcode) ? handlesOf(*instr) : instr->uses();

@@ -5,6 +5,7 @@
 #include <bit>
 #include <catch2/catch.hpp>
 
+#include "common/environment.h"
 #include "execute/integer_rows.h"
 
 namespace ptxng::test {
@@ -169,8 +170,10 @@ TEST_CASE("bit fields and counts", "[integer]") {
       return fromBits(32, [&](uint32_t i) { return i >= limit(x[0]) && i < limit(x[0]) + limit(x[1]) ? 1 : 0; });
     });
     for (const IntegerType& t : {kU32, kS32}) {
-      rows.add(t, fmt::format("szext.{}.$T %0, %1, %2;", mode), Ty::B32, {Ty::B32, Ty::Count},
-               [=](In x) { return limit(x[1]) == 0 ? 0 : IntegerType{limit(x[1]), t.isSigned}(x[0]); });
+      Row& row = rows.add(t, fmt::format("szext.{}.$T %0, %1, %2;", mode), Ty::B32, {Ty::B32, Ty::Count},
+                          [=](In x) { return limit(x[1]) == 0 ? 0 : IntegerType{limit(x[1]), t.isSigned}(x[0]); });
+      // Before sm_90 ptxas reads such a count from a bank that does not exist.
+      row.uniform = testedSm() >= 90;
     }
   }
   Row& search = rows.add(kU32, "fns.b32 %0, %1, %2, %3;", Ty::B32, {Ty::B32, Ty::Count, Ty::Count}, nthSetBit);

@@ -5,6 +5,7 @@
 #include <catch2/catch.hpp>
 #include <cmath>
 
+#include "common/environment.h"
 #include "execute/host_float.h"
 
 namespace ptxng::test {
@@ -167,11 +168,19 @@ TEST_CASE("conversions between floats", "[convert]") {
   checkRows(rows, {.randomCases = 200, .sameAsPtxas = true});
 }
 
+TEST_CASE("cvt.satfinite clamps to the finite halves on sm_75 too", "[convert]") {
+  // There ptxas makes a move of it, or a word that the chip does not have.
+  checkRows({floatToFloatRow(hostFormat("f16"), hostFormat("f32"), ".rn.satfinite", kNearest),
+             floatToFloatRow(hostFormat("f16"), hostFormat("f32"), ".rz.satfinite", llvm::RoundingMode::TowardZero)},
+            {.compile = {.oursOnly = true, .only = {75}}});
+}
+
 TEST_CASE("conversions to narrow and packed floats", "[convert]") {
   std::vector<Row> rows;
   const HostFormat single = hostFormat("f32");
   const HostFormat half = hostFormat("f16");
   for (const std::string modifiers : {".rn", ".rz.relu", ".rn.satfinite", ".rz.relu.satfinite"}) {
+    if (testedSm() == 75 && mentions(modifiers, ".satfinite")) continue;
     const llvm::RoundingMode mode = modifiers.starts_with(".rz") ? llvm::RoundingMode::TowardZero : kNearest;
     for (const std::string name : {"f16", "bf16"}) {
       rows.push_back(floatToFloatRow(hostFormat(name), single, modifiers, mode));

@@ -51,6 +51,25 @@ TEST_CASE("A .ptr .const parameter points to global memory, and so do constants 
                       {10, 20}, {65, 20});
 }
 
+TEST_CASE("Before sm_90 a .ptr .const parameter names a bank, and so do addresses of constants", "[declarations]") {
+  const std::string ptx = R"(.const .u32 first = 1; .const .u32 gains[2] = {3, 5};
+    .visible .entry k(.param .u64 .ptr .const .align 8 words, .param .u64 out) { .reg .b64 w, g, o; .reg .b32 r<6>; .reg .pred p;
+      ld.param.u64 w, [words]; ld.const.v2.u32 {r0, r1}, [w]; ld.const.u32 r2, [gains]; ld.const.u32 r5, [first];
+      setp.eq.u32 p, r0, 10; mov.u64 g, gains; add.s64 o, g, 4; ld.const.u8 r4, [o];
+      selp.b64 g, g, w, p; ld.const.u32 r3, [g+4]; mad.lo.u32 r2, r2, r4, r5;
+      ld.param.u64 o, [out]; st.global.v4.u32 [o], {r0, r1, r2, r3}; ret; })";
+  // With -c, ptxas leaves a variable's offset out of its address.
+  const bool linked = GENERATE(false, true);
+  const Compiled module(ptx, {.oursOnly = linked, .linked = linked, .only = {80, 75, 86, 87, 88, 89}});
+  for (const uint32_t first : {10, 11}) {
+    for (const Run& run :
+         module.run({.kernel = "k", .arguments = {buffer<uint32_t>({first, 20}), zeros<uint32_t>(4)}})) {
+      INFO(run.compiler);
+      CHECK(run.buffer<uint32_t>(1) == std::vector<uint32_t>{first, 20, 16, first == 10 ? 5U : 20U});
+    }
+  }
+}
+
 TEST_CASE("An argument can be written and read at any offset", "[declarations]") {
   checkWholeAndLinked(R"(.func (.reg .b32 r) middle(.param .align 4 .b8 packed[8]) { ld.param.u32 r, [packed+2]; ret; }
     .visible .entry k(.param .u64 out) { .reg .b64 o; .reg .b32 r; .param .align 4 .b8 a[8];

@@ -65,6 +65,8 @@ bool leaveOutLacking(const std::string& input, const std::string& architecture, 
                                             scratchPath("front-end")};
   for (ProgramResult result = runProgram(command); result.status != 0; result = runProgram(command)) {
     CHECK_THAT(result.err, !Catch::Contains("Internal error"));
+    const std::regex unknownGap(R"(error +: (?!On this architecture, a bulk copy).* by ptxas-ng)");
+    if (std::regex_search(result.err, unknownGap)) FAIL_CHECK(result.err);
     const std::string before = ptx;
     const std::regex complaint(R"(line (\d+); (error|fatal))");
     for (std::sregex_iterator each(result.err.begin(), result.err.end(), complaint); each != std::sregex_iterator();
@@ -92,11 +94,19 @@ Compiled::Compiled(std::string_view ptx, const CompileOptions& options) {
   if (linked && !haveNvidiaTool("nvlink")) return;
   const std::string& stem = stem_ = nextModulePath();
   const std::string input = stem + ".ptx";
-  writeFile(input,
-            retargeted(fmt::format("{}{}", ptx.find(".version") == std::string_view::npos ? kPtxHeader : "", ptx)));
-  const std::string architecture =
+  std::string text =
+      retargeted(fmt::format("{}{}", ptx.find(".version") == std::string_view::npos ? kPtxHeader : "", ptx));
+  std::string architecture =
       ptx.find(".target sm_90a") == std::string_view::npos ? testedArchitecture() : testedSpecificArchitecture();
-  if (testedSm() != 90 && !leaveOutLacking(input, architecture, leftOut_)) return;
+  if (!options.only.empty()) {
+    const uint32_t sm = testedSm() == 90 ? options.only.front() : testedSm();
+    if (std::ranges::count(options.only, sm) == 0) return;
+    architecture = fmt::format("sm_{}{}", sm, sm < 90 ? "" : "a");
+    text = std::regex_replace(text, std::regex(R"(\.version \S+\s+\.target \w+)"),
+                              ".version 9.0\n.target " + architecture);
+  }
+  writeFile(input, text);
+  if (testedSm() != 90 && options.only.empty() && !leaveOutLacking(input, architecture, leftOut_)) return;
   for (const CompilerSetting& setting : kCompilerSettings) {
     if (!isSelected(setting) || (!setting.ours && (options.oursOnly || !haveNvidiaTool("ptxas")))) continue;
     if (setting.name == options.without) continue;

@@ -4,8 +4,7 @@
 // prefixes, such as `ptxas` or `ptxas-O3,ours-O0`. PTXNG_KEEP names a folder that receives each module and cubin,
 // and the launch lines that ran without a fault.
 // With PTXNG_LINKED set, each module is compiled with -c and linked.
-// PTXNG_ARCH names another architecture than sm_90. Kernels that use what it lacks, or what we refuse for it, are left
-// out.
+// PTXNG_ARCH names another architecture than sm_90. Kernels that use what it lacks are left out.
 #pragma once
 
 #include <string>
@@ -63,6 +62,8 @@ struct CompileOptions {
   std::vector<std::string> flags;
   bool linked = false;       ///< With `-c`, and then through nvlink.
   std::string_view without;  ///< One compiler that is known to be wrong, such as `ptxas-O0`.
+  /// The SMs that the module is for, if not all. Without PTXNG_ARCH the first one runs it, as an `a` target.
+  std::vector<uint32_t> only;
 };
 
 /// One module from each compiler. A refusal, or a finding of `cubin-check --strict` in ours, fails the test.

@@ -19,6 +19,9 @@ uint64_t MatrixType::encode(double value) const {
   const auto* semantics = llvm::StringSwitch<const llvm::fltSemantics*>(name)
                               .Case("e4m3", &APFloat::Float8E4M3FN())
                               .Case("e5m2", &APFloat::Float8E5M2())
+                              .Case("e3m2", &APFloat::Float6E3M2FN())
+                              .Case("e2m3", &APFloat::Float6E2M3FN())
+                              .Case("e2m1", &APFloat::Float4E2M1FN())
                               .Case("f16", &APFloat::IEEEhalf())
                               .Case("bf16", &APFloat::BFloat())
                               .Case("f64", &APFloat::IEEEdouble())
@@ -26,7 +29,8 @@ uint64_t MatrixType::encode(double value) const {
   APFloat number(value);
   bool inexact = false;
   number.convert(*semantics, APFloat::rmNearestTiesToEven, &inexact);
-  return number.bitcastToAPInt().getZExtValue();
+  // In a byte, four bits lie in the middle.
+  return number.bitcastToAPInt().getZExtValue() << (name == "e2m1" && bits == 8 ? 2 : 0);
 }
 
 double MatrixType::draw(std::mt19937& random) const {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <catch2/catch.hpp>
+#include <cmath>
 #include <functional>
 #include <numeric>
 
@@ -21,8 +22,14 @@ struct MmaCase {
   std::string option;
   int selector = -1;  ///< Sparse unless negative.
   std::string layouts = "row.col";
+  uint32_t scales = 0;                       ///< For each row of A and each column of B.
+  std::array<uint32_t, 4> scaleSelectors{};  ///< The byte and the thread, for A and then for B.
 
-  MatrixType type(char matrix) const { return MatrixType(types.at(matrix == 'd' ? 0 : matrix - 'a' + 1)); }
+  MatrixType type(char matrix) const {
+    MatrixType result(types.at(matrix == 'd' ? 0 : matrix - 'a' + 1));
+    if (scales > 1 && matrix < 'c') result.bits = 4;
+    return result;
+  }
   bool sparse() const { return selector >= 0; }
   bool inQuadPairs() const { return k == 4 && types[1] == "f16"; }
   /// A lane's elements.
@@ -141,15 +148,41 @@ HostMatrix spreadSparse(const MmaCase& test, const HostMatrix& packed, Words& me
   return whole;
 }
 
+/// Multiplies the blocks of A or of B by scales, which it puts into word 1 or 2 of `extras`.
+HostMatrix applyScales(const MmaCase& test, bool ofA, HostMatrix matrix, Words& extras, std::mt19937& random) {
+  const uint32_t byte = test.scaleSelectors.at(ofA ? 0 : 2);
+  const uint32_t thread = test.scaleSelectors.at(ofA ? 1 : 3);
+  for (uint32_t line = 0; line < (ofA ? 16 : 8); ++line) {
+    const uint32_t lane = line % 8 * 4 + (ofA ? 2 * thread + line / 8 : thread);
+    for (uint32_t block = 0; block < test.scales; ++block) {
+      const int power = static_cast<int>(random() % 4) - 1;
+      const double scale = std::ldexp(test.scales == 4 ? 1.5 : 1, power);
+      putElement(extras, (lane * kFragmentWords + (ofA ? 1 : 2)) * 4 + byte + block, 8,
+                 test.scales == 4 ? MatrixType("e4m3").encode(scale) : 127 + power);
+      for (uint32_t k = block * test.k / test.scales; k < (block + 1) * test.k / test.scales; ++k)
+        (ofA ? matrix.at(line, k) : matrix.at(k, line)) *= scale;
+    }
+  }
+  return matrix;
+}
+
 std::string mmaKernel(size_t number, const MmaCase& test) {
-  std::string body = test.sparse() ? transferRegisters(false, 'e', 1, 32) : "";
+  std::string body = transferRegisters(false, 'e', 3, 32);
   std::string operands = registerList('d', test.registers('d'));
   for (const char matrix : {'a', 'b', 'c'}) {
     body += transferRegisters(false, matrix, test.registers(matrix), test.registerBits());
     operands += ", " + registerList(matrix, test.registers(matrix));
   }
-  body +=
-      fmt::format("{} {}{};\n", test.text(), operands, test.sparse() ? fmt::format(", %e0, {}", test.selector) : "");
+  if (test.sparse()) operands += fmt::format(", %e0, {}", test.selector);
+  if (test.scales != 0) {
+    const auto [byteOfA, threadOfA, byteOfB, threadOfB] = test.scaleSelectors;
+    // Where it is 3, the last selector is not known until the kernel runs.
+    body += fmt::format(
+        ".reg .b16 thread;\nmov.u32 %word, %nctaid.x;\nadd.u32 %word, %word, 2;\ncvt.u16.u32 thread, %word;\n");
+    operands += fmt::format(", %e1, {{{}, {}}}, %e2, {{{}, {}}}", byteOfA, threadOfA, byteOfB,
+                            threadOfB == 3 ? "thread" : std::to_string(threadOfB));
+  }
+  body += fmt::format("{} {};\n", test.text(), operands);
   body += transferRegisters(true, 'd', test.registers('d'), test.registerBits());
   return matrixKernel(number, body, test.registerBits() == 64);
 }
@@ -170,8 +203,9 @@ void checkProduct(const Compiled& module, size_t number, const MmaCase& test) {
     a.emplace_back(test.m, test.sparse() ? test.k / 2 : test.k, test.type('a'), random);
     b.emplace_back(test.k, 8, test.type('b'), random);
     c.emplace_back(test.m, 8, test.type('c'), random);
-    d.push_back(hostProduct(test.text(), test.sparse() ? spreadSparse(test, a.back(), metadata, random) : a.back(),
-                            b.back(), c.back()));
+    HostMatrix whole = test.sparse() ? spreadSparse(test, a.back(), metadata, random) : a.back();
+    whole = applyScales(test, true, whole, metadata, random);
+    d.push_back(hostProduct(test.text(), whole, applyScales(test, false, b.back(), metadata, random), c.back()));
   }
   const auto exact = [&](char matrix) {
     return fragmentsOf(test, matrix, [&, type = test.type(matrix)](size_t product, uint32_t row, uint32_t column) {
@@ -191,12 +225,93 @@ void checkProduct(const Compiled& module, size_t number, const MmaCase& test) {
   module.checkSameAsPtxas(matrixLaunch(number, rough('a'), rough('b'), rough('c'), metadata));
 }
 
-TEST_CASE("mma and mma.sp multiply whole matrices, and round as ptxas's code does", "[matrix]") {
-  const std::vector<MmaCase> cases = mmaCases();
+void checkProducts(const std::vector<MmaCase>& cases, const CompileOptions& options = {}) {
   std::string ptx;
   for (size_t number = 0; number < cases.size(); ++number) ptx += mmaKernel(number, cases[number]);
-  const Compiled module(ptx);
+  const Compiled module(ptx, options);
   for (size_t number = 0; number < cases.size(); ++number) checkProduct(module, number, cases[number]);
+}
+
+TEST_CASE("mma and mma.sp multiply whole matrices, and round as ptxas's code does", "[matrix]") {
+  checkProducts(mmaCases());
+}
+
+TEST_CASE("mma multiplies small floats, with and without scales", "[matrix][blackwell]") {
+  std::vector<MmaCase> cases;
+  for (const int selector : {-1, 0}) {
+    const uint32_t k = selector < 0 ? 32 : 64;
+    cases.push_back({16, k, {"f32", "e2m1", "e3m2", "f32"}, ".kind::f8f6f4", selector});
+    cases.push_back({16, k, {"f16", "e2m3", "e4m3", "f16"}, ".kind::f8f6f4", selector});
+    const auto scaled = [&](const char* a, const char* b, uint32_t scales, std::array<uint32_t, 4> selectors) {
+      const std::string option = fmt::format(".{}.kind::{}.block_scale.scale_vec::{}X", scales == 4 ? "ue4m3" : "ue8m0",
+                                             scales == 1 ? "mxf8f6f4" : "mxf4nvf4", scales);
+      cases.push_back(
+          {16, scales == 1 ? k : 2 * k, {"f32", a, b, "f32"}, option, selector, "row.col", scales, selectors});
+    };
+    scaled("e4m3", "e2m1", 1, {});
+    scaled("e3m2", "e5m2", 1, {3, 1, 1, 2});
+    scaled("e2m1", "e2m1", 2, {2, 0, 2, 3});
+    scaled("e2m1", "e2m1", 4, {0, 1, 0, 1});
+  }
+  checkProducts(cases, {.only = {120, 121}});
+}
+
+TEST_CASE("ldmatrix and stmatrix move tiles of bytes, and widen narrower elements", "[matrix][blackwell]") {
+  struct Move {
+    std::string form;
+    uint32_t registers;
+    uint32_t bits = 8;
+  };
+  const std::vector<Move> moves = {{"m16n16.x1.trans.b8", 2},          {"m16n16.x2.trans.b8x16.b6x16_p32", 4, 6},
+                                   {"m8n16.x1.b8x16.b6x16_p32", 1, 6}, {"m8n16.x4.b8x16.b4x16_p64", 4, 4},
+                                   {"m16n8.x1.trans.b8", 1},           {"m16n8.x4.trans.b8", 4}};
+  std::string ptx;
+  for (size_t number = 0; number < moves.size(); ++number) {
+    const Move& move = moves[number];
+    const std::string instruction =
+        move.form.starts_with("m16n8")
+            ? fmt::format("stmatrix.sync.aligned.shared.{} [%e0], {};\nbar.sync 0;\nld.shared.v4.b32 {}, [%e0]",
+                          move.form, registerList('a', move.registers), registerList('a', 4))
+            : fmt::format("ldmatrix.sync.aligned.shared.{} {}, [%e0]", move.form, registerList('a', move.registers));
+    ptx += matrixKernel(number,
+                        ".shared .align 16 .b8 rows[512];\n" + transferRegisters(false, 'a', 4, 32) +
+                            fmt::format("mov.u32 %word, rows;\nmad.lo.u32 %e0, %lane, 16, %word;\n"
+                                        "st.shared.v4.b32 [%e0], {};\nbar.sync 0;\n{};\n",
+                                        registerList('a', 4), instruction) +
+                            transferRegisters(true, 'a', 4, 32),
+                        false);
+  }
+  const Compiled module(ptx, {.only = {100, 103, 110, 120, 121}});
+  std::mt19937 random(1);
+  Words input(32 * kFragmentWords);
+  std::ranges::generate(input, std::ref(random));
+  const auto element = [&](uint32_t lane, uint32_t index, uint32_t bits) {
+    const size_t word = lane * kFragmentWords + index * bits / 32;
+    return (uint64_t{input[word + 1]} << 32 | input[word]) >> index * bits % 32 & ((1U << bits) - 1);
+  };
+  for (size_t number = 0; number < moves.size(); ++number) {
+    const Move& move = moves[number];
+    Words expected = input;
+    const auto put = [&](uint32_t lane, uint32_t index, uint64_t value) {
+      putElement(expected, lane * kFragmentWords * 4 + index, 8, value);
+    };
+    // Lane `row` has the address of a row of 16 elements.
+    for (uint32_t row = 0; row < 8 * move.registers; ++row) {
+      for (uint32_t column = 0; column < 16; ++column) {
+        if (move.form.starts_with("m16n8")) {
+          put(row, column, element(column % 8 * 4 + row % 8 / 2, row / 8 * 4 + column / 8 * 2 + row % 2, 8));
+        } else if (move.form.starts_with("m8")) {
+          put(row % 8 * 4 + column / 4, row / 8 * 4 + column % 4, element(row, column, move.bits));
+        } else {
+          put(column % 8 * 4 + row % 16 / 4, row / 16 * 8 + column / 8 * 4 + row % 4, element(row, column, move.bits));
+        }
+      }
+    }
+    for (const Run& run : module.run(matrixLaunch(number, input, {0}, {0}, {0}))) {
+      INFO(run.compiler << ": " << move.form);
+      CHECK((run.buffer<uint32_t>(0) == expected));
+    }
+  }
 }
 
 TEST_CASE("ldmatrix, stmatrix and movmatrix move tiles, also after the warp has split", "[matrix]") {

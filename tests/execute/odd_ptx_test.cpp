@@ -3,6 +3,7 @@
 
 #include <catch2/catch.hpp>
 
+#include "common/environment.h"
 #include "execute/harness.h"
 
 namespace ptxng::test {
@@ -112,6 +113,7 @@ TEST_CASE("sm_1x flushes subnormal singles, and keeps its doubles", "[odd]") {
 }
 
 TEST_CASE("a body may declare functions and aliases, and change the target", "[odd]") {
+  if (testedSm() < 90) return;
   checkOddModule(R"(.version 8.0
     .target sm_70
     .address_size 64

@@ -164,7 +164,7 @@ TEST_CASE("Each of several inputs keeps its own names to itself", "[options]") {
       .visible .entry {1}(.param .u64 out) {{
         .reg .b32 %x; .reg .b64 %out; call (%x), read, (); ld.param.u64 %out, [out]; st.global.u32 [%out], %x;
       }})",
-                       kPtxHeader, kernel, value);
+                       retargeted(std::string(kPtxHeader)), kernel, value);
   };
   writeFile(scratchPath("b.ptx"), "\xef\xbb\xbf" + input("b", 2) + " // no last newline");
   const Compiled module(

@@ -6,6 +6,7 @@
 #include <catch2/catch.hpp>
 #include <set>
 
+#include "common/environment.h"
 #include "execute/harness.h"
 #include "execute/shapes.h"
 #include "sim/random.h"
@@ -93,10 +94,10 @@ std::string textureHeader(bool independent) {
 
 /// With -O0 -c, ptxas adds a name's place in bank 0 twice.
 void checkForms(const Forms& forms, bool independent, size_t firstSource = 0, std::string_view declarations = "",
-                bool linked = false) {
+                bool linked = false, const std::vector<uint32_t>& only = {}) {
   const Compiled module(
       fmt::format("{}{}\n{}", textureHeader(independent), declarations, formKernel(forms, firstSource)),
-      {.linked = linked, .without = linked ? "ptxas-O0" : ""});
+      {.linked = linked, .without = linked ? "ptxas-O0" : "", .only = only});
   const std::vector<Run> runs = module.run(formLaunch(forms.size()));
   for (const Run& run : runs) {
     const std::vector<uint32_t> expected = runs.front().buffer<uint32_t>(0);
@@ -147,7 +148,7 @@ Forms optionalOperands(const TextureShape& shape, bool floatCoordinates) {
 }
 
 /// Each geometry, coordinate type, way to choose a level and set of operands. Result types go round.
-Forms fetchForms(bool independent, size_t firstResult = 0) {
+Forms fetchForms(bool independent, size_t firstResult = 0, uint32_t sm = testedSm()) {
   constexpr auto kResults = std::to_array<std::pair<std::string_view, std::string_view>>({
       {"v4.f32", "{d0, d1, d2, d3}"},
       {"v4.s32", "{d0, d1, d2, d3}|p"},
@@ -170,7 +171,8 @@ Forms fetchForms(bool independent, size_t firstResult = 0) {
         if (shape.is("ms")) continue;
         add(shape, "tex.level", type, ", a9" + tail);
         if (tail.empty()) add(shape, "tex.level", type, type == "f32" ? ", 0.0" : ", 0");
-        add(shape, "tex.grad", type, shape.vector(10) + shape.vector(13) + tail);
+        if (sm >= 90 || (shape.axes < 3 && !tail.ends_with("a8")))
+          add(shape, "tex.grad", type, shape.vector(10) + shape.vector(13) + tail);
         if (type == "f32" && (shape.axes == 2 || shape.is("cube")))
           add(shape, fmt::format("tld4.{}", "rgba"[forms.size() % 4]), type, tail);
       }
@@ -275,6 +277,14 @@ TEST_CASE("Queries that are shared and fetches that start early read the same", 
 
 TEST_CASE("Surface accesses leave what ptxas's leave", "[texture]") { checkForms(surfaceForms(), false); }
 
+TEST_CASE("Handles that are packed into one word reach fetches, queries and surfaces", "[texture]") {
+  if (testedSm() != 90) return;
+  for (const bool independent : {false, true})
+    checkForms(fetchForms(independent, 0, 80), independent, 0, "", false, {80});
+  checkForms(queryForms(), true, 0, "", false, {80});
+  checkForms(surfaceForms(), false, 0, "", false, {75});
+}
+
 TEST_CASE("Each texture form works with each result type and kind of handle", "[.][texture-long]") {
   for (size_t turn = 0; turn < 30; ++turn) {
     if (turn < kHandleSources.size()) {
@@ -330,10 +340,14 @@ TEST_CASE("Each operand and modifier of a fetch changes its result", "[texture]"
 }
 
 TEST_CASE("Named textures, samplers and surfaces get their own handles", "[texture]") {
-  const Forms common = {"mov.u64 q0, colours; mov.u64 q1, canvas",
+  const bool linked = GENERATE(false, true);
+  // Before sm_90, ptxas -c adds a name's place twice where it computes with the handle.
+  const bool misplaces = linked && testedSm() < 90;
+  const auto recorded = [&](const char* property) { return misplaces ? "height" : property; };
+  const Forms common = {"mov.u64 q0, depths; mov.u64 q1, canvas",
                         "txq.width.b32 d0, [depths]",
-                        "txq.channel_order.b32 d0, [colours]",
-                        "suq.array_size.b32 d0, [canvas]",
+                        fmt::format("txq.{}.b32 d0, [colours]", recorded("channel_order")),
+                        fmt::format("suq.{}.b32 d0, [canvas]", recorded("array_size")),
                         "sust.b.2d.b32.trap [canvas, {x, y}], {a0}",
                         "suld.b.1d.b32.trap {d0}, [canvas, {x}]",
                         "call (d0), measure, (lane)"};
@@ -342,20 +356,23 @@ TEST_CASE("Named textures, samplers and surfaces get their own handles", "[textu
     .visible .global .surfref canvas;
     .func (.reg .b32 r) measure(.reg .b32 n) {
       .reg .b32 t; .reg .pred more;
-      txq.num_samples.b32 r, [depths]; txq.level.width.b32 t, [colours], n; add.s32 r, r, t;
+      txq.)" + std::string(recorded("num_samples")) +
+                                   R"(.b32 r, [depths]; txq.level.width.b32 t, [colours], n; add.s32 r, r, t;
       setp.gt.u32 more, n, 1; shr.u32 t, n, 2; @more call (t), measure, (t); add.s32 r, r, t;
       ret;
     })";
   Forms unified = common;
   unified.emplace_back("tex.2d.v4.f32.f32 {d0, d1, d2, d3}, [colours, {a0, a1}]");
-  unified.emplace_back(
-      "tex.grad.cube.v4.f32.f32 {d0, d1, d2, d3}, [depths, {a0, a1, a2, a2}], {a4, a5, a6, a6}, {a7, a8, a9, a9}");
-  const bool linked = GENERATE(false, true);
+  if (testedSm() >= 90)
+    unified.emplace_back(
+        "tex.grad.cube.v4.f32.f32 {d0, d1, d2, d3}, [depths, {a0, a1, a2, a2}], {a4, a5, a6, a6}, {a7, a8, a9, a9}");
   checkForms(unified, false, 0, declarations, linked);
   Forms independent = common;
-  independent.emplace_back("tex.2d.v4.f32.f32 {d0, d1, d2, d3}, [colours, smooth, {a0, a1}]");
-  independent.emplace_back("tld4.r.2d.v4.f32.f32 {d0, d1, d2, d3}, [h, smooth, {a0, a1}]");
-  independent.emplace_back("txq.filter_mode.b32 d0, [smooth]");
+  if (!misplaces) {
+    independent.emplace_back("tex.2d.v4.f32.f32 {d0, d1, d2, d3}, [colours, smooth, {a0, a1}]");
+    independent.emplace_back("tld4.r.2d.v4.f32.f32 {d0, d1, d2, d3}, [h, smooth, {a0, a1}]");
+    independent.emplace_back("txq.filter_mode.b32 d0, [smooth]");
+  }
   checkForms(independent, true, 0, declarations + ".global .samplerref smooth = {filter_mode = linear};", linked);
 }
 

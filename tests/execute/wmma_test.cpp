@@ -161,8 +161,7 @@ void checkWmma(const Compiled& module, size_t number, const WmmaCase& test) {
     INFO(run.compiler);
     CHECK(run.buffer<uint32_t>(3) == expected);
   }
-  // Only for sm_75 does ptxas lay these sums out in another way.
-  if (testedSm() != 75 || test.m >= test.n || test.types[1] != "s32") module.checkSameAsPtxas(launch(true));
+  module.checkSameAsPtxas(launch(true));
 }
 
 TEST_CASE("wmma loads, multiplies and stores matrices, with the fragments of ptxas", "[matrix]") {
