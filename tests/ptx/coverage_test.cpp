@@ -17,16 +17,17 @@ struct Coverage {
   size_t accepted = 0;
   size_t compiled = 0;
   std::string refusals;  ///< Those that were accepted and not compiled, with the messages.
+  std::vector<std::string> refused;
 };
 
 /// By the first word of the opcode. A refusal must be a plain message: any doubt of --verify fails the test.
-std::map<std::string, Coverage> measureCoverage(uint32_t perRow, uint32_t seed) {
+std::map<std::string, Coverage> measureCoverage(uint32_t perRow, uint32_t seed,
+                                                const std::string& architecture = "sm_90a") {
   std::map<std::string, Coverage> coverage;
-  const std::string architecture = test::testedSpecificArchitecture();
   for (const SweepCase& sweepCase : makeSweepCases(perRow, seed)) {
     Coverage& tally = coverage[sweepCase.text.substr(0, sweepCase.text.find_first_of(" .;"))];
     ++tally.written;
-    const std::string module = test::retargeted(sweepKernel(sweepCase.text));
+    const std::string module = sweepKernel(sweepCase.text, architecture);
     if (!compile(module, {"-arch=compute" + architecture.substr(2)}).succeeded) continue;
     ++tally.accepted;
     INFO(sweepCase.text);
@@ -38,7 +39,9 @@ std::map<std::string, Coverage> measureCoverage(uint32_t perRow, uint32_t seed) 
       CHECK_THAT(refusal, !Catch::Contains("Internal error"));
     }
     tally.compiled += refusal.empty() ? 1 : 0;
-    if (!refusal.empty()) tally.refusals += fmt::format("{} {}\n", sweepCase.text, refusal);
+    if (refusal.empty()) continue;
+    tally.refusals += fmt::format("{} {}\n", sweepCase.text, refusal);
+    tally.refused.push_back(sweepCase.text);
   }
   return coverage;
 }
@@ -69,15 +72,26 @@ TEST_CASE("what the front end accepts compiles cleanly, as the coverage page say
 }
 
 TEST_CASE("a long sweep emits only what ptxas was seen to", "[.forms]") {
-  const auto setting = [](const char* name, uint32_t otherwise) -> uint32_t {
-    const char* text = std::getenv(name);
-    return text != nullptr ? std::stoul(text) : otherwise;
-  };
-  size_t compiled = 0;
-  for (const auto& [opcode, tally] : measureCoverage(setting("PTXNG_PER_ROW", 20), setting("PTXNG_SEED", 1)))
-    compiled += tally.compiled;
-  fmt::print("{} distinct PTX instructions pass --verify at -O0 and -O3\n", compiled);
-  CHECK(compiled > 0);
+  if (!test::haveNvidiaTool("ptxas")) return;
+  const char* seed = std::getenv("PTXNG_SEED");
+  const std::string architecture = sweptArchitecture();
+  const std::string path = test::scratchPath("refused.ptx");
+  Coverage all;
+  size_t gaps = 0;
+  for (const auto& [opcode, tally] :
+       measureCoverage(sweptCasesPerRow(), seed != nullptr ? std::stoul(seed) : 1, architecture)) {
+    all.accepted += tally.accepted;
+    all.compiled += tally.compiled;
+    for (const std::string& instruction : tally.refused) {
+      test::writeFile(path, sweepKernel(instruction, architecture));
+      if (test::runProgram({"ptxas", "-arch=" + architecture, path, "-o", path + ".cubin"}).status != 0) continue;
+      fmt::print("only ptxas compiles\t{}\n", instruction);
+      ++gaps;
+    }
+  }
+  fmt::print("{}: of {} accepted instructions, {} pass --verify at -O0 and -O3; of the rest, ptxas compiles {}\n",
+             architecture, all.accepted, all.compiled, gaps);
+  CHECK(all.compiled > 0);
 }
 
 TEST_CASE("rewrite the table of the coverage page", "[.coverage]") {

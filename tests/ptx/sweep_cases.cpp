@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <random>
 #include <set>
@@ -177,7 +178,17 @@ std::string sweepDeclarations() {
   return text + " Top: Table: .branchtargets Top;";
 }
 
-std::string sweepKernel(const std::string& instruction) {
+std::string sweptArchitecture() {
+  const char* name = std::getenv("PTXNG_ARCH");
+  return name != nullptr ? name : "sm_90a";
+}
+
+uint32_t sweptCasesPerRow() {
+  const char* count = std::getenv("PTXNG_PER_ROW");
+  return count != nullptr ? std::stoul(count) : 20;
+}
+
+std::string sweepKernel(const std::string& instruction, const std::string& architecture) {
   std::string loads;
   std::string stores;
   for (const std::string_view type : kSweepRegisters) {
@@ -191,8 +202,8 @@ std::string sweepKernel(const std::string& instruction) {
     loads += fmt::format("ld.shared.b{} {}_, [slot]; ", bits, type);
     stores += fmt::format("st.shared.b{} [slot], {}_; ", bits, type);
   }
-  std::string text =
-      ".version 9.0 .target sm_90a .address_size 64 .shared .align 16 .b8 slot[16]; " + sweepDeclarations();
+  std::string text = fmt::format(".version 9.0 .target {} .address_size 64 .shared .align 16 .b8 slot[16]; {}",
+                                 architecture, sweepDeclarations());
   for (const auto& [name, declaration] :
        {std::pair{"texture", ".global .texref texture;"}, {"surface", ".global .surfref surface;"}}) {
     if (instruction.find(name) == std::string::npos) text.erase(text.find(declaration), std::strlen(declaration));

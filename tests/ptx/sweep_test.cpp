@@ -167,7 +167,7 @@ TEST_CASE("ptxas and we agree on each instruction with one thing changed") {
 }
 
 TEST_CASE("the whole sweep agrees with ptxas", "[.report]") {
-  reportSweep({"9.0", "90a"}, makeSweepCases(20, Catch::rngSeed()));
+  reportSweep({"9.0", sweptArchitecture().substr(3)}, makeSweepCases(sweptCasesPerRow(), Catch::rngSeed()));
 }
 
 TEST_CASE("the sweep agrees with ptxas on Blackwell", "[.blackwell]") {
