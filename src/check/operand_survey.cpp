@@ -26,6 +26,10 @@ bool hasOtherReason(const Program& program, uint32_t consumer) {
   constexpr uint32_t kLongestBusy = 8;
   if (program[consumer].startsBlock || program[consumer - 1].startsBlock) return true;
   if (program[consumer].instruction.mods.has(mercury::Mod::COLLECTIVE)) return true;
+  // From sm_103 on, that of 64-bit floats is busy for 64 cycles.
+  const bool slowDoubles =
+      !program.target().timing().of(mercury::Mnemonic::DADD, {}).isTimed(true, target::RegisterFile::Gpr);
+  if (slowDoubles && program[consumer].instruction.mods.has(mercury::Mod::F64)) return true;
   uint32_t elapsed = program[consumer - 1].cycles();
   for (uint32_t index = consumer - 1; index != 0 && (elapsed += program[index - 1].cycles()) <= kLongestBusy; --index) {
     const Step& earlier = program[index - 1];

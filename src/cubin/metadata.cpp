@@ -252,7 +252,7 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
   if (kernel.explicitCluster) out.flag(AttributeCode::ExplicitCluster);
   if (kernel.blocksPerCluster) out.list(AttributeCode::BlocksPerCluster, *kernel.blocksPerCluster);
   if (kernel.maxClusterRank != 0) out.words(AttributeCode::MaxClusterRank, {kernel.maxClusterRank});
-  if (kernel.usesReservedShared) out.flag(AttributeCode::ReservedSharedUsed);
+  if (kernel.usesReservedShared || generation.reservedVariableBytes != 0) out.flag(AttributeCode::ReservedSharedUsed);
   if (generation.sinceHopper) out.half(AttributeCode::SparseMmaMask, machine.sparseProducts);
   if (kernel.usesWmma) out.flag(AttributeCode::WmmaUsed);
   if (kernel.isEntry) out.half(AttributeCode::RegisterLimit, kernel.registerLimit);

@@ -72,6 +72,13 @@ Vec extremum(Lowering& l, bool smaller, const Vec& a, const Vec& b) {
   return l.op(Opcode::VIMNMX, mods, {a, b, ori::boolean(smaller)});
 }
 
+Operand addPairs(Lowering& l, Operand a, Operand b) {
+  if (l.supports(Mnemonic::VIADD)) return l.op(Opcode::VIADD, {Mod::N16x2}, {a, b});
+  // With the low half of one summand cleared, no carry reaches the high half.
+  const Operand low = l.add(a, b);
+  return l.permute(low, l.add(l.bitAnd(a, imm(0xffff0000)), b), 0x7610);
+}
+
 }  // namespace
 
 Operand addSaturating(Lowering& l, Operand a, Operand b, bool subtract) {
@@ -90,7 +97,7 @@ Operand addDistance(Lowering& l, Sign sign, Operand a, Operand b, Operand c) {
 void lowerAdd(Lowering& l) {
   const Vec a = l.read(1);
   const Vec b = l.read(2);
-  l.result(isPackedPair(l.type()) ? l.op(Opcode::VIADD, {Mod::N16x2}, {a, b}) : addAsWritten(l, a, b));
+  l.result(isPackedPair(l.type()) ? Vec(addPairs(l, a.low(), b.low())) : addAsWritten(l, a, b));
 }
 
 void lowerMultiply(Lowering& l) {

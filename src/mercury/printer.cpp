@@ -221,7 +221,9 @@ std::string print(const Isa& isa, const Instruction& instruction, uint32_t addre
       const Operand& operand = instruction.operands[item.index];
       const bool neutral =
           operand.kind == OperandKind::Imm ? operand.value == 0 : operand.reg == neutralRegister(operand.kind);
-      if (slot.hiddenIfNeutral && neutral && !operand.invert && operand.kind != OperandKind::Mem && operand.kind != OperandKind::Const) continue;
+      if (slot.hiddenIfNeutral && neutral && !operand.invert && operand.kind != OperandKind::Mem &&
+          operand.kind != OperandKind::Const)
+        continue;
       if (slot.tight) separator = " ";
       part = operandText(isa, instruction, slot, operand, address);
     }

@@ -50,30 +50,45 @@ uint64_t pushToBound(const Approximation& function, const FloatFormat& format, d
   return std::max(magnitude, format.smallestNormal()) | (exact < 0 ? format.sign() : 0);
 }
 
+uint64_t estimate(const Approximation& function, const FloatFormat& format, double input, bool flush, MufuMode mode) {
+  const double exact = function.exact(input);
+  const uint64_t nearest = format.round(exact, Rounding::Nearest);
+  const uint64_t size = format.magnitude(nearest);
+  if (size < format.smallestNormal()) return flush ? format.flush(nearest) : nearest;
+  // The manual lists the results for zeros and infinities exactly.
+  if (mode == MufuMode::Nearest || size >= format.infinity() || input == 0 || std::isinf(input)) return nearest;
+  const bool outward =
+      mode == MufuMode::Mixed ? (scramble(std::bit_cast<uint64_t>(input)) & 1) != 0 : mode == MufuMode::High;
+  return pushToBound(function, format, exact, outward);
+}
+
+void approximatePairs(Step& step, const Approximation& function) {
+  if (step.op.value(0).negate || step.op.value(0).absolute) unmodelled("this operand's modifier");
+  const bool flush = step.has(Mod::BF16x2);
+  const FloatFormat& format = flush ? kBF16 : kF16;
+  const auto ofHalf = [&](uint32_t bits) {
+    return estimate(function, format, format.toDouble(flush ? format.flush(bits) : bits), flush,
+                    step.device.options.mufu);
+  };
+  const Lanes pairs = step.bits(0);
+  step.compute([&](uint32_t lane) { return ofHalf(pairs[lane] & 0xffff) | ofHalf(pairs[lane] >> 16) << 16; });
+}
+
 void approximate(Step& step) {
   const auto* function =
       std::ranges::find_if(kApproximations, [&](const Approximation& each) { return step.has(each.mod); });
   if (function == kApproximations.end()) unmodelled("this function");
+  if (step.has(Mod::F16x2) || step.has(Mod::BF16x2)) return approximatePairs(step, *function);
   const FloatFormat& format = step.has(Mod::RCP64H) || step.has(Mod::RSQ64H) ? kHighWord : namedFormat(step.op);
   const bool flush = !step.has(Mod::TANH) && !step.has(Mod::F16);
   const auto inputs = readNumbers(step, 0, format, flush);
-  const MufuMode mode = step.device.options.mufu;
-  step.compute([&](uint32_t lane) {
-    const double input = inputs[lane];
-    const double exact = function->exact(input);
-    const uint64_t nearest = format.round(exact, Rounding::Nearest);
-    const uint64_t size = format.magnitude(nearest);
-    if (size < format.smallestNormal()) return flush ? format.flush(nearest) : nearest;
-    // The manual lists the results for zeros and infinities exactly.
-    if (mode == MufuMode::Nearest || size >= format.infinity() || input == 0 || std::isinf(input)) return nearest;
-    const bool outward =
-        mode == MufuMode::Mixed ? (scramble(std::bit_cast<uint64_t>(input)) & 1) != 0 : mode == MufuMode::High;
-    return pushToBound(*function, format, exact, outward);
-  });
+  step.compute(
+      [&](uint32_t lane) { return estimate(*function, format, inputs[lane], flush, step.device.options.mufu); });
 }
 
 constexpr std::array<Semantics, 1> kMufuSemantics = {{
-    {Mnemonic::MUFU, approximate, "RCP RCP64H RSQ RSQ64H SQRT EX2 LG2 SIN COS TANH F16 BF16", Unit::Transcendental},
+    {Mnemonic::MUFU, approximate, "RCP RCP64H RSQ RSQ64H SQRT EX2 LG2 SIN COS TANH F16 BF16 F16x2 BF16x2",
+     Unit::Transcendental},
 }};
 
 }  // namespace

@@ -211,6 +211,10 @@ constexpr Measurements ampere() {
       .allowing(WriteAfterRead, Wide, {{{Fma}, 1}});
 }
 
+constexpr Measurements blackwell() {
+  return Measurements().slower(Gpr, {MmaShort}, 27).allowing(ReadAfterWrite, Cs2r, {{{MmaLong}, 7}});
+}
+
 }  // namespace
 
 constexpr DistanceTables kSm75Distances = [] {
@@ -252,15 +256,20 @@ constexpr DistanceTables kSm90Distances = [] {
 }();
 
 constexpr DistanceTables kSm100Distances = [] {
-  Measurements seen;
-  seen.slower(Gpr, {MmaShort}, 27).allowing(ReadAfterWrite, Cs2r, {{{MmaLong}, 7}});
+  Measurements seen = blackwell();
 #include "target/distances/sm100.def"
   return seen.tables;
 }();
 
+constexpr DistanceTables kSm103Distances = [] {
+  Measurements seen = blackwell();
+#include "target/distances/sm103.def"
+  seen.keepAtLeast(Pred, {HalfMinMax}, {Alu}, 5);  // For SEL.
+  return seen.tables;
+}();
+
 constexpr DistanceTables kSm110Distances = [] {
-  Measurements seen;
-  seen.slower(Gpr, {MmaShort}, 27).allowing(ReadAfterWrite, Cs2r, {{{MmaLong}, 7}});
+  Measurements seen = blackwell();
 #include "target/distances/sm110.def"
   return seen.tables;
 }();
@@ -275,9 +284,6 @@ constexpr DistanceTables kSm120Distances = [] {
   seen.slower(Gpr, {MmaShort, MmaLong}, 30).readingLonger({MmaShort, MmaLong, MmaFactor}, 9);
 #include "target/distances/sm120.def"
   for (const RegisterFile file : {Gpr, Pred}) seen.keepAtLeast(file, {Long}, {Alu, Compare, Long}, 6);
-  // What ptxas leaves before some instructions on 64-bit floats.
-  seen.keepAtLeast(Gpr, {Alu}, {Slow, Double}, 8);
-  seen.keepAtLeast(Gpr, {Compare}, {Slow}, 14);
   return seen.tables;
 }();
 

@@ -11,6 +11,6 @@ struct DistanceTables {
 };
 
 extern const DistanceTables kSm75Distances, kSm80Distances, kSm86Distances, kSm89Distances, kSm90Distances;
-extern const DistanceTables kSm100Distances, kSm110Distances, kSm120Distances;
+extern const DistanceTables kSm100Distances, kSm103Distances, kSm110Distances, kSm120Distances;
 
 }  // namespace ptxng::target

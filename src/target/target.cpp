@@ -168,8 +168,9 @@ constexpr Variant kSm100 = kSm90.as<100>("sm_100", sm100Timing)
                                .with(&Target::constants, kBlackwellBank)
                                .with(&Target::uniformRegisters, 80)
                                .changing({LateUniformLoads, SwapsToPredicate}, {TinyByteProducts, LargeDoubleProducts});
-constexpr Variant kSm103 = kSm100.as<103>("sm_103", sm110Timing);
-constexpr Variant kSm110 = kSm100.as<110>("sm_110", sm110Timing).holding(48, 24, 228).changing({}, {PackedExtremes});
+constexpr Variant kSm103 = kSm100.as<103>("sm_103", sm103Timing);
+constexpr Variant kSm110 =
+    kSm100.as<110>("sm_110", sm110Timing).holding(48, 24, 228).changing({}, {MultiplierSums, PackedExtremes});
 constexpr Variant kSm120 = kSm100.as<120>("sm_120", sm120Timing)
                                .holding(48, 24, 100)
                                .changing({LocalCopiesOnly, ImpliedBaseLevel}, {MultiplierSums});

@@ -156,8 +156,12 @@ constexpr Timings kBlackwellTimings = [] {
 
 constexpr Timings kThorTimings = [] {
   using enum Mnemonic;
-  return kBlackwellTimings.with(both(kDoubleTiming, Queue::Double, 64), {DADD, DFMA, DMUL, DSETP});
+  Timing doubles = both(kDoubleTiming, Queue::Double, 64);
+  doubles.keepsDistances = false;
+  return kBlackwellTimings.with(doubles, {DADD, DFMA, DMUL, DSETP});
 }();
+
+constexpr Timings kUltraTimings = kThorTimings.with(kHopperTimings.of(Mnemonic::DMMA), {Mnemonic::IMMA});
 
 constexpr Timings kConsumerBlackwellTimings = [] {
   using enum Mnemonic;
@@ -192,7 +196,8 @@ Timing timingIn(Mnemonic mnemonic, const mercury::Mods& mods) {
   if (mnemonic == Mnemonic::IMAD && (mods.has(Mod::WIDE) || mods.has(Mod::HI))) return kWideTiming;
   if (mnemonic == Mnemonic::HFMA2 && mods.has(Mod::MMA)) return kDoubleTiming;
   if (mnemonic == Mnemonic::CS2R && mods.has(Mod::N32)) return kVoteTiming;
-  if (plain.port == Port::MmaLong && mnemonic != Mnemonic::DMMA) return productTiming(plain, mnemonic, mods);
+  if (plain.port == Port::MmaLong && mnemonic != Mnemonic::DMMA && plain.isTimed(true, RegisterFile::Gpr))
+    return productTiming(plain, mnemonic, mods);
   if (mnemonic == Mnemonic::SYNCS && mods.has(Mod::EXCH)) return fromUniformRegisters(plain);
   if constexpr (kTimings.of(Mnemonic::ULDC).scoreboarded) {
     if (mnemonic == Mnemonic::CCTL && mods.has(Mod::LDCU)) return fromUniformRegisters(plain);
@@ -222,6 +227,7 @@ const TimingModel& sm86Timing() { return kModel<kAmpereTimings, kSm86Distances>;
 const TimingModel& sm89Timing() { return kModel<kAmpereTimings, kSm89Distances>; }
 const TimingModel& sm90Timing() { return kModel<kHopperTimings, kSm90Distances>; }
 const TimingModel& sm100Timing() { return kModel<kBlackwellTimings, kSm100Distances>; }
+const TimingModel& sm103Timing() { return kModel<kUltraTimings, kSm103Distances>; }
 const TimingModel& sm110Timing() { return kModel<kThorTimings, kSm110Distances>; }
 const TimingModel& sm120Timing() { return kModel<kConsumerBlackwellTimings, kSm120Distances>; }
 

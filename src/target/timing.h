@@ -162,6 +162,7 @@ const TimingModel& sm86Timing();
 const TimingModel& sm89Timing();
 const TimingModel& sm90Timing();
 const TimingModel& sm100Timing();
+const TimingModel& sm103Timing();
 const TimingModel& sm110Timing();
 const TimingModel& sm120Timing();
 
