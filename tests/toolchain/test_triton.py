@@ -6,8 +6,8 @@ from support import CALLERS, HERE, OURS, Case
 
 
 class TritonTest(Case):
-    def compile(self, ptxas, **variables):
-        output = self.call(CALLERS / "triton/bin/python", HERE / "triton_kernel.py", "k.cubin",
+    def compile(self, ptxas, sm=90, **variables):
+        output = self.call(CALLERS / "triton/bin/python", HERE / "triton_kernel.py", "k.cubin", str(sm),
                            TRITON_PTXAS_PATH=ptxas, TRITON_CACHE_DIR=self.folder / "triton", **variables)
         self.assertEqual(self.results_of("k.cubin", "running_sums", 1024, "i32[64]=0 u64:0 u64:0"),
                          list(itertools.accumulate(i * i for i in range(64))))
@@ -23,6 +23,11 @@ class TritonTest(Case):
         mark = self.rebuild(ours)
         self.compile(ours)
         self.assertIn(mark, (self.folder / "k.cubin").read_bytes())
+
+    def test_other_architectures(self):
+        for sm in 80, 100, 120:
+            self.compile(OURS, sm, TRITON_PTXAS_BLACKWELL_PATH=OURS)
+            self.assert_ours("k.cubin")
 
     def test_its_switches(self):
         output = self.compile(OURS, PTXAS_OPTIONS="--explain", TRITON_DUMP_PTXAS_LOG=1)

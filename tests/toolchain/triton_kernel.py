@@ -1,4 +1,4 @@
-"""Compiles a kernel with Triton, without a GPU: triton_kernel.py OUTPUT."""
+"""Compiles a kernel with Triton, without a GPU: triton_kernel.py OUTPUT SM."""
 import sys
 from pathlib import Path
 
@@ -14,5 +14,6 @@ def running_sums(out):
     tl.store(out + i, tl.cumsum(i * i, 0))
 
 
-kernel = triton.compile(ASTSource(running_sums, {"out": "*i32"}), GPUTarget("cuda", 90, 32), {"num_warps": 2})
+target = GPUTarget("cuda", int(sys.argv[2]), 32)
+kernel = triton.compile(ASTSource(running_sums, {"out": "*i32"}), target, {"num_warps": 2})
 Path(sys.argv[1]).write_bytes(kernel.asm["cubin"])
