@@ -67,7 +67,7 @@ ShortLives findShortLived(const Program& program) {
     const bool awaited = (program[index + 1].instruction.control.waitMask & raised) != 0;
     for (const Access& access : program.accesses(step)) {
       // A warpgroup product is checked to have the whole warp.
-      if (access.file != RegisterFile::UGpr || step.timing.port == target::Port::Wgmma) continue;
+      if (!isUniformFile(access.file) || step.timing.port == target::Port::Wgmma) continue;
       (access.write ? fresh : read).set(access.reg);
       if (access.write) writtenAt[access.reg] = index;
       if (fresh[access.reg] && writtenAt[access.reg] < lastFence) outlastsFence[writtenAt[access.reg]] = true;
@@ -78,7 +78,9 @@ ShortLives findShortLived(const Program& program) {
       continue;
     }
     const bool blocks = instruction.mnemonic == Mnemonic::BAR || instruction.mods.has(Mod::PHASECHK);
-    if (blocks || (step.timing.port == target::Port::Branch && instruction.mnemonic != Mnemonic::NOP)) fresh.reset();
+    const bool stays =
+        instruction.mnemonic == Mnemonic::NOP || program[index + 1].instruction.mods.has(Mod::FIND_AND_SET);
+    if (blocks || (step.timing.port == target::Port::Branch && !stays)) fresh.reset();
   }
   return {read & ~lasting, std::move(outlastsFence)};
 }

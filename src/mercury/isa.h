@@ -102,6 +102,8 @@ enum class Style : uint8_t {
   Distance,     ///< A target as its distance from the next instruction.
   Uniform,      ///< `UPR`
   Consecutive,  ///< `[UR4], [UR5]`
+  Tmem,         ///< `tmem[UR4+0x8]`
+  Idesc,        ///< `tmem[UR4], idesc[UR5]`
 };
 
 /// What an operand that the encoder's caller leaves out becomes. Neutral is RZ, PT or zero.

@@ -81,6 +81,8 @@ std::string addressText(const Slot& slot, const Operand& operand) {
   std::string text;
   const auto add = [&text](const std::string& part) { text += (text.empty() ? "" : "+") + part; };
   const bool hasIndex = operand.ureg != kAbsent && !(slot.hiddenIfNeutral && operand.ureg == kURZ);
+  if (slot.style == Style::Tmem && operand.ureg == kURZ && operand.value != 0)
+    return fmt::format("[{:#x}]", static_cast<uint32_t>(operand.value));
   if (slot.style == Style::Narrow) add("RZ.U32");
   const bool suffixed = operand.selector != Selector::None && operand.selector != Selector::Policy &&
                         (operand.reg != kRZ || (hasIndex && operand.selector != Selector::U32));
@@ -142,6 +144,9 @@ std::string operandText(const Isa& isa, const Instruction& instruction, const Sl
   if (slot.style == Style::Policy) return "desc[" + text + "]";
   if (slot.style == Style::Gdesc) return "gdesc[" + text + "]";
   if (slot.style == Style::Consecutive) return fmt::format("[{}], [UR{}]", text, operand.reg + 1);
+  if (slot.style == Style::Idesc)
+    return fmt::format("tmem[{}], idesc[{}]", text, registerText(operand.kind, std::min<int>(operand.reg + 1, kURZ)));
+  if (slot.style == Style::Tmem) return operand.kind == OperandKind::Mem ? "tmem" + text : "tmem[" + text + "]";
   if (operand.kind == OperandKind::Mem) return text;
   const std::string selector = selectorText(operand);
   const bool selectsFirst = operand.kind == OperandKind::UGpr || operand.kind == OperandKind::Const ||

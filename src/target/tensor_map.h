@@ -27,6 +27,7 @@ inline constexpr TensorMapField kInterleave = {75, 2};
 inline constexpr TensorMapField kSwizzle = {77, 2};
 inline constexpr TensorMapField kFill = {79, 1};
 inline constexpr TensorMapField kRoundsToTf32 = {80, 1};
+inline constexpr TensorMapField kSwizzleAtomicity = {83, 3};
 inline constexpr TensorMapField kSwizzleExtension = {86, 1};
 /// From the second dimension on, in units of 16 bytes.
 inline constexpr TensorMapField kStrideLow = {96, 32};

@@ -150,7 +150,12 @@ constexpr Timings kBlackwellTimings = [] {
       .with(kHopperTimings.of(FADD), {FHADD, FHFMA})
       .with(kHopperTimings.of(R2UR), {CREDUX})
       .with(kHopperTimings.of(HMMA), {OMMA, QMMA})
-      .with(kHopperTimings.of(UBLKCP), {UGETNEXTWORKID, UMEMSETS, UREDGR, USTGR})
+      .with(kHopperTimings.of(UBLKCP), {UMEMSETS, UREDGR, USTGR, UTCATOMSWS, UTCBAR})
+      .with(kHopperTimings.of(UBLKCP), {UTCHMMA, UTCIMMA, UTCOMMA, UTCQMMA})
+      .with(fromUniformRegisters(scoreboarded(Port::Memory, 40, Queue::TensorCopy)), {UTCCP})
+      .with(scoreboarded(Port::Memory, 40, Queue::TensorMemory, Queue::TensorMemory), {LDTM, STTM})
+      .with(hurried(withStall(scoreboarded(Port::Memory, 40), 6)), {UGETNEXTWORKID, UTCSHIFT})
+      .with(hurried(control(4)), {UVIRTCOUNT})
       .with(control(5), {BPT, ENDCOLLECTIVE});
 }();
 

@@ -70,7 +70,20 @@ enum class Port : uint8_t {
 enum class Pipe : uint8_t { None, Alu, Fma, Half, Double, Tensor, Slow, Memory, Uniform, Count };
 
 /// Scoreboarded instructions of one queue read their sources, or write their results, in program order.
-enum class Queue : uint8_t { None, Memory, Shared, Slow, Constant, Texture, Special, Reduction, Tensor, Double };
+enum class Queue : uint8_t {
+  None,
+  Memory,
+  Shared,
+  Slow,
+  Constant,
+  Texture,
+  Special,
+  Reduction,
+  Tensor,
+  Double,
+  TensorMemory,
+  TensorCopy
+};
 
 struct Timing {
   Port port = Port::Unmeasured;

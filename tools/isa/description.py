@@ -13,7 +13,7 @@ KINDS = {"R": "Gpr", "UR": "UGpr", "P": "Pred", "UP": "UPred", "Barrier": "Barri
          "Bank": "Const", "Rel": "Target", "Abs": "Target"}
 NUMBER_BITS = {"R": 8, "UR": 6, "P": 3, "UP": 3, "Barrier": 4, "SB": 3, "SR": 8, "Const": 8, "Mem": 8}
 IMMEDIATE_STYLES = ("signed", "typed", "f32", "f64", "half", "halves", "set", "channels", "predicates")
-OTHER_STYLES = ("sign", "bracket", "policy", "gdesc", "wide", "narrow", "distance", "consecutive")
+OTHER_STYLES = ("sign", "bracket", "policy", "gdesc", "wide", "narrow", "distance", "consecutive", "tmem", "idesc")
 SWITCHES = ("hide", "tight", "reversed", "rival", "terse", "extended")
 DEFAULTS = ("true", "false", "zero")
 RANGES = re.compile(r"\[([\d -]+)\]\s*")

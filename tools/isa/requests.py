@@ -1,4 +1,4 @@
-"""Makes ptxas emit instructions on request: expands requests.txt to PTX, and compiles what ptxas accepts of it."""
+"""Makes ptxas emit instructions on request: expands *requests.txt to PTX, and compiles what ptxas accepts of it."""
 
 import argparse
 import itertools
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from description import for_architecture
 
-REQUESTS = Path(__file__).with_name("requests.txt")
+REQUESTS = sorted(Path(__file__).parent.glob("*requests.txt"))
 TYPES = {"b": "b8", "h": "b16", "r": "b32", "d": "b64", "q": "b128", "p": "pred"}
 PLACEHOLDER = re.compile(r"([=%&])([bhrdqp])(\d*)")
 PARAMETERS = ", ".join(f".param .{TYPES[kind]} u{kind}{index}" for kind in "hrd" for index in range(4))
@@ -109,7 +109,7 @@ def main() -> None:
     parser.add_argument("-O", dest="level", default="3")
     parser.add_argument("--only", default="", help="use only the requests that match this regular expression")
     options = parser.parse_args()
-    lines = re.sub(r"\n +", " ", REQUESTS.read_text()).splitlines()
+    lines = re.sub(r"\n +", " ", "".join(path.read_text() for path in REQUESTS)).splitlines()
     sm = int(options.arch.removeprefix("sm_").rstrip("af"))
     templates = [for_architecture(line, sm) for line in lines
                  if line and not line.startswith("#") and re.search(options.only, line)]

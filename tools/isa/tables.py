@@ -16,7 +16,7 @@ KIND_NUMBERS = ["None", "Gpr", "Pred", "UGpr", "UPred", "Barrier", "Scoreboard",
                 "Mem", "Target"]
 SELECTORS = {"ROW": "Row", "COL": "Col", "POLICY": "Policy"}
 # The SMs that share a table. The description is read for the first of each, and sm_90 comes first.
-FAMILIES = [(90, 90), (75, 75), (80, 80), (86, 88), (89, 89), (100, 103), (110, 110), (120, 121)]
+FAMILIES = [(90, 90), (75, 75), (80, 80), (86, 88), (89, 89), (100, 100), (103, 103), (110, 110), (120, 121)]
 OPERATORS = {"+": "Add", "*": "Multiply", "/": "Divide"}
 
 
