@@ -141,6 +141,32 @@ void storeAndSignal(Step& step) {
   });
 }
 
+/// An answer holds x, then y and z, then whether a cluster was cancelled in its lowest bit.
+void cancelCluster(Step& step) {
+  Device& device = step.device;
+  Cluster& cluster = step.warp.block.cluster;
+  std::array<uint32_t, 4> answer{};
+  device.fillWithGarbage(answer.data(), sizeof answer);
+  answer[2] &= ~1U;
+  if (device.nextCluster < device.endCluster) {
+    const Dim3 corner = Cluster::cornerOf(device, device.nextCluster++);
+    answer = {corner.x, corner.y | corner.z << 16, answer[2] | 1, answer[3]};
+  }
+  const uint64_t places = step.uniformPair(step.op.value(0).reg);
+  for (const auto& block : cluster.blocks) {
+    if (!step.has(Mod::BROADCAST) && block.get() != &step.warp.block) continue;
+    const auto locate = [&](uint32_t address, uint32_t size) {
+      return cluster.locate(block->rank * kWindowBytes + address % kWindowBytes, size, size, kLaneCount);
+    };
+    uint8_t* to = locate(llvm::Lo_32(places), sizeof answer);
+    uint8_t* object = locate(llvm::Hi_32(places), kMbarrierBytes);
+    cluster.signals.defer(object, [=] {
+      std::memcpy(to, answer.data(), sizeof answer);
+      updateMbarrier(object, {.transactions = -static_cast<int32_t>(sizeof answer)});
+    });
+  }
+}
+
 void clusterBarrier(Step& step) {
   if (!step.device.explicitCluster) throw Stop{FaultKind::BadCode, "the launch has no clusters"};
   if (step.lanes != step.path.lanes || (step.warp.waitingLanes(Wait::Gather) & ~step.path.partners) != 0 ||
@@ -164,6 +190,10 @@ void moveReturnAddress(Step& step) {
 /// Grids run one after another, and every proxy sees the same memory.
 void nothingToOrder(Step&) {}
 
+void fenceView(Step& step) {
+  if (step.has(Mod::T)) step.warp.tensorStores.commit(step.op.instruction.control.writeScoreboard);
+}
+
 constexpr auto kAsyncSemantics = std::to_array<Semantics>({
     {Mnemonic::LDGSTS, copyToShared, "E BYPASS LTC64B LTC128B LTC256B 64 128 ZFILL", Unit::Global},
     {Mnemonic::LDGDEPBAR, commitCopies, "", Unit::Other},
@@ -175,7 +205,8 @@ constexpr auto kAsyncSemantics = std::to_array<Semantics>({
     {Mnemonic::UCGABAR_ARV, clusterBarrier, ""},
     {Mnemonic::UCGABAR_WAIT, clusterBarrier, ""},
     {Mnemonic::RPCMOV, moveReturnAddress, "32 Rpc.LO Rpc.HI"},
-    {Mnemonic::FENCE, nothingToOrder, "VIEW ASYNC S G", Unit::Other},
+    {Mnemonic::UGETNEXTWORKID, cancelCluster, "SELFCAST BROADCAST", Unit::Other},
+    {Mnemonic::FENCE, fenceView, "VIEW ASYNC S G T", Unit::Other},
     {Mnemonic::PREEXIT, nothingToOrder, ""},
     {Mnemonic::ACQBULK, nothingToOrder, ""},
 });

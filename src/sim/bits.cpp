@@ -167,7 +167,7 @@ void unpackPredicates(Step& step) {
 }
 
 constexpr std::array<Semantics, 16> kBitSemantics = {{
-    {Mnemonic::MOV, moveBits, "64"},
+    {Mnemonic::MOV, moveBits, "64 SPILL"},
     {Mnemonic::SEL, selectBits, "64"},
     {Mnemonic::FSEL, selectBits, "FTZ"},
     {Mnemonic::LOP3, logic, "LUT PAND"},

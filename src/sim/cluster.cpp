@@ -6,19 +6,27 @@
 #include "sim/warp.h"
 
 namespace ptxng::sim {
+namespace {
+
+Dim3 placeIn(const Dim3& whole, uint64_t index) {
+  return {static_cast<uint32_t>(index % whole.x), static_cast<uint32_t>(index / whole.x % whole.y),
+          static_cast<uint32_t>(index / whole.x / whole.y)};
+}
+
+}  // namespace
 
 Cluster::Cluster(Device& device, uint64_t number) : device(device) {
-  const Dim3& size = device.clusterSize;
-  const auto placeIn = [](const Dim3& whole, uint64_t index) {
-    return Dim3{static_cast<uint32_t>(index % whole.x), static_cast<uint32_t>(index / whole.x % whole.y),
-                static_cast<uint32_t>(index / whole.x / whole.y)};
-  };
-  const Dim3 corner = placeIn(device.clusterCount(), number);
-  for (uint32_t rank = 0; rank < size.count(); ++rank) {
-    const Dim3 within = placeIn(size, rank);
-    const Dim3 position = {corner.x * size.x + within.x, corner.y * size.y + within.y, corner.z * size.z + within.z};
-    blocks.push_back(std::make_unique<Block>(*this, rank, position));
+  const Dim3 corner = cornerOf(device, number);
+  for (uint32_t rank = 0; rank < device.clusterSize.count(); ++rank) {
+    const Dim3 within = placeIn(device.clusterSize, rank);
+    blocks.push_back(
+        std::make_unique<Block>(*this, rank, Dim3{corner.x + within.x, corner.y + within.y, corner.z + within.z}));
   }
+}
+
+Dim3 Cluster::cornerOf(const Device& device, uint64_t number) {
+  const Dim3 place = placeIn(device.clusterCount(), number);
+  return {place.x * device.clusterSize.x, place.y * device.clusterSize.y, place.z * device.clusterSize.z};
 }
 
 bool Cluster::finished() const {

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "cubin/tensor_memory.h"
 #include "sim/tensor_map.h"
 
 namespace ptxng::sim {
@@ -56,6 +57,7 @@ Device::Device(Image& image, const cubin::Kernel& kernel, const Launch& launch, 
   checkLaunch();
   if (image.file().type() != llvm::ELF::ET_EXEC) unmodelled("an object that is not linked");
   formClusters();
+  findTensorBooks();
   if (options.findRaces) races.emplace();
   for (size_t bank = 0; bank < banks_.size(); ++bank) {
     const cubin::Section* section = kernel.constantBanks.at(bank);
@@ -109,6 +111,17 @@ void Device::formClusters() {
           "the cluster's size is illegal");
   if (kernel.blocksAreClusters) grid = {grid.x * x, grid.y * y, grid.z * z};
   require(grid.x % x == 0 && grid.y % y == 0 && grid.z % z == 0, "the grid is no multiple of the cluster's size");
+  nextCluster = options.onlyCluster.value_or(0);
+  endCluster = options.onlyCluster ? nextCluster + 1 : clusterCount().count();
+}
+
+void Device::findTensorBooks() {
+  if (std::ranges::count(kernel.attributes, cubin::AttributeCode::EntryFragments, &cubin::Attribute::code) == 0) return;
+  const auto books = std::ranges::find(file_.symbols(), cubin::partition::kSymbol, &cubin::Symbol::name);
+  require(books != file_.symbols().end() && books->value <= target.reservedSharedBytes &&
+              books->value + cubin::partition::kBytes <= target.reservedSharedBytes,
+          "the books on tensor memory are not in the reserved shared memory");
+  firstSharedByte = tensorBooks.emplace(books->value);
 }
 
 void Device::loadVariables(const cubin::File& file) {
@@ -225,7 +238,7 @@ const uint8_t* Device::constant(uint32_t bank, uint32_t offset, uint32_t size, u
     unmodelled(fmt::format("the driver's value at c[0x0][{:#x}]", offset));
   }
   if (bank == target::kParameterBank && offset == target.constants.reservedSharedOffset1)
-    firstSharedByte = target.reservedSharedBytes / 2;
+    firstSharedByte = std::min(firstSharedByte, target.reservedSharedBytes / 2);
   return &allocation->bytes[offset];
 }
 

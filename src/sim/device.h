@@ -74,6 +74,11 @@ class Device {
   Dim3 grid;  ///< In blocks, even where the launch counts clusters.
   Dim3 clusterSize;
   bool explicitCluster = false;
+  /// The clusters that have neither started nor been cancelled.
+  uint64_t nextCluster = 0;
+  uint64_t endCluster = 0;
+  /// The offset in shared memory of the books on tensor memory, if the kernel asks the driver to open them.
+  std::optional<uint32_t> tensorBooks;
   Services services;
   std::optional<RaceDetector> races;
 
@@ -86,6 +91,7 @@ class Device {
 
   void checkLaunch() const;
   void formClusters();
+  void findTensorBooks();
   void loadVariables(const cubin::File& file);
   uint64_t addressOf(const cubin::Relocation& relocation, bool generic);
   void relocate(const cubin::Section& section, uint64_t start, std::span<uint8_t> bytes);

@@ -26,11 +26,10 @@ class Scheduler {
         runs_(device.options.countsBlocks ? device.code.size() / mercury::kInstructionBytes : 0) {}
 
   void run() {
-    const std::optional<uint64_t>& only = device_.options.onlyCluster;
-    const uint64_t total = only ? *only + 1 : device_.clusterCount().count();
-    for (uint64_t started = only.value_or(0); started < total || !clusters_.empty();) {
-      while (started < total && clusters_.size() < (device_.options.longTurns ? 1 : kConcurrentClusters)) {
-        clusters_.push_back(std::make_unique<Cluster>(device_, started++));
+    const auto anyWaiting = [&] { return device_.nextCluster < device_.endCluster; };
+    while (anyWaiting() || !clusters_.empty()) {
+      while (anyWaiting() && clusters_.size() < (device_.options.longTurns ? 1 : kConcurrentClusters)) {
+        clusters_.push_back(std::make_unique<Cluster>(device_, device_.nextCluster++));
       }
       const size_t choice = pick(clusters_.size(), clusterTurn_);
       Cluster& cluster = *clusters_[choice];
@@ -88,6 +87,8 @@ class Scheduler {
   void retire(Cluster& cluster) {
     cluster.signals.deliver();
     for (const auto& block : cluster.blocks) {
+      if (block->tensorMemory.takenUnits != 0)
+        throw Stop{FaultKind::Trap, fmt::format("block {} exits with tensor memory allocated", block->number)};
       warps_ += block->warps.size();
       std::vector<WarpHistory> histories;
       for (Warp& warp : block->warps) {

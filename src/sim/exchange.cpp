@@ -131,7 +131,7 @@ constexpr std::array<Semantics, 8> kWarpSemantics = {{
     {Mnemonic::REDUX, reduceLanes, "AND OR XOR SUM MIN MAX S32", Unit::Reduction},
     {Mnemonic::CREDUX, reduceFloats, "MIN MAX MINABS MAXABS S32 F32 NAN"},
     {Mnemonic::ELECT, elect, ""},
-    {Mnemonic::R2UR, moveToUniform, "OR BROADCAST"},
+    {Mnemonic::R2UR, moveToUniform, "OR BROADCAST FILL"},
 }};
 
 }  // namespace

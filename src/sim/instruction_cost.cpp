@@ -35,7 +35,7 @@ constexpr auto kCosts = [] {
   set({Pipe::Uniform, 2}, {USGXT, USHF});
   set({.latency = 30}, {LDC});
   set(memory(kSharedLatency), {ATOMS, LDS, LDSM, MOVM, SHFL, STS, STSM, SYNCS});
-  set(memory(kCachedLatency), {LDL, STL});
+  set(memory(kCachedLatency), {LDL, LDTM, STL, STTM});
   set(memory(kGlobalLatency), {ATOM, ATOMG, LD, LDG, LDGMC, LDGSTS, MEMBAR, REDG, ST, STG});
   set(memory(kGlobalLatency), {SUATOM, SULD, SURED, SUST, TEX, TLD, TLD4, TXD, TXQ});
   set({.latency = kGlobalLatency}, {LDGDEPBAR});

@@ -21,7 +21,7 @@ const Semantics* findSemantics(Mnemonic mnemonic) {
   for (const auto family :
        {integerSemantics, bitSemantics, floatSemantics, halfSemantics, conversionSemantics, mufuSemantics,
         memorySemantics, atomicSemantics, textureSemantics, warpSemantics, warpgroupSemantics, matrixSemantics,
-        tileSemantics, specialSemantics, controlSemantics, asyncSemantics, bulkCopySemantics}) {
+        tileSemantics, specialSemantics, controlSemantics, asyncSemantics, bulkCopySemantics, tensorMemorySemantics}) {
     for (const Semantics& row : family()) {
       if (row.mnemonic == mnemonic) return &row;
     }
@@ -141,9 +141,10 @@ Op::Op(const target::Target& target, mercury::Word word, uint32_t address, uint3
   lateReads = reads & (RegisterSet().set() >> (reads.size() - kFirstUniformSlot));
   const std::string_view name = spelling(instruction.mnemonic);
   readsUniformLate = name.starts_with("UTMA") || name.starts_with("UBLK") || name.ends_with("GR") ||
+                     name == "UMEMSETS" || (name.starts_with("UTC") && name != "UTCSHIFT") ||
                      (name == "SYNCS" && has(Mod::EXCH));
   endsReads = instruction.mnemonic == Mnemonic::BAR && target.has(target::Feature::PromptBarriers);
-  if (readsUniformLate) lateReads = reads;
+  if (readsUniformLate) lateReads = reads & (RegisterSet().set() >> (reads.size() - kFirstPredicateSlot));
   addRegisters(reads, instruction.guard, registerCount);
   touched = reads | writes;
 }

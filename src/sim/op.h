@@ -59,6 +59,7 @@ enum class Unit : uint8_t {
   Tensor,
   Texture,
   Double,
+  TensorMemory,
   Other
 };
 
@@ -88,6 +89,7 @@ std::span<const Semantics> specialSemantics();
 std::span<const Semantics> controlSemantics();
 std::span<const Semantics> asyncSemantics();
 std::span<const Semantics> bulkCopySemantics();
+std::span<const Semantics> tensorMemorySemantics();
 
 /// Registers of all files: R0 up, then UR0, P0 and UP0.
 inline constexpr uint32_t kFirstUniformSlot = 256;

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "sim/access.h"
+#include "sim/bulk_copy.h"
 
 namespace ptxng::sim {
 namespace {
@@ -49,10 +50,7 @@ class ServiceCall {
 
   std::optional<std::array<uint32_t, 5>> fetch(std::string_view name) const {
     return fetchInDriver(
-        name, [&](uint32_t reg) { return word(reg); },
-        [&](uint32_t offset) {
-          return static_cast<uint32_t>(load(kLocalWindow + word(target::kStackPointer) + offset, 4));
-        });
+        name, [&](uint32_t reg) { return word(reg); }, [&](uint32_t offset) { return stackWord(offset); });
   }
 
   uint64_t run(std::string_view name) {
@@ -69,6 +67,9 @@ class ServiceCall {
       return 0;
     }
     if (name == "free") return release(first);
+    if (copyInDriver(
+            step_, name, [&](uint32_t reg) { return word(reg); }, [&](uint32_t offset) { return stackWord(offset); }))
+      return 0;
     if (name != "__assertfail") unmodelled(fmt::format("the driver's function {}", name));
     throw Stop{FaultKind::Trap,
                fmt::format("{}:{}: {}: assertion `{}` failed", text(second), word(kFirstArgumentRegister + 4),
@@ -81,6 +82,10 @@ class ServiceCall {
     if (reg >= step_.warp.registers.size())
       throw Stop{FaultKind::BadCode, "the kernel declares too few registers for a call"};
     return step_.warp.registers[reg][lane_];
+  }
+
+  uint32_t stackWord(uint32_t offset) const {
+    return static_cast<uint32_t>(load(kLocalWindow + word(target::kStackPointer) + offset, 4));
   }
 
   uint64_t load(uint64_t address, uint32_t size) const {

@@ -57,8 +57,9 @@ TensorMap::TensorMap(const uint8_t* bytes, size_t rank) {
     throw Stop{FaultKind::BadAddress, fmt::format("the tensor map has {} dimensions", field(fields::kRank) + 1)};
   }
   if (field(fields::kElementType) >= kTensorElements.size()) unmodelled("the tensor map's element type");
-  for (const auto feature : {fields::kInterleave, fields::kFill, fields::kRoundsToTf32, fields::kSwizzleExtension}) {
-    if (field(feature) != 0) unmodelled("a tensor map with interleaving, NaN fill or TF32");
+  for (const auto feature : {fields::kInterleave, fields::kFill, fields::kRoundsToTf32, fields::kSwizzleExtension,
+                             fields::kSwizzleAtomicity}) {
+    if (field(feature) != 0) unmodelled("a tensor map with interleaving, NaN fill, TF32 or a later swizzle");
   }
 }
 

@@ -63,6 +63,8 @@ void Warp::await(uint32_t mask, uint32_t allowed) {
   scoreboards.wait(mask, allowed);
   if (copies.hasGroups()) copies.wait(mask, allowed);
   if (bulkCopies.hasGroups()) bulkCopies.wait(mask, allowed);
+  if (tensorLoads.hasGroups()) tensorLoads.wait(mask, allowed);
+  if (tensorStores.hasGroups()) tensorStores.wait(mask, allowed);
 }
 
 void Warp::leave(uint32_t barrier, LaneMask lanes) {
@@ -180,6 +182,7 @@ Block::Block(Cluster& cluster, uint32_t rank, Dim3 position)
       liveWarps(static_cast<uint32_t>(llvm::divideCeil(cluster.device.launch.block.count(), kLaneCount))) {
   Device& device = cluster.device;
   device.fillWithGarbage(shared.data(), shared.size());
+  prepareTensorBooks(*this);
   warps.reserve(liveWarps);
   for (uint32_t index = 0; index < liveWarps; ++index) warps.emplace_back(device, *this, index);
 }

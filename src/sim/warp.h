@@ -10,6 +10,7 @@
 #include "sim/cycle_model.h"
 #include "sim/device.h"
 #include "sim/scoreboard.h"
+#include "sim/tensor_memory.h"
 #include "sim/warpgroup.h"
 
 namespace ptxng::sim {
@@ -84,6 +85,8 @@ struct Warp {
   WarpgroupState warpgroup;
   WorkGroups copies;
   WorkGroups bulkCopies;
+  WorkGroups tensorLoads;
+  WorkGroups tensorStores;
   std::array<Lanes, 2> returnAddress{};
   uint64_t clusterArrivals = 0;
   uint64_t clusterWaits = 0;
@@ -123,6 +126,7 @@ struct Block {
   uint64_t number;
   Dim3 position;
   std::vector<uint8_t> shared;
+  TensorMemory tensorMemory;
   std::vector<Warp> warps;
   uint32_t liveWarps;
   std::array<Barrier, 16> barriers{};
@@ -133,6 +137,8 @@ struct Block {
 struct Cluster {
   Cluster(Device& device, uint64_t number);
 
+  /// Of the first block of a cluster.
+  static Dim3 cornerOf(const Device& device, uint64_t number);
   bool finished() const;
   /// For a shared address, whose top byte is a block's rank. Throws `Stop` unless that block runs and has the bytes.
   uint8_t* locate(uint32_t address, uint32_t size, uint32_t alignment, uint32_t lane);
