@@ -9,11 +9,15 @@ struct Compatibility {
   uint8_t isaClass = 1;
   uint8_t tensorMaps = 0;  ///< A bit for copies through them, and one for changes to their fields.
   bool readsBlockZ = false;
+  bool usesTensorMemory = false;
+  bool multipliesBytesThere = false;
 
   constexpr void include(Compatibility other) {
     if (other.isaClass > isaClass) isaClass = other.isaClass;
     tensorMaps |= other.tensorMaps;
     readsBlockZ |= other.readsBlockZ;
+    usesTensorMemory |= other.usesTensorMemory;
+    multipliesBytesThere |= other.multipliesBytesThere;
   }
 };
 

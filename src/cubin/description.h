@@ -109,9 +109,12 @@ struct KernelCode {
   std::vector<uint32_t> services;           ///< Those that it names, as indices into `ModuleData::services`.
   std::vector<DataRelocation> relocations;  ///< In a whole program without bank 4.
   std::vector<DescriptorSizeUse> descriptorSizeUses;
+  std::vector<uint32_t> partitionUses;  ///< The moves that get the offset of `partition::kSymbol`.
   std::vector<IndirectBranch> indirectBranches;
   std::vector<uint8_t> constants;     ///< Bank 2.
   std::vector<RoutineCode> routines;  ///< By offset.
+
+  bool namesDriverSymbols() const { return !descriptorSizeUses.empty() || !partitionUses.empty(); }
 };
 
 struct KernelDescription {
@@ -133,7 +136,9 @@ struct KernelDescription {
   bool blocksAreClusters = false;
   bool usesWmma = false;
   bool usesReservedShared = false;
-  bool testsHandles = false;  ///< Its PTX has an `istypep`.
+  bool managesTensorMemory = false;  ///< Its PTX allocates or frees some, or gives up the right to.
+  uint8_t tensorGroup = 0;           ///< The `.cta_group` of its `tcgen05` instructions, if they have one.
+  bool testsHandles = false;         ///< Its PTX has an `istypep`.
   uint32_t maxClusterRank = 0;
 };
 

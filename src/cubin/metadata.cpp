@@ -7,6 +7,7 @@
 
 #include "cubin/byte_writer.h"
 #include "cubin/generation.h"
+#include "cubin/tensor_memory.h"
 #include "support/diagnostics.h"
 
 namespace ptxng::cubin {
@@ -162,7 +163,7 @@ std::vector<uint8_t> compatibilityRecords(const ModuleDescription& module) {
   for (const KernelDescription& kernel : module.kernels) needs.include(kernel.machine.compatibility);
   out.byte(code(CompatCode::AcceleratedTarget), module.accelerated ? 1 : 0);
   out.byte(code(CompatCode::IsaClass), needs.isaClass);
-  out.byte(code(CompatCode::Tcgen05Mma), 5);
+  out.byte(code(CompatCode::Tcgen05Mma), needs.multipliesBytesThere ? 6 : 5);
   out.half(code(CompatCode::IsaVersion), kIsaVersion);
   out.byte(code(CompatCode::TensorMapV1), needs.tensorMaps);
   out.byte(code(CompatCode::OpportunisticFinalization), 1);
@@ -252,8 +253,12 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
   if (kernel.explicitCluster) out.flag(AttributeCode::ExplicitCluster);
   if (kernel.blocksPerCluster) out.list(AttributeCode::BlocksPerCluster, *kernel.blocksPerCluster);
   if (kernel.maxClusterRank != 0) out.words(AttributeCode::MaxClusterRank, {kernel.maxClusterRank});
+  if (kernel.managesTensorMemory)
+    out.words(AttributeCode::EntryFragments, {partition::kFirstFragment + kernel.tensorGroup - 1});
   if (kernel.usesReservedShared || generation.reservedVariableBytes != 0) out.flag(AttributeCode::ReservedSharedUsed);
   if (generation.sinceHopper) out.half(AttributeCode::SparseMmaMask, machine.sparseProducts);
+  if (kernel.tensorGroup != 0)
+    out.flag(kernel.tensorGroup == 1 ? AttributeCode::TensorMemoryAlone : AttributeCode::TensorMemoryInPairs);
   if (kernel.usesWmma) out.flag(AttributeCode::WmmaUsed);
   if (kernel.isEntry) out.half(AttributeCode::RegisterLimit, kernel.registerLimit);
   if (machine.barrierCount != 0) out.byte(AttributeCode::BarrierCount, machine.barrierCount);
@@ -266,7 +271,8 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
   out.list(AttributeCode::WarpSyncMasks, masks);
   out.list(AttributeCode::WarpSyncOffsets, machine.warpSyncOffsets);
   if (machine.changesRegisters) out.flag(AttributeCode::RegisterReconfiguration);
-  if (generation.secondImage) out.byte(AttributeCode::VirtualResourceCount, 0);
+  if (generation.secondImage)
+    out.byte(AttributeCode::VirtualResourceCount, machine.compatibility.usesTensorMemory ? partition::kPermit : 0);
   writeMbarriers(out, machine);
   out.list(AttributeCode::CanaryTrapOffsets, machine.canaryTrapOffsets);
   out.list(AttributeCode::SyscallOffsets, machine.serviceCallOffsets);

@@ -122,9 +122,9 @@ class ObjectWriter : SectionWriter {
     }
     addRelocationActions();
     for (size_t k = 0; k < code_.size(); ++k) {
-      if (links_.code[k].relocations.empty() && module_.kernels[k].machine.descriptorSizeUses.empty()) continue;
+      if (links_.code[k].relocations.empty() && !module_.kernels[k].machine.namesDriverSymbols()) continue;
       code_[k].relocations = addRelocationSections(".text." + module_.kernels[k].name, links_.code[k].relocations,
-                                                   !module_.kernels[k].machine.descriptorSizeUses.empty());
+                                                   module_.kernels[k].machine.namesDriverSymbols());
     }
     addDebugRelocationSections();
     for (const DataKind kind : {DataKind::Addresses, DataKind::Constants, DataKind::Initialized}) {
@@ -148,7 +148,7 @@ class ObjectWriter : SectionWriter {
     addDataSection(DataKind::Initialized);
     const bool sharedFirst = declaresSharedFirst();
     if (sharedFirst) addDataSection(DataKind::Shared);
-    if (module_.relocatable) addReservedSharedSection();
+    if (module_.relocatable || hasPartition()) addReservedSharedSection();
     addDataSection(DataKind::Zeroed);
     if (!sharedFirst) addDataSection(DataKind::Shared);
     forEachCode([&](Code& code, const KernelDescription& function) {
@@ -311,7 +311,7 @@ class ObjectWriter : SectionWriter {
     for (const CodeRelocation& each : links_.code[k].relocations) {
       putRelocation(table, each.offset, typeInCode(each.type), symbolOf(each, k), each.addend);
     }
-    putDescriptorSizeRelocations(table, module_.kernels[k].machine);
+    putDriverRelocations(table, module_.kernels[k].machine);
     fillRelocations(code.relocations, code.text, std::move(table).take());
   }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "cubin/second_image.h"
+#include "cubin/tensor_memory.h"
 
 namespace ptxng::cubin {
 namespace {
@@ -155,14 +156,19 @@ void SectionWriter::fillDataRelocations(DataKind kind, std::span<const DataReloc
   fillRelocations(sectionsOf(kind).relocations, sectionsOf(kind).data, std::move(table).take());
 }
 
+bool SectionWriter::hasPartition() const {
+  return std::ranges::any_of(module_.kernels, &KernelDescription::managesTensorMemory);
+}
+
 void SectionWriter::addReservedSharedSection() {
-  const uint32_t variableBytes = generation_.reservedVariableBytes;
+  const uint32_t variableBytes = generation_.reservedVariableBytes + (hasPartition() ? partition::kBytes : 0);
+  const bool startsAtVariable = module_.relocatable || (module_.extensible && variableBytes != 0);
   if (!generation_.sinceHopper || (module_.relocatable && variableBytes == 0)) return;
   reservedShared_ = elf_.addSection(
       kReservedSharedName, {.type = module_.needsLinker() ? kReservedSharedSection : elf::SHT_NOBITS,
                             .flags = kWritableData,
-                            .alignment = variableBytes != 0 ? kReservedVariableAlignment : 1,
-                            .size = (module_.relocatable ? 0 : generation_.reservedSharedOffset) + variableBytes});
+                            .alignment = generation_.reservedVariableBytes != 0 ? kReservedVariableAlignment : 1,
+                            .size = (startsAtVariable ? 0 : generation_.reservedSharedOffset) + variableBytes});
 }
 
 void SectionWriter::addReservedSharedSymbols() {
@@ -178,20 +184,30 @@ void SectionWriter::addReservedSharedSymbols() {
                                                         .value = module_.extensible ? 1 : offset});
   }
   const auto usesShared = [](const KernelDescription& kernel) {
-    return kernel.sharedAlignment != 0 || kernel.hasStaticShared;
+    return kernel.sharedAlignment != 0 || kernel.hasStaticShared || kernel.managesTensorMemory;
   };
   if (generation_.secondImage && std::ranges::any_of(module_.kernels, usesShared)) {
     elf_.addSymbol(
         ".nv.reservedSmem.cap",
         {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .value = generation_.reservedSharedBytes, .size = 4});
   }
+  if (generation_.reservedVariableBytes != 0 || hasPartition()) elf_.addSectionSymbol(reservedShared_);
+  const bool unplaced = module_.needsLinker();
+  if (hasPartition()) {
+    partitionSymbol_ =
+        elf_.addSymbol(partition::kSymbol, {.type = unplaced ? kVariableSymbol : uint8_t{elf::STT_OBJECT},
+                                            .binding = elf::STB_WEAK,
+                                            .other = unplaced ? kInReservedSpace : uint8_t{0},
+                                            .section = reservedShared_,
+                                            .value = unplaced ? 1 : partition::offsetFor(module_.sm),
+                                            .size = partition::kBytes});
+  }
   if (generation_.reservedVariableBytes == 0) return;
-  elf_.addSectionSymbol(reservedShared_);
-  elf_.addSymbol("__nv_reservedSMEM_gb10b_war_var", {.type = object ? kVariableSymbol : uint8_t{elf::STT_OBJECT},
+  elf_.addSymbol("__nv_reservedSMEM_gb10b_war_var", {.type = unplaced ? kVariableSymbol : uint8_t{elf::STT_OBJECT},
                                                      .binding = elf::STB_WEAK,
-                                                     .other = object ? kInReservedSpace : uint8_t{0},
+                                                     .other = unplaced ? kInReservedSpace : uint8_t{0},
                                                      .section = reservedShared_,
-                                                     .value = object ? kReservedVariableAlignment : offset,
+                                                     .value = unplaced ? kReservedVariableAlignment : offset,
                                                      .size = generation_.reservedVariableBytes});
 }
 
@@ -286,10 +302,12 @@ void SectionWriter::addDescriptorSizeSymbols() {
   }
 }
 
-void SectionWriter::putDescriptorSizeRelocations(ByteWriter& table, const KernelCode& machine) const {
+void SectionWriter::putDriverRelocations(ByteWriter& table, const KernelCode& machine) const {
   for (const DescriptorSizeUse& use : machine.descriptorSizeUses) {
     putRelocation(table, use.address, RelocationType::Immediate32, descriptorSizeSymbols_.at(use.table), 0);
   }
+  for (const uint32_t address : machine.partitionUses)
+    putRelocation(table, address, RelocationType::Immediate32, partitionSymbol_, 0);
 }
 
 void SectionWriter::setInfo(uint32_t section, uint32_t info) {

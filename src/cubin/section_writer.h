@@ -63,6 +63,7 @@ class SectionWriter {
   void addDataRelocationSections(DataKind kind, std::span<const DataRelocation> relocations);
   void fillDataRelocations(DataKind kind, std::span<const DataRelocation> relocations,
                            llvm::function_ref<uint32_t(const DataRelocation&)> symbolOf);
+  bool hasPartition() const;
   /// An object has the section only if there is a variable in it.
   void addReservedSharedSection();
   void addReservedSharedSymbols();
@@ -77,7 +78,7 @@ class SectionWriter {
   uint32_t addVariableSymbol(const DataVariable& variable, uint32_t section);
   /// Adds the symbols for the sizes of the descriptor tables that any code reads.
   void addDescriptorSizeSymbols();
-  void putDescriptorSizeRelocations(ByteWriter& table, const KernelCode& machine) const;
+  void putDriverRelocations(ByteWriter& table, const KernelCode& machine) const;
   /// A parameter's symbol is in its kernel's code. The loader binds a module's names, so those are undefined.
   uint32_t addHandleSymbol(const NamedHandle& handle, uint32_t section);
   void addHandleSymbols();
@@ -110,6 +111,7 @@ class SectionWriter {
   };
 
   uint32_t partStart_ = 0;
+  uint32_t partitionSymbol_ = 0;
   std::vector<DebugIndices> debugSections_;
   std::array<uint32_t, kDescriptorTables.size()> descriptorSizeSymbols_{};
 

@@ -88,10 +88,10 @@ class ModuleWriter : SectionWriter {
     // ptxas keeps the tables whose entries it resolved itself, so those of a kernel are often empty.
     for (size_t k = 0; k < module_.kernels.size(); ++k) {
       const KernelDescription& kernel = module_.kernels[k];
-      if (kernel.hasStaticShared || !kernel.machine.routines.empty() || !kernel.machine.descriptorSizeUses.empty() ||
+      if (kernel.hasStaticShared || !kernel.machine.routines.empty() || kernel.machine.namesDriverSymbols() ||
           !kernel.machine.relocations.empty()) {
         kernelSections_[k].codeRelocations = addRelocationSections(".text." + kernel.name, kernel.machine.relocations,
-                                                                   !kernel.machine.descriptorSizeUses.empty());
+                                                                   kernel.machine.namesDriverSymbols());
       }
       if (kernel.handles.count() != 0) {
         kernelSections_[k].handleRelocations = addRelocationSections(".nv.constant0." + kernel.name, false, true);
@@ -205,7 +205,7 @@ class ModuleWriter : SectionWriter {
       ByteWriter inCode;
       for (const DataRelocation& each : kernel.machine.relocations)
         putRelocation(inCode, each.offset, typeInCode(each.type), symbolOf(each), each.addend);
-      putDescriptorSizeRelocations(inCode, kernel.machine);
+      putDriverRelocations(inCode, kernel.machine);
       fillRelocations(sections.codeRelocations, sections.code, std::move(inCode).take());
     }
     if (!sections.handleRelocations.exist()) return;

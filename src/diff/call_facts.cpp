@@ -6,6 +6,7 @@
 #include <llvm/Support/Endian.h>
 
 #include "diff/facts.h"
+#include "diff/listing.h"
 
 namespace ptxng::diff {
 namespace {
@@ -15,6 +16,19 @@ std::string prototypeAt(const cubin::File& file, uint32_t offset) {
   if (names == nullptr) return {};
   const llvm::StringRef text(reinterpret_cast<const char*>(names->data.data()), names->data.size());
   return fmt::format("'{}'", text.substr(offset).split('\0').first.str());
+}
+
+/// ptxas also lists an indirect call for each routine of its own that it inlined for `tcgen05`.
+bool callsThroughRegister(const cubin::File& file, const cubin::Kernel& function) {
+  for (size_t index = 0; index < function.code.size() / mercury::kInstructionBytes; ++index) {
+    const std::optional<mercury::Instruction> instruction = decodeAt(file, function, index);
+    if (!instruction) return true;
+    if (instruction->mnemonic != mercury::Mnemonic::CALL) continue;
+    for (const mercury::Operand& source : instruction->uses()) {
+      if (source.kind == mercury::OperandKind::Gpr || source.kind == mercury::OperandKind::UGpr) return true;
+    }
+  }
+  return false;
 }
 
 struct CallNode {
@@ -42,7 +56,11 @@ void addCallFacts(const cubin::File& file, Facts& facts) {
   const auto isDefined = [&](uint32_t index) { return index < symbols.size() && symbols[index].section != nullptr; };
   std::vector<CallNode> nodes(symbols.size());
   std::vector<bool> hasCode(symbols.size());
-  for (const cubin::Kernel& kernel : file.kernels()) hasCode[kernel.symbol] = true;
+  std::vector<bool> callsIndirectly(symbols.size());
+  for (const cubin::Kernel& kernel : file.kernels()) {
+    hasCode[kernel.symbol] = true;
+    callsIndirectly[kernel.symbol] = file.sm() < 100 || callsThroughRegister(file, kernel);
+  }
   std::vector<bool> inData(symbols.size());
   for (const cubin::Section& section : file.sections()) {
     if (section.name != ".nv.global.init" && section.name != ".nv.constant3") continue;
@@ -63,7 +81,7 @@ void addCallFacts(const cubin::File& file, Facts& facts) {
     } else if (list == CallGraphEntry::kCalls && ofCode) {
       nodes[first].needs.push_back(fmt::format("call of {}", other));
     } else if (list == CallGraphEntry::kCallsIndirectly && ofCode) {
-      nodes[first].needs.push_back("indirect call of " + prototypeAt(file, second));
+      if (callsIndirectly[first]) nodes[first].needs.push_back("indirect call of " + prototypeAt(file, second));
     } else if (list == CallGraphEntry::kTakesAddress && ofCode) {
       // ptxas gives the addresses in an initialiser to some one of the functions that name the variable, or to none.
       const std::string what = fmt::format("use of the address of {}", other);

@@ -87,6 +87,10 @@ class CalleeLinker {
     const lower::CallUnit unit = plan_.unitOf(id);
     for (const ptx::FunctionId callee : unit.called) addEdge(node, callee);
     for (const std::string& name : unit.gradientServices) services_.push_back(context_.layout.serviceIndex(name));
+    for (const std::string& name : unit.copyServices) {
+      if (context_.target.has(target::Feature::LocalCopiesOnly))
+        services_.push_back(context_.layout.serviceIndex(name));
+    }
     if (unit.callsIndirectly) nodes_[node].callees.push_back(kAnyTarget);
     if (node == 0) return;
 

@@ -25,6 +25,7 @@
 #include "driver/steering.h"
 #include "driver/threads.h"
 #include "driver/verify.h"
+#include "lower/copy_calls.h"
 #include "support/activity.h"
 
 namespace ptxng::driver {
@@ -91,8 +92,8 @@ class Compilation {
     for (size_t index = 0; index < module_.functions.size(); ++index) {
       const ptx::FunctionId id(index);
       const ptx::Function& function = module_.functions[id];
-      if (function.defined &&
-          (!function.isKernel || function.declaresStatics || function.mayUseGradients || options_.linksItself))
+      if (function.defined && (!function.isKernel || function.declaresStatics || function.mayUseGradients ||
+                               options_.linksItself || lower::mayCopyThroughDriver(function, target_)))
         shared.push_back(id);
       if (hasOwnCode(function)) kernels.push_back(id);
     }
@@ -108,10 +109,10 @@ class Compilation {
     std::optional<lower::CallPlan> objectPlan;
     std::optional<ModuleContext> context;
     if (sound && !architecture_.checkOnly) {
-      layout.emplace(
-          module_, bodies_, moduleWide,
-          lower::Linking{options_.relocatable, options_.extensible, options_.positionIndependent(),
-                         options_.linksItself, target_ != nullptr && target_->has(target::Feature::BankPointers)});
+      layout.emplace(module_, bodies_, moduleWide,
+                     lower::Linking{options_.relocatable, options_.extensible, options_.positionIndependent(),
+                                    options_.linksItself,
+                                    target_ != nullptr && target_->has(target::Feature::BankPointers), target_});
       checkDefinitions(module_, options_.relocatable, moduleWide);
     }
     if (layout && target_ != nullptr) {

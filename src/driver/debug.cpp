@@ -10,15 +10,19 @@
 #include "driver/kernel.h"
 #include "driver/launch_bounds.h"
 #include "lower/convention.h"
+#include "lower/copy_calls.h"
 
 namespace ptxng::driver {
 namespace {
 
-/// The handles of named textures, and the driver's functions for gradients, are found through a kernel's own banks.
-bool canLinkItself(const ptx::Module& module) {
+/// The handles of named textures, and the driver's functions for gradients and copies, are found through a kernel's own
+/// banks.
+bool canLinkItself(const ptx::Module& module, const target::Target* target) {
+  if (target == nullptr) return false;
   const auto isHandle = [](const ptx::Variable& each) { return classOf(each.type) == ptx::TypeClass::Opaque; };
   return llvm::none_of(module.variables, isHandle) && llvm::none_of(module.functions, [&](const ptx::Function& each) {
-           return each.mayUseGradients || llvm::any_of(each.parameters, isHandle);
+           return each.mayUseGradients || lower::mayCopyThroughDriver(each, target) ||
+                  llvm::any_of(each.parameters, isHandle);
          });
 }
 
@@ -86,7 +90,7 @@ void settleDebugOptions(const ptx::Module& module, Options& options, Log& log) {
   }
   options.errorsVisibleAtExit = options.checkStackPointer = true;
   options.linksItself = !options.relocatable && !options.extensible && options.positionIndependence != true &&
-                        target::findCodeTarget(options.architecture) != nullptr && canLinkItself(module);
+                        canLinkItself(module, target::findCodeTarget(options.architecture));
   if (!options.linksItself) return;
   options.relocatable = true;
   options.positionIndependence = false;

@@ -24,6 +24,7 @@ ori::CodeOptions codeOptionsOf(const ModuleContext& context) {
   return {.optLevel = static_cast<uint8_t>(options.level()),
           .fuseMultiplyAdd = options.fuseMultiplyAdd && options.level() != 0,
           .relocatable = options.relocatable,
+          .awaitsLinker = (options.relocatable && !options.linksItself) || options.extensible,
           .positionIndependent = options.positionIndependent(),
           .avoidsJumpTableBank = options.forbidCompilerConstants,
           .errorsVisibleAtExit = options.errorsVisibleAtExit,
@@ -65,6 +66,17 @@ cubin::KernelDescription describe(const ptx::Function& kernel, const lower::Kern
           .maxClusterRank = kernel.maxclusterrank};
 }
 
+void noteTensorMemory(const ptx::Instr& instr, cubin::KernelDescription& description) {
+  using enum ptx::Opcode;
+  const bool manages = llvm::is_contained({Tcgen05Alloc, Tcgen05Dealloc, Tcgen05RelinquishAllocPermit}, instr.opcode);
+  description.managesTensorMemory |= manages;
+  description.usesReservedShared |= manages;
+  if (!instr.has(ptx::Mod::CtaGroup1) && !instr.has(ptx::Mod::CtaGroup2)) return;
+  const uint8_t group = instr.has(ptx::Mod::CtaGroup1) ? 1 : 2;
+  if (std::exchange(description.tensorGroup, group) + group == 3)
+    throw CompileError(instr.line, mixedGroups(description));
+}
+
 /// Notes what ptxas records about a function's PTX, whatever becomes of it in the code.
 void noteOperations(const ptx::Body* body, cubin::KernelDescription& description) {
   if (body == nullptr) return;
@@ -72,6 +84,7 @@ void noteOperations(const ptx::Body* body, cubin::KernelDescription& description
   for (const ptx::Instr& instr : body->instrs) {
     description.usesWmma |= instr.opcode == WmmaLoad || instr.opcode == WmmaMma || instr.opcode == WmmaStore;
     description.testsHandles |= instr.opcode == Istypep;
+    if (instr.opcode >= Tcgen05Alloc && instr.opcode <= Tcgen05WaitSt) noteTensorMemory(instr, description);
   }
   description.usesReservedShared |= std::ranges::any_of(body->operandPool, [](const ptx::Operand& operand) {
     using enum ptx::Special;
@@ -151,6 +164,12 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
 
 }  // namespace
 
+std::string mixedGroups(const cubin::KernelDescription& kernel) {
+  return fmt::format(
+      "Function '{}' uses single CTA(.cta_group::1) and CTA pair granularity(.cta_group::2) and that is not allowed.",
+      kernel.name);
+}
+
 cubin::KernelCode machineCodeOf(ori::Function& fn, std::vector<uint32_t> services) {
   cubin::KernelCode machine{
       .code = bytesOfArray(fn.code.words),
@@ -177,6 +196,8 @@ cubin::KernelCode machineCodeOf(ori::Function& fn, std::vector<uint32_t> service
     if (isService) services.push_back(each.symbol.index);
     if (each.symbol.kind == ori::Symbol::Kind::DescriptorSize) {
       machine.descriptorSizeUses.push_back({each.address, each.symbol.index});
+    } else if (each.symbol.kind == ori::Symbol::Kind::Partition) {
+      machine.partitionUses.push_back(each.address);
     } else if (!fn.options.relocatable) {
       machine.relocations.push_back(
           {each.address, cubin::RelocationType{each.type}, each.symbol.index, each.addend, isService});

@@ -67,4 +67,7 @@ cubin::KernelCode machineCodeOf(ori::Function& fn, std::vector<uint32_t> service
 /// The kernel's body must be in `context.bodies`. Only `diagnostics` and `phaseReport` mean anything after a failure.
 CompiledKernel compileKernel(const ModuleContext& context, ptx::FunctionId kernel);
 
+/// The complaint about `tcgen05` instructions of both sizes of `.cta_group`.
+std::string mixedGroups(const cubin::KernelDescription& kernel);
+
 }  // namespace ptxng::driver

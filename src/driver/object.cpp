@@ -10,6 +10,7 @@
 
 #include "lower/address_slots.h"
 #include "lower/convention.h"
+#include "lower/copy_calls.h"
 #include "lower/gradient_calls.h"
 
 namespace ptxng::driver {
@@ -101,7 +102,9 @@ void prepareForLinking(const ModuleContext& context, ptx::FunctionId id, const l
   cubin::FunctionLinks& links = result.links;
   links = {.function = id.index(), .shared = layout.ownShared()};
   for (const ori::Relocation& relocation : fn.code.relocations) {
-    if (relocation.symbol.kind == ori::Symbol::Kind::DescriptorSize) continue;
+    if (relocation.symbol.kind == ori::Symbol::Kind::DescriptorSize ||
+        relocation.symbol.kind == ori::Symbol::Kind::Partition)
+      continue;
     // A table's address can outlive a branch that was optimised away.
     if (relocation.symbol.kind == ori::Symbol::Kind::JumpTables && description.machine.constants.empty()) continue;
     links.relocations.push_back(relocationOf(relocation, id));
@@ -149,9 +152,11 @@ std::vector<cubin::FunctionSymbol> describeFunctions(const ptx::Module& module, 
     symbol.prototype = prototypeOf(function.results, function.parameters);
     if (lower::isRuntimeService(function)) symbol.prototype += kServiceConvention;
   }
-  for (const cubin::Service& service : data.services)
-    symbols.push_back(
-        {.name = service.name, .prototype = lower::gradientPrototype(service.name).append(kServiceConvention)});
+  for (const cubin::Service& service : data.services) {
+    std::string prototype = lower::copyPrototype(service.name);
+    if (prototype.empty()) prototype = lower::gradientPrototype(service.name);
+    symbols.push_back({.name = service.name, .prototype = prototype.append(kServiceConvention)});
+  }
   return symbols;
 }
 

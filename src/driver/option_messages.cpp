@@ -21,6 +21,9 @@ void logIdleOptions(const Options& options, const ptx::Module& module, Log& log)
             fmt::format("Command line option '--g-tensor-memory-access-check / --gno-tensor-memory-access-check' not "
                         "supported for '.target {}', will be ignored",
                         module.targetName));
+  } else if (options.asksForTensorMemoryCheck) {
+    log.add(Severity::Warning, 0,
+            "ptxas-ng adds no checks to accesses of tensor memory; '--g-tensor-memory-access-check' will be ignored");
   }
 }
 

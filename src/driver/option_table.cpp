@@ -133,6 +133,10 @@ void keepLegacyBarriers(Invocation& invocation, Value) {
       "recommended");
 }
 
+void askForTensorMemoryCheck(Invocation& invocation, Value) {
+  invocation.namesTensorMemoryCheck = invocation.asksForTensorMemoryCheck = true;
+}
+
 void checkUsageLevel(Invocation& invocation, Value value) {
   if (const int64_t level = numberOf(value); level < 0 || level > 10) {
     invocation.warnings.push_back(
@@ -268,8 +272,8 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
     {"regAllocOptLevel", "regAllocOptLevel", kSingle, "N", ignoreNumber, kNoEffect},
     {"compiler-annotations", "annotate", kNone, "", ignore, kNoEffect},
     {"dont-merge-basicblocks", "no-bb-merge", kNone, "", ignore, "Always so under -g; no effect without it"},
-    {"g-tensor-memory-access-check", "g-tmem-access-check", kNone, "", setFlag<&Options::namesTensorMemoryCheck>,
-     kIdle},
+    {"g-tensor-memory-access-check", "g-tmem-access-check", kNone, "", askForTensorMemoryCheck,
+     "Ignored, with a message"},
     {"gno-tensor-memory-access-check", "gno-tmem-access-check", kNone, "", setFlag<&Options::namesTensorMemoryCheck>,
      kIdle},
     {"legacy-bar-warp-wide-behavior", "legacy-bar-warp-wide-behavior", kNone, "", keepLegacyBarriers, kIdle},

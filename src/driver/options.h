@@ -69,6 +69,7 @@ struct Options {
   bool suppressStackWarning = false;
   bool legacyBarriers = false;
   bool namesTensorMemoryCheck = false;
+  bool asksForTensorMemoryCheck = false;
 
   std::optional<uint32_t> threads;  ///< 0 for one per core. If unset, the size of the input decides.
 

@@ -132,6 +132,14 @@ class OwnLinker {
     functions_[kernel]->recurses = recursive;
   }
 
+  void includeTensorMemory(cubin::KernelDescription& kernel, const cubin::KernelDescription& callee) {
+    kernel.managesTensorMemory |= callee.managesTensorMemory;
+    kernel.usesReservedShared |= callee.managesTensorMemory;
+    if (callee.tensorGroup == 0 || std::exchange(kernel.tensorGroup, callee.tensorGroup) + callee.tensorGroup != 3)
+      return;
+    diagnostics_.report(Severity::Error, 0, mixedGroups(kernel));
+  }
+
   /// Returns the function's frame size.
   uint32_t include(uint32_t kernel, const CompiledKernel& function) {
     cubin::KernelCode& whole = functions_[kernel]->description.machine;
@@ -139,6 +147,8 @@ class OwnLinker {
     whole.registerCount = std::max(whole.registerCount, part.registerCount);
     whole.barrierCount = std::max(whole.barrierCount, part.barrierCount);
     whole.sparseProducts |= part.sparseProducts;
+    whole.compatibility.usesTensorMemory |= part.compatibility.usesTensorMemory;
+    includeTensorMemory(functions_[kernel]->description, function.description);
     for (const CodeRelocation& each : function.links.relocations) {
       if (each.target == CodeRelocation::Target::Variable && each.index < variableUsers_.size())
         addUser(variableUsers_[each.index], kernel);

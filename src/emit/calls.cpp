@@ -8,6 +8,7 @@
 #include "emit/passes.h"
 #include "emit/saved_registers.h"
 #include "ori/abi.h"
+#include "ori/tensor_memory.h"
 #include "support/diagnostics.h"
 
 namespace ptxng::emit {
@@ -177,7 +178,7 @@ class CallExpander {
     const bool renamed = fn_.options.relocatable && !fn_.isKernel;
     const uint32_t firstStaged = ori::kFirstStagingRegister - (renamed ? kUniformScratchShift : 0);
     const auto isOwn = [&](uint32_t reg) {
-      const bool staged = fn_.resources.stagesUniforms && reg - firstStaged < ori::kStagingRegisterCount;
+      const bool staged = fn_.resources.stagesUniforms && reg - firstStaged < ori::kProductStagingRegisterCount;
       return !staged && reg / 2 != descriptorRegisterOf(fn_) / 2;
     };
     if (live.members(RegFile::UGpr, isOwn).empty() && live.members(RegFile::UPred, isOwn).empty()) return;

@@ -12,6 +12,7 @@
 #include "mercury/codec.h"
 #include "ori/abi.h"
 #include "ori/operand_rules.h"
+#include "ori/tensor_memory.h"
 #include "ori/warpgroup.h"
 #include "support/diagnostics.h"
 
@@ -131,7 +132,7 @@ void addSources(const Instr& instr, bool uniformUnit, mercury::Instruction& mach
     } else if (source.isImm() && (kind == 'k' || kind == 'i' || (kind == 'f' && topBits != 0))) {
       machine.addUse({.kind = OperandKind::Imm, .value = topBits});
     } else if (kind != 'x' && kind != 'n') {
-      machine.addUse(asRegister(source, uniformUnit || kind == 'u' || kind == 'w'));
+      machine.addUse(asRegister(source, uniformUnit || kind == 'u' || kind == 'w' || kind == 'z'));
     }
   }
 }
@@ -163,6 +164,11 @@ void addProductSources(const Instr& product, mercury::Instruction& machine) {
 mercury::Instruction toMachine(const Instr& instr) {
   mercury::Instruction machine = {.mnemonic = instr.mnemonic(), .mods = instr.machineMods(), .control = instr.control};
   if (isMultimemLoad(instr)) machine.mnemonic = mercury::Mnemonic::LDGMC;
+  for (const auto& [kind, mnemonic] : ori::kTensorProductKinds) {
+    if (!isTensorProduct(instr.opcode) || !instr.mods.has(kind)) continue;
+    machine.mnemonic = mnemonic;
+    machine.mods = machine.mods.without(kind);
+  }
   const bool uniformUnit = spelling(instr.opcode).front() == 'U';
   machine.guard = asRegister(instr.guard(), false);
   forEachOperand(instr.defs(), [&](std::span<Operand> def) {
@@ -226,6 +232,19 @@ cubin::Compatibility compatibilityOf(const Instr& instr) {
       return instr.mods.has(Mod::N8x8x4) ? cubin::Compatibility() : kRareProduct;
     case BMMA:
       return kRareProduct;
+    case LDTM:
+    case STTM:
+    case TCATOMSWS:
+    case UTCBAR_1CTA:
+    case UTCBAR_2CTA:
+    case UTCCP_1CTA:
+    case UTCCP_2CTA:
+    case UTCSHIFT_1CTA:
+    case UTCSHIFT_2CTA:
+      return {.isaClass = 2, .usesTensorMemory = true};
+    case UTCMMA_1CTA:
+    case UTCMMA_2CTA:
+      return {.isaClass = 3, .usesTensorMemory = true, .multipliesBytesThere = instr.mods.has(Mod::S8)};
     default:
       return {};
   }

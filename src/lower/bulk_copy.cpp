@@ -2,8 +2,10 @@
 #include <algorithm>
 
 #include "lower/atomic.h"
+#include "lower/copy_calls.h"
 #include "lower/tensor_map.h"
 #include "lower/uniform_operands.h"
+#include "target/tensor_map.h"
 
 namespace ptxng::lower {
 namespace {
@@ -15,20 +17,23 @@ Operand sharedOperand(Lowering& l, size_t number) { return foldedShared(l, share
 Vec globalOperand(Lowering& l, size_t number) { return genericAddress(l, l.operand(number), Space::Global); }
 
 Vec bulkPolicy(Lowering& l) {
-  return l.has(ptx::Mod::L2CacheHint) ? l.read(l.operandCount() - 1, ptx::Type::B64) : Vec();
+  if (!l.has(ptx::Mod::L2CacheHint)) return {};
+  return l.read(l.operandCount() - (l.has(ptx::Mod::CpMask) ? 2 : 1), ptx::Type::B64);
 }
 
-Mod multicastModifier(const Lowering& l) { return l.has(ptx::Mod::MulticastCluster) ? Mod::MULTICAST : Mod::None; }
+Mod pairModifier(const Lowering& l) { return l.has(ptx::Mod::CtaGroup2) ? Mod::N2CTA : Mod::None; }
 
-/// 16 bits, and above them the mask of the blocks that a multicast reaches.
-Operand withBlockMask(Lowering& l, Operand low) {
-  if (!l.has(ptx::Mod::MulticastCluster)) return l.extend(Sign::Unsigned, low, 16);
-  return l.permute(low, l.read32(l.operandCount() - (l.has(ptx::Mod::L2CacheHint) ? 2 : 1)), 0x5410);
+Operand blockMask(Lowering& l) { return l.read32(l.operandCount() - (l.has(ptx::Mod::L2CacheHint) ? 2 : 1)); }
+
+/// 16 bits, and above them the mask of the blocks that a multicast reaches, or of the bytes in 16 that are stored.
+Operand withBlockMask(Lowering& l, Operand low, bool multicasts) {
+  if (l.has(ptx::Mod::CpMask)) return l.permute(low, l.read32(l.operandCount() - 1), 0x5410);
+  return multicasts ? l.permute(low, blockMask(l), 0x5410) : l.extend(Sign::Unsigned, low, 16);
 }
 
 /// In units of 16 bytes.
-Operand bulkSize(Lowering& l, size_t number) {
-  return withBlockMask(l, l.shiftRight(Sign::Unsigned, l.read32(number), imm(4)));
+Operand bulkSize(Lowering& l, size_t number, bool multicasts = false) {
+  return withBlockMask(l, l.shiftRight(Sign::Unsigned, l.read32(number), imm(4)), multicasts);
 }
 
 Mods bulkElementType(const Lowering& l) {
@@ -60,8 +65,20 @@ struct TensorOperand {
   Mods mods;
 };
 
-TensorOperand readTensor(Lowering& l, size_t number, Vec leading) {
+Mod tensorMode(const Lowering& l) {
   using enum ptx::Mod;
+  constexpr auto kModes = std::to_array<std::pair<ptx::Mod, Mod>>({{Im2col, Mod::IM2COL},
+                                                                   {Im2colNoOffs, Mod::IM2COL},
+                                                                   {Im2colW, Mod::W},
+                                                                   {Im2colW128, Mod::W128},
+                                                                   {TileGather4, Mod::GATHER4},
+                                                                   {TileScatter4, Mod::SCATTER4}});
+  const auto* row = std::ranges::find_if(kModes, [&](const auto& each) { return l.has(each.first); });
+  return row == kModes.end() ? Mod::None : row->second;
+}
+
+TensorOperand readTensor(Lowering& l, size_t number, Vec leading) {
+  const Mod mode = tensorMode(l);
   l.fn().resources.compatibility.include(cubin::kCopiesTensors);
   const std::span<const ptx::Operand> parts = l.elements(number);
   const std::span<const ptx::Operand> coordinates = l.elements(parts.back());
@@ -69,23 +86,53 @@ TensorOperand readTensor(Lowering& l, size_t number, Vec leading) {
   constexpr std::array kRanks = {Mod::N1D, Mod::N2D, Mod::N3D, Mod::N4D, Mod::N5D};
   return {genericAddress(l, parts.front(), Space::Generic),
           leading,
-          {kRanks.at(coordinates.size() - 1), l.has(Im2col) || l.has(Im2colNoOffs) ? Mod::IM2COL : Mod::None}};
+          {mode == Mod::GATHER4 || mode == Mod::SCATTER4 ? Mod::N2D : kRanks.at(coordinates.size() - 1), mode}};
 }
 
 /// The operand that holds the im2col offsets, which share 16 bits, and the multicast mask; none without either.
-Vec tensorExtras(Lowering& l, size_t offsetsNumber) {
-  if (!l.has(ptx::Mod::Im2col)) return l.has(ptx::Mod::MulticastCluster) ? Vec(withBlockMask(l, kZero)) : Vec();
+Vec tensorExtras(Lowering& l, size_t offsetsNumber, bool multicasts = false) {
+  const bool hasHalo = l.has(ptx::Mod::Im2colW) || l.has(ptx::Mod::Im2colW128);
+  if (!l.has(ptx::Mod::Im2col) && !hasHalo) return multicasts ? Vec(withBlockMask(l, kZero, true)) : Vec();
   const std::span<const ptx::Operand> offsets = l.elements(offsetsNumber);
   const auto offset = [&](size_t index) { return l.read(offsets[index], ptx::Type::U16).low(); };
   Operand packed = offset(0);
-  if (offsets.size() == 2) packed = l.permute(packed, offset(1), 0x40);
+  if (offsets.size() == 2)
+    packed = hasHalo ? l.multiply(offset(1), imm(1 << 11), packed) : l.permute(packed, offset(1), 0x40);
   if (offsets.size() == 3) packed = l.multiply(offset(2), imm(1 << 10), l.multiply(offset(1), imm(1 << 5), packed));
-  return withBlockMask(l, packed);
+  return withBlockMask(l, packed, multicasts);
 }
 
-void checkDestination(const Lowering& l) {
-  if (l.instr().space(0) == Space::SharedCluster && l.supports(target::Feature::LocalCopiesOnly))
-    l.unsupported("On this architecture, a bulk copy from .global to .shared::cluster");
+/// The im2col offsets as an array of three halves.
+Vec offsetHalves(Lowering& l) {
+  if (!l.has(ptx::Mod::Im2col)) return {};
+  std::array halves = {kZero, kZero, kZero};
+  for (size_t axis = 0; axis < l.elements(3).size(); ++axis)
+    halves.at(axis) = l.read(l.elements(3)[axis], ptx::Type::U16).low();
+  return {l.permute(halves[0], halves[1], 0x5410), halves[2]};
+}
+
+/// Emits a load from global memory, which `copy` starts with or without a multicast. Where the engine reaches only its
+/// own block, the driver gets any other load. `extent` is the size or the coordinates.
+void emitLoad(Lowering& l, const Vec& places, const Vec& source, llvm::function_ref<Vec()> extent,
+              llvm::function_ref<void(bool)> copy) {
+  const bool multicasts = l.has(ptx::Mod::MulticastCluster);
+  const std::string service = l.supports(Feature::LocalCopiesOnly) ? copyService(l.instr()) : "";
+  if (service.empty()) return copy(multicasts);
+  const Vec blocks = multicasts ? l.extend(Sign::Unsigned, blockMask(l), 16) : Vec();
+  const Operand isLocal = multicasts
+                              ? l.predicateLogic(kLutA & ~kLutB, l.compare(Mod::EQ, Sign::Unsigned, blocks, imm(1)),
+                                                 readClusterRegister(l, ptx::Special::IsExplicitCluster, 0))
+                              : l.compare(Mod::EQ, Sign::Unsigned, l.shiftRight(Sign::Unsigned, places.low(), imm(24)),
+                                          l.readSpecial("SR_CgaCtaId"));
+  l.ifElse(
+      isLocal, [&] { copy(false); },
+      [&] {
+        const Vec policy = l.has(ptx::Mod::L2CacheHint) ? bulkPolicy(l) : imm64(0);
+        l.callService(
+            service,
+            {Vec(places.low(), kZero), source, extent(), Vec(places.high(), kZero), offsetHalves(l), blocks, policy},
+            0);
+      });
 }
 
 }  // namespace
@@ -94,9 +141,9 @@ void lowerBulkCopy(Lowering& l) {
   const bool reduces = l.instr().opcode == ptx::Opcode::CpReduceAsyncBulk;
   const bool toGlobal = l.has(ptx::Mod::BulkGroup);
   const bool fromGlobal = l.instr().space(1) == Space::Global;
-  if (fromGlobal) checkDestination(l);
   if (fromGlobal) l.fn().resources.compatibility.include(cubin::kUsesCopyEngine);
-  Mods mods = {toGlobal ? Mod::G : Mod::S, fromGlobal ? Mod::G : Mod::S, multicastModifier(l)};
+  Mods mods = {toGlobal ? Mod::G : Mod::S, fromGlobal ? Mod::G : Mod::S};
+  if (l.has(ptx::Mod::CpMask)) mods.add(Mod::DST_G_BYTE_MASK);
   if (reduces) {
     mods.add(atomicOperation(l));
     for (const Mod mod : bulkElementType(l)) mods.add(mod);
@@ -104,8 +151,13 @@ void lowerBulkCopy(Lowering& l) {
   // A shared destination comes with its mbarrier.
   const Vec to = toGlobal ? globalOperand(l, 0) : Vec{sharedOperand(l, 0), sharedOperand(l, 3)};
   const Vec from = fromGlobal ? globalOperand(l, 1) : Vec(sharedOperand(l, 1));
-  emitOnUniforms(l, reduces ? Opcode::UBLKRED : Opcode::UBLKCP, mods,
-                 toGlobal && !reduces ? Repeat::PerValue : Repeat::PerLane, {to, from, bulkSize(l, 2), bulkPolicy(l)});
+  const auto copy = [&](bool multicasts) {
+    emitOnUniforms(l, reduces ? Opcode::UBLKRED : Opcode::UBLKCP, mods.with(multicasts ? Mod::MULTICAST : Mod::None),
+                   toGlobal && !reduces ? Repeat::PerValue : Repeat::PerLane,
+                   {to, from, bulkSize(l, 2, multicasts), bulkPolicy(l)});
+  };
+  if (!fromGlobal) return copy(false);
+  emitLoad(l, to, from, [&] { return Vec(l.read32(2)); }, copy);
 }
 
 void lowerBulkPrefetch(Lowering& l) {
@@ -114,11 +166,17 @@ void lowerBulkPrefetch(Lowering& l) {
 
 void lowerTensorCopy(Lowering& l) {
   if (!l.has(ptx::Mod::BulkGroup)) {
-    checkDestination(l);
-    const TensorOperand tensor = readTensor(l, 1, Vec{sharedOperand(l, 0), sharedOperand(l, 2)});
-    emitOnUniforms(l, Opcode::UTMALDG, tensor.mods.with(multicastModifier(l)), Repeat::PerLane,
-                   {tensor.run, tensor.map, tensorExtras(l, 3), bulkPolicy(l)});
-    return;
+    const Vec places = {sharedOperand(l, 0), sharedOperand(l, 2)};
+    const TensorOperand tensor = readTensor(l, 1, places);
+    const auto fiveCoordinates = [&] {
+      Vec coordinates(std::span(tensor.run.begin() + places.size(), tensor.run.end()));
+      while (coordinates.size() < target::tensor_map::kMaxRank) coordinates.push(kZero);
+      return coordinates;
+    };
+    return emitLoad(l, places, tensor.map, fiveCoordinates, [&](bool multicasts) {
+      emitOnUniforms(l, Opcode::UTMALDG, tensor.mods.with(multicasts ? Mod::MULTICAST : Mod::None).add(pairModifier(l)),
+                     Repeat::PerLane, {tensor.run, tensor.map, tensorExtras(l, 3, multicasts), bulkPolicy(l)});
+    });
   }
   const bool reduces = l.instr().opcode == ptx::Opcode::CpReduceAsyncBulkTensor;
   const TensorOperand tensor = readTensor(l, 0, sharedOperand(l, 1));
@@ -131,6 +189,13 @@ void lowerTensorPrefetch(Lowering& l) {
   const TensorOperand tensor = readTensor(l, 0, {});
   emitOnUniforms(l, Opcode::UTMAPF, tensor.mods, Repeat::PerValue,
                  {tensor.run, tensor.map, tensorExtras(l, 1), bulkPolicy(l)});
+}
+
+void lowerBulkStore(Lowering& l) {
+  const Address place = sharedAddress(l, l.operand(0));
+  const Operand pairs = l.shiftRight(Sign::Unsigned, l.read32(1), imm(3));
+  l.fn().resources.compatibility.include(cubin::kUsesCopyEngine);
+  emitOnUniforms(l, Opcode::MEMSET, {}, Repeat::PerValue, {place.base, kZero, pairs}).offset = place.offset;
 }
 
 void lowerBulkCommit(Lowering& l) { l.emit(Opcode::UTMACMDFLUSH, {}, {}, {}); }

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "lower/convention.h"
+#include "lower/copy_calls.h"
 #include "lower/gradient_calls.h"
 
 namespace ptxng::lower {
@@ -134,6 +135,9 @@ CallUnit CallPlan::unitOf(ptx::FunctionId function) const {
     unit.hasJumpTables |= !body.branchTargets.empty();
     for (const ptx::Instr& instr : body.instrs) {
       if (instr.opcode == ptx::Opcode::Tex) noteGradientCall(gradientService(module_, body, instr), unit);
+      if (instr.opcode == ptx::Opcode::CpAsyncBulk || instr.opcode == ptx::Opcode::CpAsyncBulkTensor) {
+        if (std::string name = copyService(instr); !name.empty()) unit.copyServices.push_back(std::move(name));
+      }
       if (instr.opcode != ptx::Opcode::Call) continue;
       const ptx::Operand& target = body.operands(instr)[1];
       const ptx::FunctionId callee =

@@ -21,15 +21,17 @@ struct Linking {
   bool relocatable = false;
   bool extensible = false;  ///< A whole program that may name what the device runtime defines.
   bool positionIndependent = true;
-  bool linksItself = false;   ///< No other object will join this relocatable one.
-  bool bankPointers = false;  ///< See `target::Feature::BankPointers`.
+  bool linksItself = false;                ///< No other object will join this relocatable one.
+  bool bankPointers = false;               ///< See `target::Feature::BankPointers`.
+  const target::Target* target = nullptr;  ///< It decides which copies the driver makes.
 };
 
 /// The `.global` and `.const` variables of a module. It is fixed before any kernel compiles, and threads share it.
 class ModuleLayout {
  public:
-  /// `bodies` must hold each device function, and for the time of this call each kernel that `declaresStatics` or
-  /// `mayUseGradients`. A relocatable object also has the `.shared` variables outside kernels here.
+  /// `bodies` must hold each device function, and for the time of this call each kernel that `declaresStatics`,
+  /// `mayUseGradients` or `mayCopyThroughDriver`. A relocatable object also has the `.shared` variables outside kernels
+  /// here.
   ModuleLayout(const ptx::Module& module, const Bodies& bodies, Diagnostics& diagnostics, Linking linking = {});
 
   bool relocatable() const { return relocatable_; }

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "lower/convention.h"
+#include "lower/copy_calls.h"
 #include "lower/gradient_calls.h"
 #include "lower/layout.h"
 #include "lower/named_handles.h"
@@ -69,7 +70,7 @@ class ModuleLayout::Builder {
     collect(module, bodies);
     if (layout_.relocatable_) {
       placeForLinker();
-      addGradientServices(module, bodies);
+      addImpliedServices(module, bodies);
     } else {
       placeConstants();
       placeAddressSlots(module, bodies);
@@ -252,16 +253,18 @@ class ModuleLayout::Builder {
       addService(std::string(function.name));
       data_.services.back().isKernel = function.isKernel;
     }
-    addGradientServices(module, bodies);
+    addImpliedServices(module, bodies);
     checkSize("constant data for the addresses of global variables", cubin::DataKind::Addresses, kConstantBankBytes);
   }
 
-  void addGradientServices(const ptx::Module& module, const Bodies& bodies) {
+  void addImpliedServices(const ptx::Module& module, const Bodies& bodies) {
     for (size_t index = 0; index < module.functions.size(); ++index) {
       const ptx::FunctionId function(index);
-      if (!module.functions[function].mayUseGradients) continue;
+      const bool copies = mayCopyThroughDriver(module.functions[function], linking_.target);
+      if (!module.functions[function].mayUseGradients && !copies) continue;
       for (const ptx::Instr& instr : bodies[function]->instrs) {
         std::string name = gradientService(module, *bodies[function], instr);
+        if (name.empty() && copies) name = copyService(instr);
         if (!name.empty() && layout_.serviceIndex(name) == data_.services.size()) addService(std::move(name));
       }
     }

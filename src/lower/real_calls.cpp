@@ -6,6 +6,7 @@
 #include <array>
 #include <optional>
 
+#include "lower/copy_calls.h"
 #include "lower/gradient_calls.h"
 #include "lower/lowering.h"
 #include "ori/abi.h"
@@ -74,7 +75,9 @@ Operand readStackPointer(Lowering& l) {
 }  // namespace
 
 void Lowering::reserveArgumentArea(ptx::FunctionId root) {
-  const CallUnit unit = plan_.unitOf(root);
+  CallUnit unit = plan_.unitOf(root);
+  if (!unit.copyServices.empty() && supports(Feature::LocalCopiesOnly))
+    unit.argumentBytes = std::max<uint64_t>(unit.argumentBytes, kCopyArgumentBytes);
   ori::Resources& resources = fn().resources;
   resources.hasAlloca = std::ranges::count(bodies_[root]->instrs, ptx::Opcode::Alloca, &ptx::Instr::opcode) != 0;
   argumentAlignment_ = std::max(unit.argumentAlignment, abi::kStackAlignment);

@@ -29,10 +29,12 @@ class TensorMapEditor {
     return l_.address(place, l_.instr().space());
   }
 
-  /// The two TF32 types are the F32 types with a flag, which no other type clears.
+  /// The two TF32 types are the F32 types with a flag, which no other type clears. The packed types take their numbers.
   void replaceElementType(uint32_t type) {
     constexpr uint32_t kF32 = 7;
     constexpr uint32_t kTf32 = 11;
+    constexpr uint32_t kFirstPacked = 13;
+    if (type >= kFirstPacked) return replace(fields::kElementType, imm(type - kFirstPacked + kTf32));
     if (type >= kTf32) replace(fields::kRoundsToTf32, imm(1));
     replace(fields::kElementType, imm(type >= kTf32 ? type - kTf32 + kF32 : type));
   }
@@ -70,7 +72,7 @@ void lowerTensorMapReplace(Lowering& l) {
   const auto dimension = static_cast<uint32_t>(l.operandCount() == 3 ? l.operand(1).bits() : 0);
   const auto lessOne = [&] { return l.add(value.low(), imm(~0U)); };
   switch (l.instr().which({GlobalAddress, Rank, BoxDim, GlobalDim, GlobalStride, ElementStride, Elemtype,
-                           InterleaveLayout, SwizzleMode, FillMode})) {
+                           InterleaveLayout, SwizzleMode, SwizzleAtomicity, FillMode})) {
     case GlobalAddress:
       return l.store(map.at(0), 8, value);
     case Rank:
@@ -91,8 +93,10 @@ void lowerTensorMapReplace(Lowering& l) {
     case InterleaveLayout:
       return map.replace(fields::kInterleave, value.low());
     case SwizzleMode:
-      map.replace(fields::kSwizzle, value.low());
-      return map.replace(fields::kSwizzleExtension, kZero);
+      map.replace(fields::kSwizzle, imm(value.low().bits % 4));
+      return map.replace(fields::kSwizzleExtension, imm(value.low().bits / 4));
+    case SwizzleAtomicity:
+      return map.replace(fields::kSwizzleAtomicity, value.low());
     case FillMode:
       return map.replace(fields::kFill, value.low());
     default:

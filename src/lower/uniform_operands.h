@@ -11,8 +11,8 @@ enum class Repeat : uint8_t {
 };
 
 /// Emits `opcode` with each of `sources` in adjacent uniform registers, whether or not the lanes agree on them and the
-/// warp is whole. The sources are the machine's, in printed order: up to 14 slots, empty ones left out. It has no
-/// results. The opcode's row in ori/traits.def describes the final instruction (`u`, or `A` for an address).
+/// warp is whole. The sources are the machine's, in printed order: up to 14 slots (17 for UTCMMA), empty ones left out.
+/// It has no results. The opcode's row in ori/traits.def describes the final instruction (`u`, or `A` for an address).
 ori::Instr& emitOnUniforms(Lowering& l, Opcode opcode, Mods mods, Repeat repeat, ori::Builder::Operands sources);
 
 /// One register for `address`, with its offset added.

@@ -44,6 +44,7 @@ class Legalizer {
   /// A copy is shared only with instructions that follow closely, so that it does not hold a register for long.
   static constexpr size_t kRemembered = 8;
   static constexpr size_t kReach = 64;
+  static constexpr size_t kLongestShared = 8;
 
   struct Copy {
     Vec source;
@@ -52,6 +53,13 @@ class Legalizer {
   };
 
   void copyToRegisters(std::span<Operand> operand) {
+    if (operand.size() > kLongestShared) {
+      for (Operand& slot : operand) {
+        if (!slot.isValue() || isUniform(slot.file))
+          slot.retarget(builder_.copy(slot.isUndef() ? ori::kZero : slot.plain()));
+      }
+      return;
+    }
     Vec source;
     for (const Operand slot : operand) source.push(slot.isUndef() ? ori::kZero : slot.plain());
     auto found = std::ranges::find_if(recent_, [&](const Copy& copy) {

@@ -72,6 +72,7 @@ struct CodeOptions {
   uint8_t optLevel = 3;
   bool fuseMultiplyAdd = true;
   bool relocatable = false;
+  bool awaitsLinker = false;        ///< Another program will link the cubin.
   bool positionIndependent = true;  ///< Addresses are loaded from bank 4. Otherwise they are relocations in the code.
   bool avoidsJumpTableBank = false;
   bool errorsVisibleAtExit = false;

@@ -121,6 +121,8 @@ inline constexpr uint32_t kDescriptorRegister = 4;
 /// The uniform registers that `Form::PerLane` and `Form::PerValue` use. A function with either allocates none of them.
 inline constexpr uint32_t kFirstStagingRegister = 48;
 inline constexpr uint32_t kStagingRegisterCount = 14;
+/// For results and operands that pass through a uniform register. It is never allocated.
+inline constexpr uint32_t kUniformScratchRegister = kFirstStagingRegister + kStagingRegisterCount;
 
 /// The widths of the signed offsets of an LDGSTS.
 inline constexpr uint32_t kCopyDestinationOffsetBits = 20;

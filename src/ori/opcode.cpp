@@ -35,6 +35,7 @@ constexpr Effects together(Effects effects) {
 }
 
 constexpr Effects kCopyToShared = {.reads = kGlobal, .writes = kShared, .mayFault = true};
+constexpr Effects kTensorAccess = {.convergent = true, .isVolatile = true};
 constexpr Effects kSignal = {.reads = kShared, .writes = kShared, .orders = true, .isVolatile = true, .mayFault = true};
 
 }  // namespace

@@ -54,9 +54,9 @@ struct OpcodeTraits {
   ///   c constant bank (a literal), whose index register is the next source, x, plus `offset`
   ///   A address in a uniform register, plus `offset`   G a second address, whose own offset (o) and descriptor follow
   ///   d the global descriptor, or each half of a cache policy in its place (see `cachePolicyOf`)
-  ///   B scoreboard's number   n a literal for the cubin's records, which is not encoded
+  ///   B scoreboard's number   n a literal for a later phase or the cubin's records, which is not encoded
   ///   v register other than RZ   h such a register or a word of a bank, which is encoded as two literals
-  ///   w uniform register, or anything that src/warp/staging.cpp copies to one
+  ///   w uniform register, or anything that src/warp/staging.cpp copies to one   z uniform register or URZ
   /// Trailing predicates may be left out.
   std::string_view sources;
   Number number = Number::Bits;

@@ -136,7 +136,7 @@ std::string_view sourceKinds(const Instr& instr) {
     return packedHandleKinds(instr);
   if (instr.opcode == Opcode::LDG && instr.defCount == 8) return "gkdd";
   if (instr.opcode == Opcode::STG && instr.mods.has(Mod::N256)) return "grrkdd";
-  if (instr.isStaged()) return "iiiiiiiiiiiiiii";
+  if (instr.isStaged()) return "iiiiiiiiiiiiiiiiiiii";
   if (instr.opcode == Opcode::CCTL && instr.mods.has(Mod::LDCU)) return "A";
   if (instr.opcode == Opcode::DEPBAR && instr.mods.empty()) return "k";
   if (instr.opcode == Opcode::SYNCS_BASIC && instr.mods.has(Mod::CCTL)) return "an";
@@ -177,7 +177,7 @@ std::optional<size_t> findIllegalSource(const Instr& instr) {
     if (origin == Origin::Bank) continue;
     const bool fitsFlexible = origin == Origin::Immediate || takesUniformSource(instr, index);
     if (kind == 'f' && fitsFlexible && !std::exchange(flexibleTaken, true)) continue;
-    const std::string_view takers = origin == Origin::Immediate ? "ipkscoBndw" : "upAdw";
+    const std::string_view takers = origin == Origin::Immediate ? "ipkscoBndw" : "upAdwz";
     if (takers.find(kind) == std::string_view::npos) return slot;
   }
   return std::nullopt;

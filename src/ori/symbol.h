@@ -17,6 +17,7 @@ struct Symbol {
     DescriptorSize,  ///< `index` is a cubin::DescriptorTableId.
     Service,         ///< In a whole program: `index` counts in cubin::ModuleData::services.
     AddressSlot,     ///< In an object: `index` is a packed lower::SlotKey.
+    Partition,       ///< The books on tensor memory: see cubin/tensor_memory.h.
   };
   Kind kind = Kind::Self;
   uint32_t index = 0;

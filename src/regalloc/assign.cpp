@@ -8,6 +8,7 @@
 
 #include "ori/abi.h"
 #include "ori/knobs.h"
+#include "ori/tensor_memory.h"
 #include "ori/warpgroup.h"
 #include "regalloc/call_hints.h"
 #include "regalloc/many_slots.h"
@@ -305,9 +306,10 @@ FileAssignment assignFile(const ori::Function& fn, const analysis::Loops& loops,
 }  // namespace
 
 uint32_t registersAvailable(const ori::Function& fn, RegFile file) {
+  if (file == RegFile::UPred && fn.resources.stagesUniforms && fn.target->has(mercury::Mnemonic::LDTM))
+    return ori::kStagingPredicate;
   if (isPredicate(file)) return target::kPredicateCount;
   if (file == RegFile::UGpr && fn.resources.stagesUniforms) return ori::kFirstStagingRegister;
-  // The last uniform register is scratch for warp operations that are expanded later.
   if (file == RegFile::UGpr) return fn.target->uniformRegisters - 1;
   return std::min(fn.resources.registerLimit, fn.target->maxRegisters) - target::kReservedRegisters;
 }

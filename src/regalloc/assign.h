@@ -55,7 +55,8 @@ constexpr uint64_t alignedBases(size_t width) {
 constexpr uint64_t reservedRegisters(ori::RegFile file) {
   if (file == ori::RegFile::Gpr) return uint64_t{1} << target::kStackPointer;
   // ptxas never names the uniform registers below the descriptor, so the driver may have a use for them.
-  return file == ori::RegFile::UGpr ? (uint64_t{1} << (ori::kDescriptorRegister + 2)) - 1 : 0;
+  if (file != ori::RegFile::UGpr) return 0;
+  return ((uint64_t{1} << (ori::kDescriptorRegister + 2)) - 1) | uint64_t{1} << ori::kUniformScratchRegister;
 }
 
 /// How many registers of `file` the function may name, reserved ones included.

@@ -79,7 +79,7 @@ void Listing::append(const target::TimingModel& model, ori::Instr& instr) {
   const ori::Effects effects = ori::effectsOf(instr);
   const bool hasResult = line.timing.scoreboarded && instr.defCount != 0;
   line.fence = effects.orders;
-  line.strong = hasResult && effects.isVolatile && effects.reads != ori::kNoMemory;
+  line.strong = hasResult && effects.isVolatile && (effects.reads != ori::kNoMemory || mnemonic == Mnemonic::LDTM);
   line.awaited = (hasResult && instr.flags.awaited) || mnemonic == Mnemonic::FENCE;
   // A BMOV into a barrier is illegal with a write scoreboard; its read scoreboard stands in.
   const bool fillsBarrier = mnemonic == Mnemonic::BMOV && line.firstWrite == line.endAccess;
@@ -87,8 +87,9 @@ void Listing::append(const target::TimingModel& model, ori::Instr& instr) {
   line.awaited |= mnemonic == Mnemonic::SYNCS && instr.flags.awaited;
   // Another part of the warp may refill the staging registers at the next jump. A block's MEMBAR does not hold the
   // warp up by itself: ptxas waits for it in this way.
-  line.holdsNext = !line.awaited && (fillsBarrier || (line.timing.readsUniformLate && instr.flags.anchored) ||
-                                     (mnemonic == Mnemonic::MEMBAR && instr.mods.has(ori::Mod::CTA)));
+  line.holdsNext =
+      !line.awaited && (fillsBarrier || (line.timing.readsUniformLate && instr.flags.anchored && !hasResult) ||
+                        (mnemonic == Mnemonic::MEMBAR && instr.mods.has(ori::Mod::CTA)));
   if (mnemonic == Mnemonic::LDGDEPBAR || mnemonic == Mnemonic::UTMACMDFLUSH) {
     const bool bulk = mnemonic == Mnemonic::UTMACMDFLUSH;
     const uint8_t counter = bulk ? target::kBulkScoreboard : target::kCopyScoreboard;
@@ -101,7 +102,8 @@ void Listing::append(const target::TimingModel& model, ori::Instr& instr) {
   line.drains = mnemonic == Mnemonic::BRX || mnemonic == Mnemonic::CALL || mnemonic == Mnemonic::RET ||
                 mnemonic == Mnemonic::ENDCOLLECTIVE || instr.mods.has(ori::Mod::COLLECTIVE);
   if (instr.opcode == Opcode::SETMAXREG) line.drains = line.awaited = true;
-  if (instr.mods.has(ori::Mod::DEALLOC)) line.timing.minStall = line.gap = target::kDrainCycles;
+  if (instr.opcode == Opcode::SETMAXREG && instr.mods.has(ori::Mod::DEALLOC))
+    line.timing.minStall = line.gap = target::kDrainCycles;
   if (line.drains) line.gap = std::max<uint32_t>(line.gap, target::kLongestAfterRead);
   const bool jumps = mnemonic == Mnemonic::BRA && instr.mods.empty() && instr.useCount == 0;
   line.fallsThrough =
@@ -129,6 +131,9 @@ void Listing::writeBack(ori::Function& fn) const {
       const uint32_t longest = std::max<uint32_t>(target::kMaxStall, line->timing.minStall);
       const uint32_t stall = line->timing.minStall == target::kDrainCycles ? longest : std::min(line->gap, longest);
       line->instr->control = controlFor(*line, stall);
+      // The DEPBAR before it makes room on its scoreboard.
+      if (line->instr->opcode == Opcode::TCATOMSWS && line->writeScoreboard != kNone)
+        line[-1].instr->use(0).bits = line->writeScoreboard;
       if (line->waits != 0 && isGroupWait(*line->instr)) {
         // It has no room for other waits.
         ori::Instr* nop = fn.newInstr(Opcode::NOP, 0, 0);

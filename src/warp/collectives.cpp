@@ -18,7 +18,7 @@ using ori::Operand;
 using ori::RegFile;
 using ori::Vec;
 
-constexpr Operand kUniformScratch = Operand::ofReg(62, RegFile::UGpr);
+constexpr Operand kUniformScratch = Operand::ofReg(ori::kUniformScratchRegister, RegFile::UGpr);
 constexpr Operand kBodyPredicate = Operand::ofReg(0, RegFile::Pred);
 
 /// The extra registers hold the sources, the first of which the result replaces, then the mask, then what P0 held.

@@ -12,9 +12,11 @@
 #include "ori/builder.h"
 #include "ori/cfg.h"
 #include "ori/operand_rules.h"
+#include "ori/tensor_memory.h"
 #include "support/diagnostics.h"
 #include "warp/handles.h"
 #include "warp/policies.h"
+#include "warp/tensor_operands.h"
 
 namespace ptxng::warp {
 namespace {
@@ -76,7 +78,7 @@ bool singlesOutLane(const ori::Function& fn, Operand condition, uint32_t depth =
 bool isScaledProduct(const Instr& instr) { return traits(instr.opcode).implied == Mod::SF; }
 
 bool needsStaging(const Instr* instr) {
-  return instr->isStaged() || isScaledProduct(*instr) || !cachePolicyOf(*instr).empty();
+  return instr->isStaged() || isScaledProduct(*instr) || hasTensorOperand(*instr) || !cachePolicyOf(*instr).empty();
 }
 
 /// A fetch may have one predicate of its own.
@@ -114,7 +116,9 @@ class StagingExpander {
       }
       if (isScaledProduct(*instr)) loadScaleSelector(*instr);
       if (instr->isStaged() || effectsOf(*instr).control) handles_.forget();
-      if (!instr->isStaged()) {
+      if (hasTensorOperand(*instr)) {
+        emitWithTensorOperand(builder_, code_, *instr);
+      } else if (!instr->isStaged()) {
         code_.push_back(instr);
       } else if (!hasLoopPredicates(*instr)) {
         emitRound(*instr, kTrue, kTrue);
@@ -194,26 +198,31 @@ class StagingExpander {
   }
 
   void loadSources(Instr& instr, Operand offering, Operand differs) {
-    const llvm::SmallVector<Operand, 16> sources(instr.uses().begin(), instr.uses().end() - 1);
-    const uint32_t starts = instr.uses().back().bits | 1U << sources.size();
-    fn_.reshape(instr, 0, sources.size(), 0);
+    const uint32_t starts = instr.uses().back().bits | 1U << (instr.useCount - 1);
+    fn_.reshape(instr, 0, instr.useCount - 1, 0);
     uint32_t taken = 0;
     bool compared = false;
-    for (uint32_t slot = 0; slot < sources.size();) {
+    for (uint32_t slot = 0, index = 0; slot < instr.useCount; ++index) {
       const auto width = static_cast<uint32_t>(std::countr_zero(starts >> (slot + 1)) + 1);
-      const uint32_t base = place(width, taken, instr.line);
-      for (uint32_t word = 0; word < width; ++word, ++slot) {
+      const std::span<Operand> operand = instr.uses().subspan(std::exchange(slot, slot + width), width);
+      const char kind = traits(instr.opcode).sources[index];
+      const bool stays = kind == 'k' || (kind == 'p' && operand[0].isImm()) ||
+                         (kind == 'z' && !instr.mods.has(Mod::BLOCK_SCALE) &&
+                          std::ranges::all_of(operand, [](Operand word) { return word.is(0); }));
+      const uint32_t base = stays ? 0 : place(instr, width, taken);
+      for (uint32_t word = 0; word < width; ++word) {
         const Operand uniform = Operand::ofReg(base + word, ori::RegFile::UGpr);
-        if (sources[slot].isImm()) {
-          builder_.emit(Opcode::UMOV, {}, {uniform}, {sources[slot]});
-        } else {
+        if (!stays && operand[word].isImm()) {
+          builder_.emit(Opcode::UMOV, {}, {uniform}, {operand[word]});
+        } else if (!stays) {
           const bool accumulates = differs.isReg() && std::exchange(compared, true);
-          builder_.emit(Opcode::R2UR, {accumulates ? Mod::OR : Mod::None}, {uniform, differs}, {sources[slot]})
+          builder_.emit(Opcode::R2UR, {accumulates ? Mod::OR : Mod::None}, {uniform, differs}, {operand[word]})
               .guard() = offering;
         }
-        instr.use(slot) = uniform;
-        instr.use(slot).width = word == 0 ? width : 0;
+        if (!stays) operand[word] = uniform;
       }
+      for (Operand& word : operand) word.width = &word == operand.data() ? width : 0;
+      if (kind == 'p') operand[0] = isNotZero(operand[0]);
     }
     if (differs.isReg() && !compared) setPredicate(differs, kFalse);
     // The others run once, whatever lanes are active.
@@ -221,15 +230,24 @@ class StagingExpander {
     instr.form = ori::Form::Machine;
   }
 
+  Operand isNotZero(Operand number) {
+    if (number.isImm()) return ori::boolean(number.bits != 0);
+    const Operand predicate = Operand::ofReg(ori::kStagingPredicate, ori::RegFile::UPred);
+    builder_.emit(Opcode::UISETP, {Mod::NE, Mod::U32, Mod::AND}, {predicate}, {number, kZero, kTrue});
+    return predicate;
+  }
+
   /// The first of `width` registers, aligned to the next power of two.
-  static uint32_t place(uint32_t width, uint32_t& taken, uint32_t line) {
+  static uint32_t place(const Instr& instr, uint32_t width, uint32_t& taken) {
     const auto run = llvm::maskTrailingOnes<uint32_t>(width);
-    for (uint32_t base = 0; base + width <= ori::kStagingRegisterCount; base += std::bit_ceil(width)) {
+    const uint32_t count =
+        isTensorProduct(instr.opcode) ? ori::kProductStagingRegisterCount : ori::kStagingRegisterCount;
+    for (uint32_t base = 0; base + width <= count; base += std::bit_ceil(width)) {
       if ((taken & run << base) != 0) continue;
       taken |= run << base;
       return ori::kFirstStagingRegister + base;
     }
-    throw CompileError(line, "Internal error: too many uniform operands");
+    throw CompileError(instr.line, "Internal error: too many uniform operands");
   }
 
   ori::Function& fn_;

@@ -65,7 +65,7 @@ bool leaveOutLacking(const std::string& input, const std::string& architecture, 
                                             scratchPath("front-end")};
   for (ProgramResult result = runProgram(command); result.status != 0; result = runProgram(command)) {
     CHECK_THAT(result.err, !Catch::Contains("Internal error"));
-    const std::regex unknownGap(R"(error +: (?!On this architecture, a bulk copy).* by ptxas-ng)");
+    const std::regex unknownGap(R"(error +: .* by ptxas-ng)");
     if (std::regex_search(result.err, unknownGap)) FAIL_CHECK(result.err);
     const std::string before = ptx;
     const std::regex complaint(R"(line (\d+); (error|fatal))");

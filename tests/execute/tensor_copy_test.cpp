@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "execute/bulk_kernels.h"
+#include "execute/tensor_kernels.h"
 
 namespace ptxng::test {
 namespace {
@@ -193,7 +194,112 @@ std::string fieldsKernel() {
   return copyKernel("fields", body + "bar.sync 0;" + storeShared(0, 2048), "", kTensorParameters);
 }
 
+/// Both blocks of a pair get the box, twice, and the even one all signals. Each leaves its boxes at the start of
+/// `%out`.
+std::string pairKernel() {
+  const std::string load = fmt::format("cp.async.bulk.tensor.2d.shared::cluster.global.{}.cta_group::2", kCompletes);
+  return copyKernel("pair",
+                    buildMaps(2) + setCorner(kStoreCorner) + std::string(kClusterSync) +
+                        fmt::format(R"(
+    and.b32 %r6, %bar, 0xfeffffff; mov.u32 %r7, %cluster_ctarank; setp.eq.and.u32 %p0, %r7, 1, %first; mov.u16 %h0, 3;
+    @%first {0} [%s], [%d0, {{%r1, %r2}}], [%r6];
+    @%p0 {0}.multicast::cluster [%s+128], [%d0, {{%r1, %r2}}], [%r6], %h0;
+    setp.ne.u32 %p1, %r7, 0; @%p1 bra landed; {1} landed: {2} mad.wide.u32 %out, %r7, 256, %out;)",
+                                    load, awaitBytes(128), kClusterSync) +
+                        storeShared(0, 256) + std::string(kClusterSync),
+                    ".reqnctapercluster 2", kTensorParameters);
+}
+
+/// Block 0 of a pair loads a box to block 1, and another to both.
+std::string remoteKernel(size_t rank, bool im2col) {
+  const std::string load = fmt::format("@%p0 cp.async.bulk.tensor.{}d{}.shared::cluster.global.{}", rank,
+                                       im2col ? ".im2col" : "", kCompletes);
+  const std::string from =
+      fmt::format("[%d0, {}], [%r6]{}", listFromOne('r', rank), im2col ? ", " + listFromOne('h', rank - 2) : "");
+  return copyKernel(fmt::format("remote{}", rank),
+                    buildMaps(rank) + setCorner(kLoadCorner) + std::string(kClusterSync) +
+                        fmt::format(R"(
+    mov.u32 %r7, %cluster_ctarank; setp.eq.and.u32 %p0, %r7, 0, %first; mov.u16 %h0, 2; mov.u16 %h1, 5; mov.u16 %h2, 6; mov.u16 %h3, 7;
+    mapa.shared::cluster.u32 %r6, %bar, 1; mapa.shared::cluster.u32 %r0, %s, 1;
+    {0} [%r0], {1}; mov.u32 %r6, %bar; {0}.multicast::cluster.L2::cache_hint [%s+256], {1}, %h0, %policy;
+    setp.eq.u32 %p1, %r7, 0; @%p1 bra landed; {2} {3} landed: {4})",
+                                    load, from, awaitBytes(8 * boxWords(rank)), storeShared(0, 512), kClusterSync),
+                    ".reqnctapercluster 2", kTensorParameters);
+}
+
+sim::Launch pairLaunch(std::string kernel) {
+  sim::Launch launch = tensorLaunch(std::move(kernel));
+  launch.grid = {2};
+  return launch;
+}
+
+/// That `found` has the box at each of these words.
+void checkBoxes(const Run& run, const sim::Launch& launch, size_t rank, const Coordinates& corner,
+                std::initializer_list<size_t> starts) {
+  const TensorWords in = launch.arguments[1].as<uint32_t>();
+  const TensorWords found = run.buffer<uint32_t>(0);
+  TensorWords box(boxWords(rank));
+  forBox(rank, corner, [&](size_t near, size_t far) { box[near] = in[far]; });
+  INFO(launch.kernel << ": " << run.compiler);
+  for (const size_t start : starts) CHECK(std::ranges::equal(box, std::span(found).subspan(start, box.size())));
+}
+
 }  // namespace
+
+TEST_CASE("four rows are gathered and scattered, and a pair of blocks shares an mbarrier", "[tensor]") {
+  const std::string oneRow = "@%first tensormap.replace.tile.box_dim.shared::cta.b1024.b32 [%s], 1, 1;";
+  const std::string rows = fmt::format(R"(
+    mov.u32 %r1, 4; mov.u32 %r2, 3; @%first cp.async.bulk.prefetch.tensor.2d.tile::gather4.L2.global [%d0, {{%r1, %r2, 0, 9, 1}}];
+    @%first cp.async.bulk.tensor.2d.tile::gather4.shared::cta.global.{} [%s], [%d0, {{%r1, %r2, 0, 9, 1}}], [%bar]; {}
+    @%first cp.async.bulk.tensor.2d.tile::scatter4.global.shared::cta.bulk_group [%d1, {{0, 1, 4, 2, %r2}}], [%s]; {})",
+                                       kCompletes, awaitBytes(64), kFinishGroups);
+  const std::string halos = fmt::format(R"(
+    cvt.u16.u32 %h1, %r2; add.u16 %h2, %h1, 20; mov.u16 %h0, 1;
+    @%first cp.async.bulk.prefetch.tensor.3d.im2col::w::128.L2.global [%d0, {0}], {{%h2, %h1}};
+    @%first cp.async.bulk.tensor.3d.im2col::w.shared::cta.global.{1} [%s], [%d0, {0}], [%bar], {{%h1, %h2}};
+    @%first cp.async.bulk.tensor.3d.im2col::w::128.shared::cluster.global.{1}.multicast::cluster.L2::cache_hint
+        [%s+128], [%d0, {0}], [%bar], {{%h1, 3}}, %h0, %policy;)",
+                                        listFromOne('r', 3), kCompletes);
+  const Compiled module = compileFor(
+      tensorArchitecture(),
+      copyKernel("rows", buildMaps(2, oneRow) + rows, "", kTensorParameters) + pairKernel() +
+          copyKernel("halos", buildMaps(3) + setCorner(kStoreCorner) + halos + awaitBytes(128), "", kTensorParameters));
+  const sim::Launch launch = tensorLaunch("rows");
+  const TensorWords in = launch.arguments[1].as<uint32_t>();
+  TensorWords expected = launch.arguments[0].as<uint32_t>();
+  for (const auto& [from, to] : {std::pair(3, 1), {0, 4}, {9, 2}, {1, 3}}) {
+    for (int word = 0; word < 4; ++word)
+      expected.at(12 * to + word) = from < kTensorSizes[1] ? in.at(12 * from + 4 + word) : 0;
+  }
+  for (const Run& run : module.run(launch)) CHECK((run.buffer<uint32_t>(0) == expected));
+  module.checkSameAsPtxas(launch);
+  module.checkSameAsPtxas(tensorLaunch("halos"));
+  for (const Run& run : module.run(pairLaunch("pair")))
+    checkBoxes(run, pairLaunch("pair"), 2, kStoreCorner, {0, 32, 64, 96});
+}
+
+TEST_CASE("the fields of tensor maps that came with sm_100", "[tensor]") {
+  std::string body;
+  size_t maps = 0;
+  for (const char* edit :
+       {"elemtype.global.b1024.b32 [%out+{}], 13", "elemtype.global.b1024.b32 [%out+{}], 15",
+        "swizzle_mode.global.b1024.b32 [%out+{}], 4", "swizzle_atomicity.global.b1024.b32 [%out+{}], 0",
+        "swizzle_atomicity.global.b1024.b32 [%out+{}], 3"})
+    body += "@%first tensormap.replace.tile." + fmt::format(fmt::runtime(edit), 128 * maps++) + ";";
+  compileFor("sm_103a", copyKernel("fields", body, "", kTensorParameters)).checkSameAsPtxas(tensorLaunch("fields"));
+}
+
+TEST_CASE("on sm_120 the driver copies tensors to other blocks", "[tensor]") {
+  const std::string kernels =
+      remoteKernel(1, false) + remoteKernel(2, false) + remoteKernel(3, true) + remoteKernel(5, true) + modesKernel(3);
+  const Compiled module = compileFor("sm_120a", kernels);
+  for (const size_t rank : {1, 2, 3, 5}) {
+    const sim::Launch launch = pairLaunch(fmt::format("remote{}", rank));
+    for (const Run& run : module.run(launch)) checkBoxes(run, launch, rank, kLoadCorner, {0, 64});
+  }
+  module.checkSameAsPtxas(pairLaunch("remote5"));
+  module.checkSameAsPtxas(tensorLaunch("modes3"));
+}
 
 TEST_CASE("tiles of each rank are loaded, stored and reduced", "[bulk][emulator]") {
   std::string kernels;
