@@ -63,7 +63,7 @@ void allocateWithSpills(ori::Function& fn, PerFile<uint32_t> excess, SpillLog* l
       }
       if (failures[file] == 0) continue;
       if (!uses[file]) uses[file].emplace(fn, loops, file);
-      spill(fn, dominators, loops, file, budgets[file], *uses[file], log);
+      spill(fn, dominators, loops, file, budgets[file], *uses[file], log, failures[file] > 1);
     }
     excess = tryToAllocate(fn, loops, failures[RegFile::Gpr] <= kOverlappingRounds);
   }

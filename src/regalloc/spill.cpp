@@ -26,6 +26,7 @@ using ori::ValueId;
 constexpr uint64_t kStoredWeight = 4;
 /// Instructions that a load from global memory should have behind it before its result is stored.
 constexpr uint32_t kLoadShadow = 48;
+constexpr size_t kLongRun = 16;
 
 /// A value in a register, and the SSA value that holds it there: itself, a reload or a phi of those.
 struct Resident {
@@ -37,7 +38,7 @@ struct Resident {
 class Spiller {
  public:
   Spiller(ori::Function& fn, const analysis::Dominators& dominators, const analysis::Loops& loops, RegFile file,
-          uint32_t budget, const NextUses& uses, SpillLog* log)
+          uint32_t budget, const NextUses& uses, SpillLog* log, bool wholeRuns)
       : fn_(fn),
         dominators_(dominators),
         loops_(loops),
@@ -48,7 +49,9 @@ class Spiller {
         owned_(file == RegFile::Gpr ? ownedRegisters(fn) : IdMap<BlockId, uint32_t>()),
         code_(fn, file),
         states_(fn.values.size()),
-        blocks_(fn.blocks.size()) {}
+        blocks_(fn.blocks.size()) {
+    if (wholeRuns) findLongRuns();
+  }
 
   void run() {
     if (fn_.mayContain(ori::Opcode::GMMA)) markSums();
@@ -71,6 +74,7 @@ class Spiller {
     /// In its own block, how many instructions precede its definition and its first eviction.
     uint32_t definedAt = 0;
     uint32_t evictedAt = NextUses::kNever;
+    uint32_t run = 0;  ///< In `longRuns_`, whose first is empty.
     bool isSpilledPhi = false;
     bool holdsSums = false;
   };
@@ -90,6 +94,23 @@ class Spiller {
           for (const Operand sum : sums) {
             if (tracks(sum)) states_[sum.value()].holdsSums = true;
           }
+        }
+      }
+    }
+  }
+
+  /// A value belongs to the first access to tensor memory that names it.
+  void findLongRuns() {
+    for (const Block& block : fn_.blocks) {
+      for (const Instr* instr : block.instrs) {
+        if (instr->opcode != ori::Opcode::LDTM && instr->opcode != ori::Opcode::STTM) continue;
+        const std::span<Operand> data = instr->defCount != 0 ? instr->defs() : instr->uses().subspan(1);
+        if (data.size() < kLongRun) continue;
+        longRuns_.emplace_back();
+        for (const Operand word : data) {
+          if (!tracks(word) || states_[word.value()].run != 0) continue;
+          states_[word.value()].run = longRuns_.size() - 1;
+          longRuns_.back().push_back(word.value());
         }
       }
     }
@@ -179,11 +200,19 @@ class Spiller {
         victim = value;
       }
       if (!victim.valid()) return;
-      noteEviction(victim, block);
-      if (uses_.home(victim) == block) states_[victim].evictedAt = std::min(states_[victim].evictedAt, stepStart_);
-      if (log_ != nullptr) log_->push_back({victim, code_.builder().line()});
-      release(victim);
+      evict(victim, block);
+      // The rest of a long run would leave only scattered holes, in which no other run fits.
+      for (const ValueId member : longRuns_[states_[victim].run]) {
+        if (states_[member].holder == member && states_[member].nextUse >= spareBefore) evict(member, block);
+      }
     }
+  }
+
+  void evict(ValueId value, BlockId block) {
+    noteEviction(value, block);
+    if (uses_.home(value) == block) states_[value].evictedAt = std::min(states_[value].evictedAt, stepStart_);
+    if (log_ != nullptr) log_->push_back({value, code_.builder().line()});
+    release(value);
   }
 
   void walkBlock(BlockId id) {
@@ -259,9 +288,12 @@ class Spiller {
     const auto isMissing = [&](Operand slot) { return tracks(slot) && !isResident(slot.value()); };
     if (std::ranges::none_of(instr.inputs(), isMissing)) return;
     forEachOperand(instr.uses(), [&](std::span<Operand> run) {
-      if (!std::ranges::all_of(run, isMissing)) return;
-      const ori::Vec holders = code_.reloadTogether(run);
-      for (size_t slot = 0; slot < holders.size(); ++slot) readmit(run[slot].value(), holders[slot]);
+      const size_t width = run.size() < kLongRun ? run.size() : 4;
+      for (size_t first = 0; first + width <= run.size(); first += width) {
+        if (!std::ranges::all_of(run.subspan(first, width), isMissing)) continue;
+        const ori::Vec holders = code_.reloadTogether(run.subspan(first, width));
+        for (size_t slot = 0; slot < holders.size(); ++slot) readmit(run[first + slot].value(), holders[slot]);
+      }
     });
     for (const Operand input : instr.inputs()) {
       if (isMissing(input)) readmit(input.value(), code_.reload(input.value()));
@@ -461,6 +493,7 @@ class Spiller {
   std::vector<uint8_t> isWebSpilled_;
   IdMap<ValueId, ValueState> states_;
   IdMap<BlockId, BlockState> blocks_;
+  std::vector<std::vector<ValueId>> longRuns_{1};
   std::vector<ValueId> residents_;
   std::vector<uint32_t> laterUses_;
   std::vector<ValueId> sources_;
@@ -470,9 +503,9 @@ class Spiller {
 }  // namespace
 
 void spill(ori::Function& fn, const analysis::Dominators& dominators, const analysis::Loops& loops, RegFile file,
-           uint32_t budget, const NextUses& uses, SpillLog* log) {
+           uint32_t budget, const NextUses& uses, SpillLog* log, bool wholeRuns) {
   if (uses.peakPressure() > budget || fn.resources.changesRegisters)
-    Spiller(fn, dominators, loops, file, budget, uses, log).run();
+    Spiller(fn, dominators, loops, file, budget, uses, log, wholeRuns).run();
 }
 
 }  // namespace ptxng::regalloc
