@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ori/tensor_memory.h"
 #include "ori/warpgroup.h"
 #include "sched/accesses.h"
 
@@ -44,6 +45,7 @@ uint32_t warpgroupGap(const ori::Instr& instr) {
   lines.reserve(count);
   accesses.reserve(4 * count);
   const target::TimingModel& model = fn.target->timing();
+  drainsAtExit_ = mayHaveTensorRequests(fn);
   for (const ori::Block& block : fn.blocks) {
     for (ori::Instr* instr : block.instrs) {
       append(model, *instr);
@@ -104,6 +106,7 @@ void Listing::append(const target::TimingModel& model, ori::Instr& instr) {
   if (instr.opcode == Opcode::SETMAXREG) line.drains = line.awaited = true;
   if (instr.opcode == Opcode::SETMAXREG && instr.mods.has(ori::Mod::DEALLOC))
     line.timing.minStall = line.gap = target::kDrainCycles;
+  line.drains |= drainsAtExit_ && mnemonic == Mnemonic::EXIT;
   if (line.drains) line.gap = std::max<uint32_t>(line.gap, target::kLongestAfterRead);
   const bool jumps = mnemonic == Mnemonic::BRA && instr.mods.empty() && instr.useCount == 0;
   line.fallsThrough =

@@ -76,6 +76,8 @@ class Listing {
 
  private:
   void append(const target::TimingModel& model, ori::Instr& instr);
+
+  bool drainsAtExit_ = false;  ///< A request for tensor memory may still be reading its operands.
 };
 
 /// The longest stall of a branch. Padding after it would delay only the lanes that fall through.

@@ -1,1 +1,1 @@
-ptxng_library(warp analysis)
+ptxng_library(warp opt)

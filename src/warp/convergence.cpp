@@ -91,7 +91,11 @@ Convergence::Spread Convergence::resultSpread(const Instr& instr, const Cursor& 
     case Opcode::LDS:
       return std::max(together, widestSpread(instr.inputs()));
     case Opcode::SYNCS_BASIC:
-      return instr.mods.has(Mod::PHASECHK) ? std::max(together, widestSpread(instr.inputs())) : Spread::Varying;
+      if (!instr.mods.has(Mod::PHASECHK)) return Spread::Varying;
+      // Predication leaves the result undefined only where nothing depends on it.
+      if (instr.tiedCount == 1 && instr.tied()[0].isUndef())
+        return std::max({together, widestSpread(instr.uses()), spreadOf(instr.guard())});
+      return std::max(together, widestSpread(instr.inputs()));
     case Opcode::VOTE:
     case Opcode::REDUX:
     case Opcode::BAR:

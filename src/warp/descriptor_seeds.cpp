@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/liveness.h"
+#include "ori/tensor_memory.h"
 #include "ori/warpgroup.h"
 #include "warp/uniform_twins.h"
 
@@ -15,7 +16,7 @@ using ori::Opcode;
 using ori::Operand;
 
 DescriptorWork seedDescriptors(ori::Function& fn) {
-  if (!fn.mayContain(Opcode::GMMA)) return {};
+  if (!fn.mayContain(Opcode::GMMA) && !mayHaveTensorRequests(fn)) return {};
   const IdMap<ori::ValueId, ori::BlockId> homes = analysis::findHomes(fn);
   IdMap<ori::BlockId, uint8_t> takesPhis;
   std::vector<Operand*> pending;
@@ -24,6 +25,7 @@ DescriptorWork seedDescriptors(ori::Function& fn) {
     for (const Instr* instr : block.instrs) {
       for (size_t slot = 0; instr->opcode == Opcode::GMMA && slot < ori::kDescriptorSlots; ++slot)
         pending.push_back(&instr->use(ori::kDescriptors + slot));
+      for (Operand& source : uniformTensorSources(*instr)) pending.push_back(&source);
     }
   }
 

@@ -9,6 +9,7 @@
 #include "warp/meetings.h"
 #include "warp/passes.h"
 #include "warp/staging.h"
+#include "warp/whole_requests.h"
 
 namespace ptxng::warp {
 namespace {
@@ -86,6 +87,7 @@ void removeMbarrierYield(Block& block) {
 }  // namespace
 
 void reconverge(ori::Function& fn) {
+  liftElectedRequests(fn);
   normalizeLoops(fn);
   const size_t blockCount = fn.blocks.size();
   const Scopes scopes(fn);

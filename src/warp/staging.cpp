@@ -44,37 +44,6 @@ bool isLaneNumber(const ori::Function& fn, Operand operand) {
   return name == "SR_LANEID";
 }
 
-/// Whether `condition` is true in at most one lane of a warp.
-bool singlesOutLane(const ori::Function& fn, Operand condition, uint32_t depth = 4) {
-  const Instr* def = fn.defOf(condition);
-  if (def == nullptr || def->isGuarded() || depth == 0) return false;
-  if (def->opcode == Opcode::ELECT) {
-    return !condition.invert && def->form == ori::Form::Masked && isSameInAllLanes(fn, def->uses().back());
-  }
-  if (condition.plain() != def->def().plain()) return false;
-  if (def->is(Opcode::PLOP3)) {
-    const uint32_t rows = (condition.invert ? ~def->use(3).bits : def->use(3).bits) & 0xff;
-    constexpr std::array kInputs = {ori::kLutA, ori::kLutB, ori::kLutC};
-    for (size_t input = 0; input < kInputs.size(); ++input) {
-      if ((rows & ~kInputs.at(input)) == 0 && singlesOutLane(fn, def->use(input), depth - 1)) return true;
-      if ((rows & kInputs.at(input)) == 0 && singlesOutLane(fn, inverted(def->use(input)), depth - 1)) return true;
-    }
-    return false;
-  }
-  if (!def->is(Opcode::ISETP) || def->mods.has(Mod::EX) || !def->mods.has(Mod::AND) || !def->use(1).isImm())
-    return false;
-  if ((def->useCount > 2 && !def->use(2).is(1)) || (!def->mods.has(Mod::EQ) && !def->mods.has(Mod::NE))) return false;
-  const bool equal = def->mods.has(Mod::EQ) != condition.invert;
-  if (isLaneNumber(fn, def->use(0))) return equal;
-  // A predicate that was kept as a number.
-  const Instr* selection = fn.defOf(def->use(0));
-  if (selection == nullptr || !selection->is(Opcode::SEL) || selection->isGuarded()) return false;
-  if (!selection->use(0).isImm() || !selection->use(1).isImm()) return false;
-  const auto fails = [&](size_t side) { return (selection->use(side) == def->use(1)) != equal; };
-  return (fails(1) && singlesOutLane(fn, selection->use(2), depth - 1)) ||
-         (fails(0) && singlesOutLane(fn, inverted(selection->use(2)), depth - 1));
-}
-
 bool isScaledProduct(const Instr& instr) { return traits(instr.opcode).implied == Mod::SF; }
 
 bool needsStaging(const Instr* instr) {
@@ -206,9 +175,7 @@ class StagingExpander {
       const auto width = static_cast<uint32_t>(std::countr_zero(starts >> (slot + 1)) + 1);
       const std::span<Operand> operand = instr.uses().subspan(std::exchange(slot, slot + width), width);
       const char kind = traits(instr.opcode).sources[index];
-      const bool stays = kind == 'k' || (kind == 'p' && operand[0].isImm()) ||
-                         (kind == 'z' && !instr.mods.has(Mod::BLOCK_SCALE) &&
-                          std::ranges::all_of(operand, [](Operand word) { return word.is(0); }));
+      const bool stays = staysLiteral(instr, kind, operand);
       const uint32_t base = stays ? 0 : place(instr, width, taken);
       for (uint32_t word = 0; word < width; ++word) {
         const Operand uniform = Operand::ofReg(base + word, ori::RegFile::UGpr);
@@ -260,6 +227,51 @@ class StagingExpander {
 };
 
 }  // namespace
+
+bool singlesOutLane(const ori::Function& fn, Operand condition, uint32_t depth) {
+  const Instr* def = fn.defOf(condition);
+  if (def == nullptr || def->isGuarded() || depth == 0) return false;
+  if (def->opcode == Opcode::ELECT) {
+    return !condition.invert && def->form == ori::Form::Masked && isSameInAllLanes(fn, def->uses().back());
+  }
+  if (condition.plain() != def->def().plain()) return false;
+  if (def->is(Opcode::PLOP3)) {
+    const uint32_t rows = (condition.invert ? ~def->use(3).bits : def->use(3).bits) & 0xff;
+    constexpr std::array kInputs = {ori::kLutA, ori::kLutB, ori::kLutC};
+    for (size_t input = 0; input < kInputs.size(); ++input) {
+      if ((rows & ~kInputs.at(input)) == 0 && singlesOutLane(fn, def->use(input), depth - 1)) return true;
+      if ((rows & kInputs.at(input)) == 0 && singlesOutLane(fn, inverted(def->use(input)), depth - 1)) return true;
+    }
+    return false;
+  }
+  if (!def->is(Opcode::ISETP) || def->mods.has(Mod::EX) || !def->mods.has(Mod::AND) || !def->use(1).isImm())
+    return false;
+  if ((def->useCount > 2 && !def->use(2).is(1)) || (!def->mods.has(Mod::EQ) && !def->mods.has(Mod::NE))) return false;
+  const bool equal = def->mods.has(Mod::EQ) != condition.invert;
+  if (isLaneNumber(fn, def->use(0))) return equal;
+  // A predicate that was kept as a number.
+  const Instr* selection = fn.defOf(def->use(0));
+  if (selection == nullptr || !selection->is(Opcode::SEL) || selection->isGuarded()) return false;
+  if (!selection->use(0).isImm() || !selection->use(1).isImm()) return false;
+  const auto fails = [&](size_t side) { return (selection->use(side) == def->use(1)) != equal; };
+  return (fails(1) && singlesOutLane(fn, selection->use(2), depth - 1)) ||
+         (fails(0) && singlesOutLane(fn, inverted(selection->use(2)), depth - 1));
+}
+
+llvm::SmallVector<std::span<Operand>, 8> stagedOperands(const Instr& instr) {
+  const uint32_t count = instr.useCount - 1;
+  const uint32_t starts = instr.uses().back().bits | 1U << count;
+  llvm::SmallVector<std::span<Operand>, 8> operands;
+  for (size_t slot = 0; slot < count; slot += operands.back().size())
+    operands.push_back(instr.uses().subspan(slot, std::countr_zero(starts >> (slot + 1)) + 1));
+  return operands;
+}
+
+bool staysLiteral(const Instr& instr, char kind, std::span<const Operand> operand) {
+  return kind == 'k' || (kind == 'p' && operand[0].isImm()) ||
+         (kind == 'z' && !instr.mods.has(Mod::BLOCK_SCALE) &&
+          std::ranges::all_of(operand, [](Operand word) { return word.is(0); }));
+}
 
 void planStaging(ori::Function& fn) {
   fn.resources.stagesUniforms = std::ranges::any_of(

@@ -1,9 +1,20 @@
 // Instructions whose sources pass through the reserved uniform registers (`Form::PerLane` and `Form::PerValue`).
 #pragma once
 
+#include <llvm/ADT/SmallVector.h>
+
 #include "ori/function.h"
 
 namespace ptxng::warp {
+
+/// Whether `condition` is true in at most one lane of a warp. Elections must still have their masks.
+bool singlesOutLane(const ori::Function& fn, ori::Operand condition, uint32_t depth = 4);
+
+/// The slots of each of the machine's operands.
+llvm::SmallVector<std::span<ori::Operand>, 8> stagedOperands(const ori::Instr& instr);
+
+/// Whether such an operand, of this kind in `OpcodeTraits::sources`, needs no register.
+bool staysLiteral(const ori::Instr& instr, char kind, std::span<const ori::Operand> operand);
 
 /// Once uniform values are known, and while elections still have their masks: gives each instruction that may have to
 /// repeat two predicates as results, for its loop.

@@ -41,11 +41,10 @@ void emitSearch(ori::Builder& builder, std::vector<Instr*>& code, Instr& search)
 
 void emitWithTensorOperand(ori::Builder& builder, std::vector<Instr*>& code, Instr& instr) {
   const size_t first = code.size();
-  const Operand source = std::exchange(instr.use(0), kTensorOperand);
-  if (source.isImm()) {
-    builder.emit(Opcode::UMOV, {}, {kTensorOperand}, {source});
-  } else {
-    builder.emit(Opcode::R2UR, {}, {kTensorOperand, ori::kTrue}, {source});
+  if (instr.use(0).isImm()) {
+    builder.emit(Opcode::UMOV, {}, {kTensorOperand}, {std::exchange(instr.use(0), kTensorOperand)});
+  } else if (!isUniform(instr.use(0).file)) {
+    builder.emit(Opcode::R2UR, {}, {kTensorOperand, ori::kTrue}, {std::exchange(instr.use(0), kTensorOperand)});
   }
   if (instr.mods.has(Mod::FIND_AND_SET)) {
     emitSearch(builder, code, instr);

@@ -10,6 +10,7 @@
 
 #include "ori/builder.h"
 #include "ori/operand_rules.h"
+#include "ori/tensor_memory.h"
 #include "ori/uniform_sources.h"
 #include "ori/warpgroup.h"
 #include "warp/descriptor_seeds.h"
@@ -309,6 +310,8 @@ class UniformChooser {
       const auto chosen = [&](Operand source) { return isChosen(source); };
       return !isChosen(instr.use(ori::kAddsSums)) && std::ranges::none_of(instr.uses().subspan(ori::kMetadata), chosen);
     }
+    if (const size_t count = uniformTensorSources(instr).size(); count != 0)
+      return std::ranges::none_of(instr.inputs().subspan(count), [&](Operand source) { return isChosen(source); });
     if (instr.defCount + instr.inputs().size() > ori::kMostTrialSlots) return false;
     std::array<Operand, ori::kMostTrialSlots> slots;
     std::copy(instr.slots, &instr.guard() + 1, slots.begin());
@@ -364,8 +367,10 @@ class UniformChooser {
   int64_t gainOf(ValueId id) const {
     const Candidate& value = values_[id];
     int64_t gain = value.twin != nullptr ? -int64_t{kInstructionsPerTwin} : 0;
-    for (uint32_t reader = value.firstReader; reader != kNoReader; reader = readers_[reader].next)
-      gain += readers_[reader].instr->opcode == Opcode::GMMA ? 4 * kInstructionsPerTwin : 0;
+    for (uint32_t reader = value.firstReader; reader != kNoReader; reader = readers_[reader].next) {
+      const Instr& instr = *readers_[reader].instr;
+      if (instr.opcode == Opcode::GMMA || isWholeRequest(instr)) gain += 4 * int64_t{kInstructionsPerTwin};
+    }
     if (!fn_.values[id].def->isPhi() || value.twin != nullptr) return gain;
     const BlockId latch = std::ranges::max(fn_.blocks[value.home].preds);
     return latch < value.home ? gain : gain + starts_[latch.index() + 1] - value.start;

@@ -49,4 +49,16 @@ bool mayHaveUniformPhis(const ori::Function& fn, const ori::Block& block) {
          !block.instrs[block.phis().size()]->is(Opcode::BSYNC);
 }
 
+void copyToUniform(ori::Builder& builder, ori::Operand uniform, ori::Operand source) {
+  // A sum with a constant costs no more than a copy, and is then often dead.
+  const ori::Instr* sum = builder.fn().defOf(source);
+  if (sum != nullptr && sum->is(Opcode::UIADD3) && sum->defCount == 1 && sum->mods.empty() && !sum->isGuarded() &&
+      sum->use(1).isImm() && sum->use(2).is(0)) {
+    builder.emit(Opcode::UIADD3, {}, {uniform}, {sum->use(0), sum->use(1), ori::kZero});
+  } else {
+    const bool varies = !source.isImm() && !isUniform(source.file);
+    builder.emit(varies ? Opcode::R2UR : Opcode::UMOV, {}, {uniform}, {source});
+  }
+}
+
 }  // namespace ptxng::warp

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "ori/builder.h"
 #include "ori/function.h"
 
 namespace ptxng::warp {
@@ -14,5 +15,8 @@ bool isSeenOnUniformUnit(const target::Target& target, const ori::Instr& instr);
 
 /// The copies of a phi are made on its edges, so the warp must be whole there too.
 bool mayHaveUniformPhis(const ori::Function& fn, const ori::Block& block);
+
+/// For a whole warp, which agrees on `source`.
+void copyToUniform(ori::Builder& builder, ori::Operand uniform, ori::Operand source);
 
 }  // namespace ptxng::warp

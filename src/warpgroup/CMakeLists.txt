@@ -1,1 +1,1 @@
-ptxng_library(warpgroup opt)
+ptxng_library(warpgroup warp)

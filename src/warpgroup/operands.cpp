@@ -4,6 +4,8 @@
 #include "opt/passes.h"
 #include "ori/builder.h"
 #include "ori/warpgroup.h"
+#include "warp/uniform_twins.h"
+#include "warp/whole_requests.h"
 #include "warpgroup/passes.h"
 
 namespace ptxng::warpgroup {
@@ -37,7 +39,8 @@ class OperandBinder {
         }
         // Other users of the staging registers are expanded later, so no scheduler would see the conflict.
         if (instr->form != ori::Form::Machine && !instr->isPhi()) instr->flags.anchored = true;
-        if (std::ranges::any_of(instr->defs(), &Operand::isReg) || effectsOf(*instr).control) staged_ = {};
+        if (instr->isStaged() || std::ranges::any_of(instr->defs(), &Operand::isReg) || effectsOf(*instr).control)
+          staged_ = {};
         code_.push_back(instr);
       }
       block.instrs.swap(code_);
@@ -79,18 +82,6 @@ class OperandBinder {
     if (!slot.isValue()) slot.retarget(builder_.copy(slot.isUndef() ? ori::kZero : slot.plain()));
   }
 
-  void stage(Operand staging, Operand source) {
-    // A sum with a constant costs no more than a copy, and is then often dead.
-    const Instr* sum = fn_.defOf(source);
-    if (sum != nullptr && sum->is(Opcode::UIADD3) && sum->defCount == 1 && sum->mods.empty() && !sum->isGuarded() &&
-        sum->use(1).isImm() && sum->use(2).is(0)) {
-      builder_.emit(Opcode::UIADD3, {}, {staging}, {sum->use(0), sum->use(1), ori::kZero});
-    } else {
-      const bool varies = !source.isImm() && !isUniform(source.file);
-      builder_.emit(varies ? Opcode::R2UR : Opcode::UMOV, {}, {staging}, {source});
-    }
-  }
-
   void stageDescriptors(Instr& product) {
     const uint32_t first = turn_++ % kDescriptorSets * kDescriptorSlots;
     const bool inRegisters = product.useCount > ori::kFactor;
@@ -100,7 +91,7 @@ class OperandBinder {
       const Operand source = slot.isUndef() ? ori::kZero : slot.plain();
       const bool wanted = !inRegisters || word >= kDescriptorSlots / 2;
       if (wanted && std::exchange(staged_[first + word], source) != source) {
-        stage(staging, source);
+        warp::copyToUniform(builder_, staging, source);
       }
       slot.retarget(staging);
     }
@@ -118,6 +109,7 @@ class OperandBinder {
 }  // namespace
 
 void bindOperands(ori::Function& fn) {
+  warp::bindWholeRequests(fn);
   if (!fn.mayContain(Opcode::GMMA)) return;
   fn.resources.stagesUniforms = true;
   OperandBinder(fn).run();

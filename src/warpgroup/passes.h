@@ -6,6 +6,7 @@
 namespace ptxng::warpgroup {
 
 /// Ties each product's sums to its results, and gives it its descriptors and its predicate in uniform registers.
+/// Does the latter for tensor memory too.
 void bindOperands(ori::Function& fn);
 
 /// Lets each setmaxnreg take effect between two blocks, or removes them all if the code cannot keep to their counts.

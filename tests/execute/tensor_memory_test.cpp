@@ -3,7 +3,9 @@
 
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <functional>
+#include <regex>
 
 #include "execute/tensor_kernels.h"
 
@@ -227,6 +229,93 @@ TEST_CASE("the request of each lane counts", "[tensor]") {
   checkCellCases({threeShifts(0)});
   // ptxas takes the address of one lane for all.
   checkCellCases({threeShifts(8)}, {.oursOnly = true});
+}
+
+/// Only the first warp runs `body`, and the compiler can tell that it is whole.
+std::string inFirstWarp(std::string_view body) {
+  return fmt::format(
+      "shfl.sync.idx.b32 %r9, %t, 0, 31, -1; setp.ne.u32 %p, %r9, 0; @%p bra skip; {}; skip: mov.b32 %r9, 0", body);
+}
+
+TEST_CASE("a whole warp makes the request of its elected lane once", "[tensor]") {
+  const std::string shift = " tcgen05.shift.cta_group::1.down ";
+  const auto shifts = [](const std::vector<uint32_t>& columns) {
+    return [=](TensorImage& image) {
+      for (const uint32_t column : columns) shiftQuarter(image, 0, column);
+    };
+  };
+  // More operands than there are registers for them, and each comes back.
+  constexpr auto kStarts = std::to_array<uint32_t>({0, 1, 0, 2, 3, 4, 5, 6, 7, 8, 1, 9, 0, 8});
+  std::string copies = "elect.sync _|%done, -1;";
+  for (size_t index = 0; index < kStarts.size(); ++index) {
+    copies += fmt::format(
+        "add.u64 %d, %a, {}; add.u32 %r1, %base, %zero; xor.b32 %r1, %r1, {};"
+        "@%done tcgen05.cp.cta_group::1.128x128b [%r1], %d;",
+        8 * kStarts.at(index), 4 * index);
+  }
+  const auto copied = [&](TensorImage& image) {
+    for (uint32_t index = 0; index < kStarts.size() * kCellLanes; ++index) {
+      const uint32_t lane = index % kCellLanes;
+      std::memcpy(&image.cell(lane, index / kCellLanes * 4),
+                  &image.byteOf(lane, 0, 0, 128 * kStarts.at(index / kCellLanes)), 16);
+    }
+  };
+  checkCellCases(
+      {{inFirstWarp(copies + "mov.b32 %r1, 0"), copied},
+       {inFirstWarp(
+            "mov.u32 %r1, %zero; again: .pragma \"nounroll\"; add.u32 %r2, %base, %r1; elect.sync _|%done, -1; @%done" +
+            shift + "[%r2]; @%done" + shift + "[%base]; add.u32 %r1, %r1, 8; setp.lt.u32 %p, %r1, 24; @%p bra again"),
+        shifts({0, 0, 8, 0, 16, 0})},
+       {inFirstWarp("elect.sync _|%done, -1; setp.ne.and.u32 %p, %zero, 0, %done; @%p" + shift +
+                    "[%base]; setp.eq.and.u32 %p, %zero, 0, %done; @%p" + shift + "[%base+8]"),
+        shifts({8})},
+       // What the elected lane alone computes stays its own.
+       {inFirstWarp(
+            "elect.sync _|%done, -1; mov.u32 %r1, 0; @!%done bra others;" + shift +
+            "[%base]; mov.u32 %r1, 8; others: redux.sync.add.u32 %r1, %r1, -1; add.u32 %r1, %r1, %base; @%done" +
+            shift + "[%r1]"),
+        shifts({0, 8})}});
+}
+
+TEST_CASE("nobody makes the request of an elected lane that has exited", "[tensor]") {
+  const Compiled module = compileFor(tensorArchitecture(), R"(.visible .entry k(.param .u64 out) {
+    .shared .align 8 .b64 mbarrier; .reg .pred elected, done; .reg .b32 t; .reg .b64 o;
+    elect.sync _|elected, -1; @elected mbarrier.init.shared.b64 [mbarrier], 1; bar.warp.sync -1;
+    ld.param.u64 o, [out]; ld.global.u32 t, [o+4]; setp.eq.and.u32 done, t, 0, elected; @done exit;
+    @elected tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [mbarrier];
+    mbarrier.test_wait.parity.shared.b64 done, [mbarrier], 0; mbarrier.test_wait.parity.shared.b64 done, [mbarrier], 0;
+    selp.u32 t, 2, 1, done; st.global.u32 [o], t; ret; })",
+                                     {.oursOnly = true});
+  for (const Run& run : module.run({.kernel = "k", .block = {32}, .arguments = {zeros<uint32_t>(2)}}))
+    CHECK(run.buffer<uint32_t>(0).front() == 1);
+}
+
+TEST_CASE("wide loads that outnumber the registers are spilled one at a time", "[tensor]") {
+  std::string body = ".reg .b32 %w<256>;";
+  for (uint32_t word = 0; word < 256; ++word) {
+    body += fmt::format("{}%w{}", word % 64 == 0 ? "tcgen05.ld.sync.aligned.32x32b.x64.b32 {" : ", ", word);
+    if (word % 64 == 63) body += fmt::format("}}, [%own+{}];", word / 64 * 16);
+  }
+  body += "tcgen05.wait::ld.sync.aligned; mov.b32 %v0, 0;";
+  for (uint32_t step = 0; step < 256; ++step)
+    body += fmt::format("mad.lo.u32 %v0, %v0, 3, %w{};", step % 4 * 64 + step / 4);
+  body += "tcgen05.st.sync.aligned.32x32b.x1.b32 [%own], {%v0}";
+  const auto hashed = [](TensorImage& image) {
+    for (uint32_t lane = 0; lane < kCellLanes; ++lane) {
+      uint32_t hash = 0;
+      for (uint32_t step = 0; step < 256; ++step) hash = hash * 3 + image.cell(lane, step % 4 * 16 + step / 4);
+      image.cell(lane, 0) = hash;
+    }
+  };
+  checkCellCases({{body, hashed}}, {.without = "ours-r24"});
+
+  const std::string input = scratchPath("wide.ptx");
+  writeFile(input, ".version 9.0\n.target sm_100a\n.address_size 64\n" + cellKernel("k", body));
+  const std::string report =
+      runProgram({programPath("ptxas-ng"), "-arch=sm_100a", "-v", input, "-o", scratchPath("wide.cubin")}).err;
+  std::smatch stores;
+  REQUIRE(std::regex_search(report, stores, std::regex(R"((\d+) bytes spill stores)")));
+  CHECK(std::stoul(stores[1]) < 2 * 64 * sizeof(uint32_t));
 }
 
 TEST_CASE("tensor memory in functions and relocatable objects", "[tensor]") {

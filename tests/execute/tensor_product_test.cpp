@@ -250,6 +250,21 @@ TEST_CASE("dense products in tensor memory", "[tensor]") {
                      {.type = kHalfCells, .group = 2, .masked = true, .halvings = 15}});
 }
 
+TEST_CASE("a loop of products whose descriptors advance", "[tensor]") {
+  constexpr uint32_t kDescriptor = 1 << 4 | 5 << 7 | 5 << 10 | 2 << 17 | 8 << 24;
+  std::string body =
+      "shfl.sync.idx.b32 %r9, %t, 0, 31, -1; setp.ne.u32 %p, %r9, 0; @%p bra skip; mov.u32 %r1, %zero;"
+      "again: .pragma \"nounroll\"; setp.ne.u32 %p, %r1, 0; mad.wide.u32 %d, %r1, 8, %a;";
+  for (uint32_t step = 0; step < 5; ++step) {
+    body += fmt::format(
+        "elect.sync _|%done, -1; add.u64 %d, %d, 8; add.u64 %b, %b, {};"
+        "@%done tcgen05.mma.cta_group::1.kind::f8f6f4 [%base+{}], %d, %b, {}, {};",
+        step % 2 * 8, step % 2 * 16, kDescriptor, step < 2 ? "%p" : "1");
+  }
+  body += "add.u32 %r1, %r1, 1; setp.lt.u32 %p, %r1, 3; @%p bra again; skip: mov.b32 %r9, 0";
+  compileFor(tensorArchitecture(), cellKernel("k", body)).checkSameAsPtxas(cellLaunch("k", TensorImage()));
+}
+
 TEST_CASE("sparse products in tensor memory", "[tensor]") {
   checkCellProducts({{.type = kHalfCells, .sparse = true},
                      {.type = kTf32Cells, .rows = 64, .sparse = true, .fromCells = true, .opaque = true},

@@ -84,6 +84,11 @@ std::vector<FlowCase> flowCases() {
        looped("setp.ne.u32 %adds, %at, %n;" + grouped(addProduct(0, 8, "%descA", "%adds")) + waitGroup(1)) +
            waitGroup(0),
        [](uint32_t, uint32_t) { return 32 * kRounds; }, 2},
+      // The prefetch passes through the registers that hold the descriptors.
+      {"staged_between", roomy, 8,
+       pipelined(8) + pipelined(8) + "cp.async.bulk.prefetch.L2.global [%image], 16;" + pipelined(8) + pipelined(8) +
+           waitGroup(0),
+       plus(256)},
       {"empty_group", roomy, 8, grouped(addProduct(0, 8)) + std::string(kCommit) + waitGroup(1) + waitGroup(0),
        plus(32), 2},
       {"branch_in_group", roomy, 16,
