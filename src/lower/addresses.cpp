@@ -134,9 +134,11 @@ Vec Lowering::toGeneric(Space space, const Vec& address) {
                            "Program using constant pointers passed as entry function parameter cannot use cvta.const");
       }
       return add64(address, loadDriverWords(&Bank::constantWindow, 2));
-    case Space::Param:
+    case Space::Param: {
       if (constants.bankWindow == target::kNoWord) return add64(address, loadDriverWords(&Bank::parameterWindow, 2));
-      return add64(add64(address, imm64(constants.parameters)), loadDriverWords(&Bank::bankWindow, 2));
+      const Vec inBank = add64(address, imm64(constants.parameters));
+      return add64(inBank, loadDriverWords(&Bank::bankWindow, 2));
+    }
     default:
       return address;
   }

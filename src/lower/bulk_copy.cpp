@@ -98,7 +98,10 @@ Vec tensorExtras(Lowering& l, size_t offsetsNumber, bool multicasts = false) {
   Operand packed = offset(0);
   if (offsets.size() == 2)
     packed = hasHalo ? l.multiply(offset(1), imm(1 << 11), packed) : l.permute(packed, offset(1), 0x40);
-  if (offsets.size() == 3) packed = l.multiply(offset(2), imm(1 << 10), l.multiply(offset(1), imm(1 << 5), packed));
+  if (offsets.size() == 3) {
+    const Operand third = offset(2);
+    packed = l.multiply(third, imm(1 << 10), l.multiply(offset(1), imm(1 << 5), packed));
+  }
   return withBlockMask(l, packed, multicasts);
 }
 
@@ -111,6 +114,16 @@ Vec offsetHalves(Lowering& l) {
   return {l.permute(halves[0], halves[1], 0x5410), halves[2]};
 }
 
+Operand namesOnlyOwnBlock(Lowering& l, const Vec& blocks) {
+  const Operand onlyFirst = l.compare(Mod::EQ, Sign::Unsigned, blocks, imm(1));
+  return l.predicateLogic(kLutA & ~kLutB, onlyFirst, readClusterRegister(l, ptx::Special::IsExplicitCluster, 0));
+}
+
+Operand isInOwnBlock(Lowering& l, Operand address) {
+  const Operand block = l.shiftRight(Sign::Unsigned, address, imm(24));
+  return l.compare(Mod::EQ, Sign::Unsigned, block, l.readSpecial("SR_CgaCtaId"));
+}
+
 /// Emits a load from global memory, which `copy` starts with or without a multicast. Where the engine reaches only its
 /// own block, the driver gets any other load. `extent` is the size or the coordinates.
 void emitLoad(Lowering& l, const Vec& places, const Vec& source, llvm::function_ref<Vec()> extent,
@@ -119,11 +132,7 @@ void emitLoad(Lowering& l, const Vec& places, const Vec& source, llvm::function_
   const std::string service = l.supports(Feature::LocalCopiesOnly) ? copyService(l.instr()) : "";
   if (service.empty()) return copy(multicasts);
   const Vec blocks = multicasts ? l.extend(Sign::Unsigned, blockMask(l), 16) : Vec();
-  const Operand isLocal = multicasts
-                              ? l.predicateLogic(kLutA & ~kLutB, l.compare(Mod::EQ, Sign::Unsigned, blocks, imm(1)),
-                                                 readClusterRegister(l, ptx::Special::IsExplicitCluster, 0))
-                              : l.compare(Mod::EQ, Sign::Unsigned, l.shiftRight(Sign::Unsigned, places.low(), imm(24)),
-                                          l.readSpecial("SR_CgaCtaId"));
+  const Operand isLocal = multicasts ? namesOnlyOwnBlock(l, blocks) : isInOwnBlock(l, places.low());
   l.ifElse(
       isLocal, [&] { copy(false); },
       [&] {

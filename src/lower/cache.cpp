@@ -44,7 +44,8 @@ Operand rangeFields(Lowering& l) {
   const Operand total = l.read32(3);
   const Operand highestBit = l.op(Opcode::FLO, {Mod::U32}, {l.add(total, imm(~0U))});
   const Operand blockShift = l.maximum(Sign::Signed, l.subtract(highestBit, imm(6)), imm(12));
-  const Operand roundedSize = l.add(l.read32(2), l.shiftLeft(imm(1), blockShift), imm(~0U));
+  const Operand primarySize = l.read32(2);
+  const Operand roundedSize = l.add(primarySize, l.shiftLeft(imm(1), blockShift), imm(~0U));
   const Operand first = l.shiftRight64(Sign::Unsigned, start, blockShift).low();
   const Operand end = l.shiftRight64(Sign::Unsigned, l.add64(start, {roundedSize, kZero}), blockShift).low();
   const Operand count = l.minimum(Sign::Unsigned, l.subtract(end, first), imm(127));

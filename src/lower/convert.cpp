@@ -149,9 +149,11 @@ Operand roundTf32Away(Lowering& l, Operand a) {
   const auto isFinite = [&](Operand x) {
     return Floats(l, Type::F32).test({Mod::LT}, magnitude(x), immF32(std::numeric_limits<float>::infinity()));
   };
-  const Operand rounded = l.bitAnd(l.select(isFinite(a), l.add(a, imm(kLastPlace / 2)), a), imm(-kLastPlace));
+  const Operand wasFinite = isFinite(a);
+  const Operand rounded = l.bitAnd(l.select(wasFinite, l.add(a, imm(kLastPlace / 2)), a), imm(-kLastPlace));
   if (!l.has(ptx::Mod::Satfinite)) return rounded;
-  return l.select(isFinite(rounded), rounded, l.add(rounded, imm(-kLastPlace)));
+  const Operand staysFinite = isFinite(rounded);
+  return l.select(staysFinite, rounded, l.add(rounded, imm(-kLastPlace)));
 }
 
 /// `cvt.satfinite.f16.f32` without F2FP.

@@ -64,8 +64,8 @@ Vec signedQuotientByConstant(const Words& w, const Vec& a, const llvm::APInt& di
   const auto plan = llvm::SignedDivisionByConstantInfo::get(divisor);
   Vec quotient = w.multiplyHigh(Sign::Signed, a, w.constant(plan.Magic.getZExtValue()));
   if (plan.Magic.isNegative() != divisor.isNegative()) quotient = w.add(quotient, divisor.isNegative() ? -a : a);
-  return w.add(w.shiftRight(Sign::Signed, quotient, plan.ShiftAmount),
-               w.shiftRight(Sign::Unsigned, quotient, w.bits() - 1));
+  const Vec roundedDown = w.shiftRight(Sign::Signed, quotient, plan.ShiftAmount);
+  return w.add(roundedDown, w.shiftRight(Sign::Unsigned, quotient, w.bits() - 1));
 }
 
 Vec divideByConstant(const Words& w, Sign sign, const Vec& a, uint64_t bits, bool remainder) {
@@ -129,7 +129,8 @@ Vec divideUnsigned64(Lowering& l, const Vec& a, const Vec& b, bool remainder) {
 
 Vec divideSigned64(Lowering& l, const Vec& a, const Vec& b, bool remainder) {
   const auto negateIf = [&](Operand signWord, const Vec& x) {
-    return l.select(l.compare(Mod::LT, Sign::Signed, signWord, kZero), Words(l, 2).negate(x), x);
+    const Operand negative = l.compare(Mod::LT, Sign::Signed, signWord, kZero);
+    return l.select(negative, Words(l, 2).negate(x), x);
   };
   const Vec dividend = negateIf(a.high(), a);
   const Vec size = divideUnsigned64(l, dividend, negateIf(b.high(), b), remainder);

@@ -101,7 +101,7 @@ void lowerScaledProduct(Lowering& l) {
   mods.add(fourScales ? Mod::UE4M3 : Mod::E8).add(fourScales ? Mod::N4X : Mod::None);
   if (sparse) l.fn().code.sparseProducts |= ofNibbles ? kSparseNibbleFloats : sparseKindsOf(Type::E4m3);
   const size_t scales = sparse ? 6 : 4;
-  const Vec scalesOfA = sparse ? Vec(l.read32(4), l.read32(scales)) : Vec(l.read32(scales));
+  const Vec scalesOfA = sparse ? Vec{l.read32(4), l.read32(scales)} : Vec(l.read32(scales));
   const Operand selector = readScaleSelector(l, scales + 1, fourScales ? 0 : ofNibbles ? 2 : 3);
   const auto fragment = [&](size_t number) { return Vec(readFragment(l, number, Type::B32)); };
   writeFragment(l,

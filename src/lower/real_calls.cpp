@@ -153,8 +153,8 @@ Vec Lowering::selectTarget(Operand pointer) {
   const FunctionPointers& pointers = layout_.module().functionPointers();
   Operand start = imm(1);
   for (const ptx::FunctionId target : pointers.targets()) {
-    start = select(compare(Mod::EQ, Sign::Unsigned, pointer, imm(pointers.pointerTo(target))),
-                   relocated(abi::kCallTarget, {ori::Symbol::Kind::Function, target.index()}), start);
+    const Operand matches = compare(Mod::EQ, Sign::Unsigned, pointer, imm(pointers.pointerTo(target)));
+    start = select(matches, relocated(abi::kCallTarget, {ori::Symbol::Kind::Function, target.index()}), start);
   }
   return {start, kZero};
 }

@@ -135,7 +135,7 @@ void lowerTensorAllocate(Lowering& l) {
           const Operand first = books.claim(units, Mod::N2CTA);
           books.awaitTurn();
           books.passTurn(sizeof(uint32_t));
-          l.emit(Opcode::STAS, {}, {}, {Vec(books.inPeer(foldedShared(l, result)), books.peerMbarrier()), first});
+          l.emit(Opcode::STAS, {}, {}, {Vec{books.inPeer(foldedShared(l, result)), books.peerMbarrier()}, first});
           books.record(first, units, result);
         },
         [&] {
