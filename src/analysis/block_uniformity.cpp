@@ -21,19 +21,19 @@ BlockUniformity::BlockUniformity(const ori::Function& fn)
   for (uint32_t sweep = 0; fn.isKernel && sweep < kMostSweeps; ++sweep) {
     if (settleOnce()) return;
   }
-  varies_.assign(varies_.size(), 1);
+  varies_ = ori::SlotMap<uint8_t>(varies_.size(), 1);
+  varies_.spare() = 0;
   apart_.assign(apart_.size(), 1);
 }
 
 void BlockUniformity::visit(const ori::Instr& instr, bool pathsMeet) {
-  if (instr.defCount == 0 || (instr.def().isValue() && varies_[instr.def().value()] != 0)) return;
+  if (instr.defCount == 0 || varies_[instr.def()] != 0) return;
   const bool uniform = std::ranges::all_of(instr.inputs(), [&](ori::Operand input) { return isUniform(input); }) &&
                        (instr.isPhi() ? !pathsMeet : effectsOf(instr).pure()) &&
                        (instr.opcode != ori::Opcode::S2R || isSameForBlock(fn_, instr.use(0)));
   if (uniform) return;
-  for (const ori::Operand def : instr.defs()) {
-    if (def.isValue()) varies_[def.value()] = 1;
-  }
+  setResults<uint8_t>(varies_, instr, 1);
+  varies_.spare() = 0;
 }
 
 bool BlockUniformity::settleOnce() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ori/function.h"
+#include "ori/slot_map.h"
 
 namespace ptxng::analysis {
 
@@ -11,9 +12,7 @@ class BlockUniformity {
  public:
   explicit BlockUniformity(const ori::Function& fn);
 
-  bool isUniform(ori::Operand operand) const {
-    return operand.isValue() ? varies_[operand.value()] == 0 : !operand.isUndef();
-  }
+  bool isUniform(ori::Operand operand) const { return !operand.isUndef() && varies_[operand] == 0; }
   /// Whether the threads that have not exited all run it, equally often and in the same order as others of its kind.
   bool isRunByAll(ori::BlockId block) const { return apart_[block] == 0; }
 
@@ -22,7 +21,7 @@ class BlockUniformity {
   void visit(const ori::Instr& instr, bool pathsMeet);
 
   const ori::Function& fn_;
-  IdMap<ori::ValueId, uint8_t> varies_;
+  ori::SlotMap<uint8_t> varies_;
   IdMap<ori::BlockId, uint8_t> apart_;
   /// For the header of a loop that threads leave at different times, the index after its last block.
   IdMap<ori::BlockId, uint32_t> unevenUntil_;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ori/function.h"
+#include "ori/slot_map.h"
 
 namespace ptxng::analysis {
 
@@ -25,15 +26,27 @@ class Liveness {
   std::span<const ori::ValueId> liveIn(ori::BlockId block) const { return list(2 * block.index()); }
   std::span<const ori::ValueId> liveOut(ori::BlockId block) const { return list(2 * block.index() + 1); }
   /// The block that defines `value`; invalid if none does.
-  ori::BlockId home(ori::ValueId value) const { return home_[value]; }
-  size_t valueCount() const { return home_.size(); }
+  ori::BlockId home(ori::ValueId value) const { return places_[value].home; }
+  size_t valueCount() const { return places_.size(); }
 
  private:
+  struct Places {
+    ori::BlockId home;
+    ori::BlockId latest;  ///< While searching: the latest block that has read or defined the value.
+  };
+  /// A value is in one of the lists because the block reads it, or a phi after it does.
+  struct Use {
+    uint32_t value;
+    uint32_t list;
+  };
+
+  /// Also finds the homes.
+  std::vector<Use> findUsesFromAfar(const ori::Function& fn);
   std::span<const ori::ValueId> list(size_t index) const {
     return {values_.data() + starts_[index], values_.data() + starts_[index + 1]};
   }
 
-  IdMap<ori::ValueId, ori::BlockId> home_;
+  ori::SlotMap<Places> places_;
   /// Two lists for each block, one after another.
   std::vector<ori::ValueId> values_;
   std::vector<uint32_t> starts_;
@@ -43,9 +56,9 @@ class Liveness {
 std::shared_ptr<const Liveness> takeLiveness(const ori::Function& fn);
 
 /// The block that defines each value.
-IdMap<ori::ValueId, ori::BlockId> findHomes(const ori::Function& fn);
+ori::SlotMap<ori::BlockId> findHomes(const ori::Function& fn);
 
 /// How many slots read each value.
-IdMap<ori::ValueId, uint32_t> countUses(const ori::Function& fn);
+ori::SlotMap<uint32_t> countUses(const ori::Function& fn);
 
 }  // namespace ptxng::analysis

@@ -27,6 +27,8 @@ using ori::Mod;
 using ori::Opcode;
 using ori::Operand;
 
+constexpr size_t kWordsPerLine = 8;
+
 /// By RegFile.
 constexpr std::array kRegisterKinds = {OperandKind::Gpr, OperandKind::Pred, OperandKind::UGpr, OperandKind::UPred,
                                        OperandKind::Barrier};
@@ -250,24 +252,21 @@ cubin::Compatibility compatibilityOf(const Instr& instr) {
   }
 }
 
-/// Remembers instructions by all but their register numbers, nonzero constants and control fields. It may forget.
-class Shapes {
- public:
-  bool isNew(const Instr& instr) {
-    uint64_t hash = static_cast<uint64_t>(instr.opcode) + 1;
-    const auto mix = [&](uint64_t word) { hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15; };
-    for (const uint64_t word : std::bit_cast<std::array<uint64_t, 2>>(instr.mods)) mix(word);
-    for (Operand slot : std::span(instr.slots, &instr.guard() + 1)) {
-      slot.bits = slot.isImm() && slot.bits != 0 ? 1 : 0;
-      mix(std::bit_cast<uint64_t>(slot));
-    }
-    return std::exchange(seen_[hash >> (64 - kIndexBits)], hash) != hash;
+/// A hash of all of an instruction but its register numbers, nonzero constants and control fields.
+uint64_t shapeOf(const Instr& instr, uint32_t sm) {
+  uint64_t hash = uint64_t{sm} << 32 | static_cast<uint64_t>(instr.opcode);
+  const auto mix = [&](uint64_t word) { hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15; };
+  for (const uint64_t word : std::bit_cast<std::array<uint64_t, 2>>(instr.mods)) mix(word);
+  for (Operand slot : std::span(instr.slots, &instr.guard() + 1)) {
+    slot.bits = std::min(slot.bits, slot.isImm() ? 1U : 0U);
+    mix(std::bit_cast<uint64_t>(slot));
   }
+  return hash;
+}
 
- private:
-  static constexpr size_t kIndexBits = 9;
-  std::array<uint64_t, size_t{1} << kIndexBits> seen_{};
-};
+/// The shapes of which this thread has decoded a word. It may forget.
+constexpr size_t kShapeIndexBits = 11;
+constinit thread_local std::array<uint64_t, size_t{1} << kShapeIndexBits> checkedShapes{};
 
 void checkWord(const mercury::Isa& isa, const mercury::Instruction& machine, mercury::Word word, uint32_t address,
                uint32_t line) {
@@ -283,7 +282,7 @@ void appendWord(ori::Function& fn, const mercury::Instruction& machine, uint32_t
   const std::optional<mercury::Word> word = encode(isa, machine, address);
   if (!word) throw CompileError(line, fmt::format("Internal error: no encoding for '{}'", describe(machine)));
   if (decodes) checkWord(isa, machine, *word, address, line);
-  fn.code.words.push_back(*word);
+  append(fn.code.words, *word);
   fn.code.lines.push_back(line);
 }
 
@@ -351,14 +350,18 @@ void encodeInstructions(ori::Function& fn) {
   const auto regionKey = [](bool collective, const Instr& instr) {
     return std::pair(collective ? 1U : 0U, instr.offset);
   };
+  size_t count = 0;
   forEachPlacedInstr(fn, [&](const ori::Block&, const Instr& instr, uint32_t address) {
+    ++count;
     if (instr.opcode == Opcode::BSYNC || instr.opcode == Opcode::ENDCOLLECTIVE) {
       regionEnds[regionKey(instr.opcode != Opcode::BSYNC, instr)] = address + kInstructionBytes;
     }
   });
 
+  fn.code.words.reserve(count + 2 * kWordsPerLine);
+  fn.code.lines.reserve(count + 2 * kWordsPerLine);
   const std::vector<uint32_t> returns = returnAddresses(fn);
-  Shapes shapes;
+  const std::span<uint64_t> checked = checkedShapes;
   const bool isOlderChip = !fn.target->has(mercury::Mnemonic::ENDCOLLECTIVE);
   const std::vector<mercury::Instruction> preamble = preambleOf(fn);
   uint32_t counterRead = 0;
@@ -385,7 +388,10 @@ void encodeInstructions(ori::Function& fn) {
       if (end == regionEnds.end()) throw CompileError(instr.line, "Internal error: a convergence region has no end");
       machine.addUse({.kind = OperandKind::Target, .value = end->second});
     }
-    appendWord(fn, machine, instr.line, fn.options.decodesEveryWord || shapes.isNew(instr));
+    const uint64_t shape = shapeOf(instr, fn.target->sm);
+    uint64_t& known = checked[shape >> (64 - kShapeIndexBits)];
+    appendWord(fn, machine, instr.line, fn.options.decodesEveryWord || known != shape);
+    known = shape;
   });
 }
 
@@ -437,7 +443,6 @@ void padCode(ori::Function& fn) {
   code.words.resize(code.length);
   code.lines.resize(code.length);
   // Instructions are fetched ahead, so a branch to itself and at least one cache line of NOPs follow the code.
-  constexpr size_t kWordsPerLine = 8;
   constexpr mercury::Control kIdle = {.stall = 0, .yield = true};
   mercury::Instruction loop = {.mnemonic = mercury::Mnemonic::BRA, .control = kIdle};
   loop.addUse({.kind = OperandKind::Target, .value = static_cast<int64_t>(code.words.size() * kInstructionBytes)});

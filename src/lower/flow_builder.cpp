@@ -39,7 +39,7 @@ void FlowBuilder::failAsTooLarge(uint32_t limit, std::string_view what) const {
 }
 
 void FlowBuilder::bind(uint32_t& list, Operand value) {
-  bindings_.push_back({current_, value, list, static_cast<uint32_t>(blockCode_.size())});
+  append(bindings_, {current_, value, list, static_cast<uint32_t>(blockCode_.size())});
   list = static_cast<uint32_t>(bindings_.size() - 1);
 }
 

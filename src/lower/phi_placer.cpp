@@ -2,6 +2,7 @@
 
 #include "analysis/dominators.h"
 #include "lower/flow_builder.h"
+#include "ori/slot_map.h"
 
 namespace ptxng::lower {
 
@@ -166,9 +167,7 @@ class PhiPlacer {
     block.instrs.push_back(&branch);
   }
 
-  bool isPlaceholder(Operand operand) const {
-    return operand.isValue() && replacements_.contains(operand.value()) && replacements_[operand.value()].width != 0;
-  }
+  bool isPlaceholder(Operand operand) const { return replacements_.lookUp(operand).width != 0; }
 
   void replaceInputs(const Instr& instr) {
     for (Operand& input : instr.inputs()) {
@@ -188,7 +187,7 @@ class PhiPlacer {
   analysis::Dominators dominators_;
   IdMap<BlockId, BlockId> renamed_;
   IdMap<BlockId, BlockFacts> facts_;
-  IdMap<ori::ValueId, Operand> replacements_;
+  ori::SlotMap<Operand> replacements_;
   std::vector<BlockId> pending_;
   int64_t budget_;
   BlockId firstReached_;  ///< No assignment of the variable leads to an earlier block.

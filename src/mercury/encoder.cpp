@@ -179,6 +179,44 @@ std::optional<Word> encodeAs(const Isa& isa, const Form& form, uint64_t window, 
   return builder.finish();
 }
 
+/// All that chooses the forms to try.
+struct Request {
+  const Isa* isa = nullptr;
+  Mods mods;
+  uint64_t sourceKinds = 0;
+  Mnemonic mnemonic{};
+  uint8_t sourceCount = 0;
+
+  bool operator==(const Request&) const = default;
+  uint64_t hash() const {
+    const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(mods);
+    const uint64_t mixed =
+        low ^ std::rotl(high, 7) ^ std::rotl(sourceKinds, 41) ^ static_cast<uint64_t>(mnemonic) << 24;
+    return (mixed ^ mixed >> 32) * 0x9e3779b97f4a7c15 >> 48;
+  }
+};
+
+struct Match {
+  Request request;
+  uint64_t window = 0;
+  uint32_t form = 0;  ///< The blank row if there is none.
+};
+constexpr size_t kRememberedMatches = 512;
+
+/// The first form from row `first` on that takes these sources and modifiers.
+Match findMatch(const Request& request, uint32_t first) {
+  const Isa& isa = *request.isa;
+  const uint64_t kindMask = (uint64_t{1} << 4 * request.sourceCount) - 1;
+  const ModifierPool pool(request.mods);
+  for (uint32_t row = first; row < isa.firstWithMnemonic[static_cast<size_t>(request.mnemonic) + 1]; ++row) {
+    const Form& form = isa.forms[row];
+    if ((form.sourceKinds & kindMask) != request.sourceKinds || request.sourceCount < form.requiredSources) continue;
+    if (request.sourceCount > form.slots.count - form.resultCount) continue;
+    if (const std::optional<uint64_t> window = pool.fill(isa, form)) return {request, *window, row};
+  }
+  return {request};
+}
+
 bool isNeutral(const Operand& operand) {
   if (operand.kind == OperandKind::Imm || operand.kind == OperandKind::Target) return operand.value == 0;
   return operand.kind <= OperandKind::UPred && operand.reg == neutralRegister(operand.kind);
@@ -257,15 +295,18 @@ std::optional<Word> encode(const Isa& isa, const Instruction& instruction, uint3
     kinds |= uint64_t{static_cast<uint8_t>(use.kind)} << kindBits;
     kindBits += 4;
   }
-  const uint64_t kindMask = (uint64_t{1} << kindBits) - 1;
-  const ModifierPool pool(instruction.mods);
-  const uint16_t* const range = &isa.firstWithMnemonic[static_cast<size_t>(instruction.mnemonic)];
-  for (const Form& form : isa.forms.subspan(range[0], range[1] - range[0])) {
-    if ((form.sourceKinds & kindMask) != kinds || instruction.useCount < form.requiredSources) continue;
-    if (instruction.useCount > form.slots.count - form.resultCount) continue;
-    const std::optional<uint64_t> window = pool.fill(isa, form);
-    if (!window) continue;
-    if (const std::optional<Word> word = encodeAs(isa, form, *window, instruction, address)) return word;
+  // A program asks for a few hundred shapes again and again, so each thread remembers where their search ended.
+  static constinit thread_local std::array<Match, kRememberedMatches> matches;
+  const Request request = {&isa, instruction.mods, kinds, instruction.mnemonic, instruction.useCount};
+  Match& known = matches[request.hash() % kRememberedMatches];
+  const uint16_t first = isa.firstWithMnemonic[static_cast<size_t>(instruction.mnemonic)];
+  if (known.request != request) known = findMatch(request, first);
+  Match later;
+  for (const Match* match = &known; match->form != 0;) {
+    if (const std::optional<Word> word = encodeAs(isa, isa.forms[match->form], match->window, instruction, address))
+      return word;
+    later = findMatch(request, match->form + 1);
+    match = &later;
   }
   return std::nullopt;
 }

@@ -15,13 +15,12 @@ std::optional<PlainAccess> asPlainAccess(ori::Instr& instr) {
   if (instr.form != ori::Form::Machine || instr.isGuarded() || instr.flags != ori::InstrFlags()) return std::nullopt;
   PlainAccess access = {&instr, static_cast<uint8_t>(effects.reads | effects.writes), effects.writes != ori::kNoMemory,
                         4};
-  for (const Mod mod : instr.mods) {
+  for (size_t index = 0; index < ori::Mods::kCapacity && instr.mods[index] != Mod::None; ++index) {
+    const Mod mod = instr.mods[index];
+    if (mod == Mod::E || mod == Mod::CONSTANT) continue;
     const auto* size = std::ranges::find(kSizes, mod, &std::pair<Mod, uint32_t>::first);
-    if (size != kSizes.end()) {
-      access.bytes = size->second;
-    } else if (mod != Mod::E && mod != Mod::CONSTANT) {
-      return std::nullopt;
-    }
+    if (size == kSizes.end()) return std::nullopt;
+    access.bytes = size->second;
   }
   if ((access.space & ori::kGlobal) != 0 && !instr.uses().back().isReg()) return std::nullopt;
   return access;

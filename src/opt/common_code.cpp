@@ -93,7 +93,7 @@ class TailMerger {
   }
 
   ori::Function& fn_;
-  IdMap<ori::ValueId, uint32_t> reads_;
+  ori::SlotMap<uint32_t> reads_;
 };
 
 }  // namespace

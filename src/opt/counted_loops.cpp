@@ -179,7 +179,7 @@ std::vector<CountedLoop> findCountedLoops(const ori::Function& fn) {
     loop.blocks.push_back(block);
     loop.size += fn.blocks[block].instrs.size() - fn.blocks[block].phis().size();
   }
-  const IdMap<ori::ValueId, BlockId> homes = analysis::findHomes(fn);
+  const ori::SlotMap<BlockId> homes = analysis::findHomes(fn);
   std::vector<CountedLoop> counted;
   for (CountedLoop& loop : found) {
     const auto isInside = [&](Operand value) { return loops.innermost(homes[value.value()]) == loop.header(); };

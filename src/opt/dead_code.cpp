@@ -1,10 +1,12 @@
 #include <llvm/ADT/STLExtras.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "opt/passes.h"
 #include "ori/builder.h"
 #include "ori/handles.h"
+#include "ori/slot_map.h"
 
 namespace ptxng::opt {
 namespace {
@@ -51,39 +53,38 @@ class DeadCode {
   }
 
  private:
-  /// `Passed` is unread when the walk came by its instruction.
-  enum class State : uint8_t { Unread, Live, Passed };
+  /// `Passed` is unread when the walk came by its instruction. After the store of a byte, the compiler would have to
+  /// load all else again.
+  enum class State : uint16_t { Unread, Live, Passed };
 
-  bool isLive(Operand def) const { return def.isValue() ? states_[def.value()] == State::Live : def.isReg(); }
+  bool isRead(Operand def) const { return def.isValue() && states_[def.value()] == State::Live; }
+  bool isLive(Operand def) const { return isRead(def) || def.isReg(); }
 
   /// Returns whether the instruction surely stays as it is.
   bool visit(const Instr& instr) {
-    if (instr.defCount == 1 && isLive(instr.def())) {
-      markInputs(instr);
-      return true;
+    const size_t count = instr.defCount;
+    bool stays = count == 0 ? traits(instr.opcode).effects.observable()
+                            : isRead(instr.def()) && (count == 1 || (count == 2 && isRead(instr.def(1))));
+    if (!stays) {
+      const size_t liveDefs = std::ranges::count_if(instr.defs(), [&](Operand def) { return isRead(def); });
+      if (liveDefs == 0 && !(count > 0 && instr.def().isReg()) && !effectsOf(instr).observable()) {
+        setResults(states_, instr, State::Passed);
+        states_.spare() = State::Live;
+        return false;
+      }
+      stays = liveDefs == count;
     }
-    size_t liveDefs = 0;
-    bool needed = instr.defCount > 0 && instr.def().isReg();
-    for (const Operand def : instr.defs()) {
-      if (def.isValue() && states_[def.value()] == State::Live) ++liveDefs;
-    }
-    needed = needed || liveDefs > 0 || effectsOf(instr).observable();
-    if (needed) {
-      markInputs(instr);
-      return liveDefs == instr.defCount;
-    }
-    for (const Operand def : instr.defs()) {
-      if (def.isValue()) states_[def.value()] = State::Passed;
-    }
-    return false;
+    markInputs(instr);
+    return stays;
   }
 
-  void markInputs(const Instr& instr) {
-    for (const Operand input : instr.inputs()) {
-      if (input.isValue() && std::exchange(states_[input.value()], State::Live) == State::Passed)
-        revived_.push_back(fn_.defOf(input));
-    }
+  [[gnu::always_inline]] void markInputs(const Instr& instr) {
+    forEachInput(instr, [&](const Operand& input) {
+      if (std::exchange(states_[input], State::Live) == State::Passed) revive(input);
+    });
   }
+
+  [[gnu::noinline]] void revive(Operand input) { revived_.push_back(fn_.defOf(input)); }
 
   /// Takes the channels that nothing reads out of a fetch's mask. One must stay.
   void dropDeadChannels(Instr& instr) {
@@ -127,6 +128,8 @@ class DeadCode {
       fn_.setOpcode(instr, Opcode::IMAD);
       instr.mods = {};
       instr.def().width = instr.use(2).width = 1;
+      // It may now be a shift.
+      fn_.chores.simplify |= instr.use(1).isImm() && std::has_single_bit(instr.use(1).bits) && instr.use(2).is(0);
     } else if (lastIsDead && instr.is(Opcode::LDC)) {
       fn_.reshape(instr, 1, instr.useCount, 0);
       instr.mods = {};
@@ -135,7 +138,7 @@ class DeadCode {
   }
 
   ori::Function& fn_;
-  IdMap<ori::ValueId, State> states_;
+  ori::SlotMap<State> states_;
   /// Where the instructions are that have a result which nothing was yet seen to read, and each block's first of them.
   llvm::SmallVector<Instr**, 512> places_;
   llvm::SmallVector<std::pair<ori::BlockId, size_t>, 128> doubtful_;

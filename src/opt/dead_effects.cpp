@@ -10,7 +10,7 @@ namespace ptxng::opt {
 
 void removeIdleLoops(ori::Function& fn) {
   constexpr size_t kLongestIdleLoop = 8;
-  IdMap<ori::ValueId, uint32_t> reads;
+  ori::SlotMap<uint32_t> reads;
   bool changed = false;
   for (size_t index = 0; index < fn.blocks.size(); ++index) {
     const ori::BlockId id(index);

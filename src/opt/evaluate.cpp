@@ -117,7 +117,8 @@ bool compareConstants(const Mods& mods, uint32_t a, uint32_t b) {
 }
 
 std::optional<uint64_t> evaluate(const Instr& instr) {
-  if (instr.useCount == 0 || !std::ranges::all_of(instr.uses(), &Operand::isImm)) return std::nullopt;
+  if (instr.useCount == 0 || !instr.use(0).isImm() || !std::ranges::all_of(instr.uses(), &Operand::isImm))
+    return std::nullopt;
   if (instr.defCount != instr.def().width || instr.mods.has(Mod::X)) return std::nullopt;
   const Mods& mods = instr.mods;
   const uint32_t a = constant32(instr.use(0));

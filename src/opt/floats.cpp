@@ -124,7 +124,9 @@ std::optional<uint64_t> convertConstant(const Operand* source, Mod from, Mod to)
   return number.bitcastToAPInt().getZExtValue();
 }
 
-std::optional<uint64_t> foldedBits(const Instr& instr) {
+}  // namespace
+
+std::optional<uint64_t> foldConversion(const Instr& instr) {
   constexpr uint32_t kOne = 0x3f800000;
   const Mods& mods = instr.mods;
   switch (instr.opcode) {
@@ -158,25 +160,23 @@ std::optional<uint64_t> foldedBits(const Instr& instr) {
   }
 }
 
-}  // namespace
-
-void absorbSourceChanges(const ori::Function& fn, const Instr& instr) {
+void absorbSourceChanges(const ori::Function& fn, const Instr& instr, bool& sawSignChange) {
   const Number number = signedSources(instr);
   // XORSIGN reads the signs that its magnitudes hide.
   if (number < Number::F32 || instr.mods.has(Mod::XORSIGN)) return;
   const Opcode adder = number == Number::F32 ? Opcode::FADD : number == Number::F64 ? Opcode::DADD : Opcode::HADD2;
-  forEachOperand(instr.uses(), [&](std::span<Operand> source) {
-    // -RZ leaves the instruction's one constant free.
-    if (number == Number::F32 && source[0].is(0x80000000)) source[0] = -ori::kZero;
-    if (!source[0].isValue() || isPredicate(source[0].file)) return;
-    if (number == Number::Half) selectHalf(fn, source[0]);
-    absorbSignChange(fn, instr, source, adder);
-  });
-}
-
-ori::Vec foldConversion(const Instr& instr) {
-  const std::optional<uint64_t> bits = foldedBits(instr);
-  return bits ? ori::imm64(*bits) : ori::Vec();
+  // -RZ leaves the instruction's one constant free.
+  for (Operand& source : number == Number::F32 ? instr.uses() : std::span<Operand>()) {
+    if (source.is(0x80000000) && source.width != 0) source = -ori::kZero;
+  }
+  if (sawSignChange || number == Number::Half) {
+    forEachOperand(instr.uses(), [&](std::span<Operand> source) {
+      if (!source[0].isValue() || isPredicate(source[0].file)) return;
+      if (number == Number::Half) selectHalf(fn, source[0]);
+      absorbSignChange(fn, instr, source, adder);
+    });
+  }
+  sawSignChange = sawSignChange || (instr.opcode == adder && addedToNegativeZero(instr) != nullptr);
 }
 
 void repackHalves(ori::Builder& builder, Instr& permute) {

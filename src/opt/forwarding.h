@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ori/function.h"
+#include "ori/slot_map.h"
 
 namespace ptxng::opt {
 
@@ -13,26 +14,24 @@ class Forwarding {
   void forward(ori::Operand value, ori::Operand replacement) {
     if (!value.isValue()) return;
     replacement.width = 1;
-    if (!targets_.contains(value.value())) targets_.resize(fn_.values.size());
+    coverAllValues();
+    isEmpty_ = false;
     targets_[value.value()] = replacement;
   }
 
   void apply(const ori::Instr& instr) const {
-    const size_t count = targets_.size();
-    if (count == 0) return;
-    const ori::Operand* targets = &*targets_.begin();
-    for (ori::Operand& input : instr.inputs()) {
-      while (input.isValue() && input.bits < count && !targets[input.bits].isUndef()) {
-        const ori::Operand target = targets[input.bits];
-        if (target.invert && (instr.isPhi() || (&input >= instr.tied().data() && &input != &instr.guard()))) break;
-        input.invert = input.invert != target.invert;
-        input.retarget(target);
-      }
-    }
+    if (isEmpty_) return;
+    coverAllValues();
+    forEachInput(instr, [&](ori::Operand& input) {
+      if (!targets_[input].isUndef()) follow(instr, input);
+    });
   }
+
+  bool isEmpty() const { return isEmpty_; }
 
   /// A phi can read a value that is defined later, so a forward walk ends with this.
   void applyToPhis() const {
+    if (isEmpty_) return;
     for (const ori::Block& block : fn_.blocks) {
       for (const ori::Instr* phi : block.phis()) apply(*phi);
     }
@@ -45,8 +44,22 @@ class Forwarding {
   }
 
  private:
+  void coverAllValues() const {
+    if (targets_.size() < fn_.values.size()) targets_.resize(fn_.values.size() + targets_.size() / 8);
+  }
+
+  [[gnu::noinline]] void follow(const ori::Instr& instr, ori::Operand& input) const {
+    while (!targets_[input].isUndef()) {
+      const ori::Operand target = targets_[input];
+      if (target.invert && (instr.isPhi() || (&input >= instr.tied().data() && &input != &instr.guard()))) break;
+      input.invert = input.invert != target.invert;
+      input.retarget(target);
+    }
+  }
+
   ori::Function& fn_;
-  IdMap<ori::ValueId, ori::Operand> targets_;
+  mutable ori::SlotMap<ori::Operand> targets_;
+  bool isEmpty_ = true;
 };
 
 }  // namespace ptxng::opt

@@ -91,6 +91,7 @@ void fuseLoops(ori::Function& fn) {
   if (!changed) return;
   sortBlocks(fn);
   mergeEqualPhis(fn);
+  fn.chores.deadCode = true;
 }
 
 }  // namespace ptxng::opt

@@ -32,8 +32,8 @@ void takeOver(ori::Function& fn, Instr& selection, const Instr& update, Operand 
 
 void guardSelections(ori::Function& fn) {
   if (!fn.mayContain(ori::Opcode::SEL)) return;
-  const auto uses = analysis::countUses(fn);
-  const auto homes = analysis::findHomes(fn);
+  ori::SlotMap<uint32_t> uses;
+  ori::SlotMap<ori::BlockId> homes;
   for (size_t index = 0; index < fn.blocks.size(); ++index) {
     const ori::BlockId block(index);
     for (Instr* instr : fn.blocks[block].instrs) {
@@ -43,8 +43,12 @@ void guardSelections(ori::Function& fn) {
       for (const size_t side : {0, 1}) {
         const Operand updated = instr->use(side);
         const Operand old = instr->use(1 - side);
-        if (!updated.isValue() || uses[updated.value()] != 1 || homes[updated.value()] != block) continue;
-        if (!canUpdateInPlace(*fn.defOf(updated), old)) continue;
+        if (!updated.isValue() || !canUpdateInPlace(*fn.defOf(updated), old)) continue;
+        if (uses.size() == 0) {
+          uses = analysis::countUses(fn);
+          homes = analysis::findHomes(fn);
+        }
+        if (uses[updated] != 1 || homes[updated] != block) continue;
         takeOver(fn, *instr, *fn.defOf(updated), side == 0 ? condition : inverted(condition), old);
         break;
       }

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include <llvm/ADT/Sequence.h>
-#include "analysis/liveness.h"
 #include "analysis/loops.h"
+#include "analysis/pressure.h"
 #include "opt/passes.h"
 #include "ori/cfg.h"
 #include "ori/knobs.h"
@@ -13,21 +13,11 @@
 namespace ptxng::opt {
 namespace {
 
+using analysis::Pressure;
 using ori::BlockId;
 using ori::Instr;
 using ori::Operand;
 using ori::RegFile;
-
-struct Pressure {
-  std::array<int32_t, ori::kRegFileCount> counts{};
-
-  int32_t& operator[](RegFile file) { return counts[static_cast<size_t>(file)]; }
-  int32_t operator[](RegFile file) const { return counts[static_cast<size_t>(file)]; }
-  void add(RegFile file, int32_t count) { (*this)[file] += count; }
-  void raiseTo(const Pressure& other) {
-    for (size_t file = 0; file < counts.size(); ++file) counts[file] = std::max(counts[file], other.counts[file]);
-  }
-};
 
 class Hoister {
  public:
@@ -107,37 +97,21 @@ class Hoister {
 
   /// The highest pressure in each loop, by its header.
   void measurePressure() {
-    const analysis::Liveness liveness(fn_, {.atStarts = false});
-    IdMap<ori::ValueId, BlockId> liveIn(fn_.values.size());
-
+    analysis::LiveValues live(
+        fn_, std::make_shared<analysis::Liveness>(fn_, analysis::Liveness::Question{.atStarts = false}));
     for (size_t index = fn_.blocks.size(); index-- > 0;) {
       const BlockId block(index);
-      Pressure now;
-      const auto enliven = [&](ori::ValueId value) {
-        if (std::exchange(liveIn[value], block) != block) now.add(fn_.values[value].file, 1);
-      };
-      for (const ori::ValueId value : liveness.liveOut(block)) enliven(value);
-      Pressure highest = now;
-      for (const Instr* instr : llvm::reverse(fn_.blocks[block].instrs)) {
-        if (instr->isPhi()) break;
-        for (const Operand def : instr->defs()) {
-          if (def.isValue() && liveIn[def.value()] == block) now.add(def.file, -1);
-        }
-        for (const Operand input : instr->inputs()) {
-          if (input.isValue()) enliven(input.value());
-        }
-        highest.raiseTo(now);
-      }
+      const Pressure highest = live.peakOf(block);
       overall_.raiseTo(highest);
       if (loops_.depth(block) > 0) pressure_[loops_.innermost(block)].raiseTo(highest);
       if (loops_.isHeader(block) && loops_.enclosing(block).valid())
         pressure_[loops_.enclosing(block)].raiseTo(pressure_[block]);
     }
     const auto usable = static_cast<int32_t>(fn_.resources.registerLimit - target::kReservedRegisters) - 3;
-    ceiling_[RegFile::Gpr] = std::min(usable, std::max(kFreeRegisters, overall_[RegFile::Gpr] + kExtraRegisters));
+    ceiling_ = Pressure::all(kFreePredicates);
+    ceiling_.set(RegFile::Gpr, std::min(usable, std::max(kFreeRegisters, overall_[RegFile::Gpr] + kExtraRegisters)));
+    ceiling_.set(RegFile::UGpr, usableUniforms(fn_) - kUnhoistedUniforms);
     if (fn_.mayContain(ori::Opcode::SETMAXREG)) chargeForReleasedRegisters();
-    ceiling_[RegFile::Pred] = ceiling_[RegFile::UPred] = kFreePredicates;
-    ceiling_[RegFile::UGpr] = usableUniforms(fn_) - kUnhoistedUniforms;
   }
 
   /// A loop that follows a `setmaxnreg` counts the registers that it does not own as taken.
@@ -147,7 +121,7 @@ class Hoister {
     for (size_t index = 0; index < fn_.blocks.size(); ++index) {
       const BlockId block(index);
       if (index != 0) owned[block] = owned[dominators_.parent(block)];
-      pressure_[block][RegFile::Gpr] += ceiling_[RegFile::Gpr] - owned[block];
+      pressure_[block].set(RegFile::Gpr, pressure_[block][RegFile::Gpr] + ceiling_[RegFile::Gpr] - owned[block]);
       for (const Instr* instr : fn_.blocks[block].instrs) {
         if (instr->opcode == ori::Opcode::SETMAXREG)
           owned[block] = std::min(static_cast<int32_t>(instr->use(0).bits) - kUnusable, ceiling_[RegFile::Gpr]);
@@ -165,11 +139,9 @@ class Hoister {
   }
 
   BlockId findPlace(const Instr& instr, BlockId block) {
-    if (!mayMove(instr, block)) return block;
+    if (!isComputableIn(instr, dominators_.parent(loops_.innermost(block))) || !mayMove(instr, block)) return block;
     Pressure added;
-    for (const Operand def : instr.defs()) {
-      if (def.isValue()) added.add(def.file, 1);
-    }
+    for (const Operand def : instr.defs()) added += Pressure::one(def.file, def.isValue());
     while (loops_.depth(block) > 0) {
       const BlockId header = loops_.innermost(block);
       const BlockId before = dominators_.parent(header);
@@ -183,7 +155,7 @@ class Hoister {
         break;
 
       if (uniform_ && !fn_.blocks[before].converged) break;
-      for (const Operand def : instr.defs()) pressure.add(def.file, def.isValue() ? 1 : 0);
+      pressure += added;
       block = before;
     }
     return block;
@@ -193,7 +165,7 @@ class Hoister {
   bool uniform_;
   analysis::Dominators dominators_;
   analysis::Loops loops_;
-  IdMap<ori::ValueId, BlockId> homes_;
+  ori::SlotMap<BlockId> homes_;
   IdMap<BlockId, Pressure> pressure_;
   Pressure overall_;
   Pressure ceiling_;

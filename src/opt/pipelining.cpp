@@ -132,6 +132,7 @@ void pipelineLoops(ori::Function& fn) {
   forwarding.applyEverywhere();
   sortBlocks(fn);
   removeDeadCode(fn);
+  fn.chores.simplify = true;
 }
 
 }  // namespace ptxng::opt

@@ -117,7 +117,7 @@ class ConstantExtractor {
 
   ori::Function& fn_;
   /// Other than as an address. A sum that is needed anyway is best left whole.
-  IdMap<ori::ValueId, uint32_t> reads_;
+  ori::SlotMap<uint32_t> reads_;
   llvm::DenseMap<uint32_t, Split> splits_;
   std::vector<Instr*> code_;
 };
@@ -128,8 +128,10 @@ void reassociateAddresses(ori::Function& fn) {
   if (!fn.mayContain(Opcode::LDS) && !fn.mayContain(Opcode::STS) && !fn.mayContain(Opcode::LDL) &&
       !fn.mayContain(Opcode::LDSM))
     return;
+  const size_t valueCount = fn.values.size();
   const bool changed = ConstantExtractor(fn).run();
-  removeDeadCode(fn);
+  fn.chores.deadCode |= changed || fn.values.size() != valueCount;
+  removeDeadCodeAgain(fn);
   if (changed) numberValues(fn);
 }
 

@@ -41,7 +41,7 @@ void repeatInBlocks(ori::Function& fn, Test isRepeated) {
     copies.clear();
     for (Instr* instr : block.instrs) {
       for (Operand& input : instr->inputs()) {
-        if (!input.isValue() || instr->isPhi() || !isRepeated(input, BlockId(index))) continue;
+        if (instr->isPhi() || !isRepeated(input, BlockId(index))) continue;
         const Instr* def = fn.defOf(input);
         Instr*& copy = copies[def];
         if (copy == nullptr) (copy = code.emplace_back(fn.clone(*def)))->line = instr->line;
@@ -65,7 +65,7 @@ void reloadConstantsAfterLoops(ori::Function& fn) {
     BlockId first;
     bool inLoop = false;
   };
-  IdMap<ori::ValueId, Reads> reads(fn.values.size());
+  ori::SlotMap<Reads> reads(fn.values.size());
   bool hasLateReader = false;
   for (const auto [index, block] : llvm::enumerate(fn.blocks)) {
     const BlockId id(index);
@@ -73,23 +73,23 @@ void reloadConstantsAfterLoops(ori::Function& fn) {
       if (readsBankOnly(*instr)) {
         for (const Operand def : instr->defs()) reads[def.value()].first = id;
       }
-      for (const Operand input : instr->inputs()) {
-        if (!input.isValue() || !reads[input.value()].first.valid()) continue;
-        reads[input.value()].inLoop |= ends.inLoop(id);
-        hasLateReader |= ends.liesPastLoop(reads[input.value()].first, id);
-      }
+      forEachInput(*instr, [&](Operand input) {
+        if (!reads[input].first.valid()) return;
+        reads[input].inLoop |= ends.inLoop(id);
+        hasLateReader |= ends.liesPastLoop(reads[input].first, id);
+      });
     }
   }
   if (!hasLateReader) return;
   repeatInBlocks(fn, [&](Operand input, BlockId block) {
-    const Reads own = reads[input.value()];
+    const Reads own = reads[input];
     return own.first.valid() && !own.inLoop && ends.liesPastLoop(own.first, block);
   });
 }
 
 void deriveCounters(ori::Function& fn) {
   constexpr size_t kMostCounters = 12;
-  IdMap<ori::ValueId, uint32_t> reads;
+  ori::SlotMap<uint32_t> reads;
   std::vector<Instr*> sums;
   ori::Builder builder(fn, sums);
   bool changed = false;
@@ -130,7 +130,7 @@ void recoverCountersAfterLoops(ori::Function& fn) {
     Operand next;
     uint32_t step = 0;
   };
-  IdMap<ori::ValueId, Counter> counters;
+  ori::SlotMap<Counter> counters;
   std::vector<Instr*> code;
   ori::Builder builder(fn, code);
   for (size_t index = 0; index < fn.blocks.size(); ++index) {
@@ -149,9 +149,7 @@ void recoverCountersAfterLoops(ori::Function& fn) {
     llvm::SmallDenseMap<uint32_t, Operand> recovered;
     for (Instr* instr : block.instrs) {
       for (Operand& input : instr->inputs()) {
-        if (!input.isValue() || !counters.contains(input.value()) || !counters[input.value()].loop.valid() ||
-            instr->isPhi())
-          continue;
+        if (!counters.lookUp(input).loop.valid() || instr->isPhi()) continue;
         const Counter counter = counters[input.value()];
         Operand& old = recovered[input.bits];
         builder.setLine(instr->line);
@@ -169,9 +167,9 @@ void repeatComparisons(ori::Function& fn) {
   constexpr ptrdiff_t kMostKeptPredicates = 5;
   constexpr size_t kFewestBlocks = 4;
   if (fn.blocks.size() < kFewestBlocks) return;
-  const IdMap<ori::ValueId, BlockId> homes = analysis::findHomes(fn);
+  const ori::SlotMap<BlockId> homes = analysis::findHomes(fn);
   const auto isPredicateFromAfar = [&](Operand input, BlockId block) {
-    return input.isValue() && input.file == ori::RegFile::Pred && homes.contains(input.value()) &&
+    return input.file == ori::RegFile::Pred && input.isValue() && homes.contains(input.value()) &&
            homes[input.value()] != block;
   };
   llvm::SmallVector<uint32_t, kMostKeptPredicates + 1> farRead;

@@ -74,8 +74,8 @@ void addConstantsLast(ori::Function& fn) {
   const auto isWideSum = [](const Instr* instr) {
     return instr != nullptr && instr->form == ori::Form::Int64 && instr->opcode == Opcode::IADD3;
   };
-  IdMap<ori::ValueId, uint32_t> otherReads;
-  IdMap<ori::ValueId, ori::BlockId> homes;
+  ori::SlotMap<uint32_t> otherReads;
+  ori::SlotMap<ori::BlockId> homes;
   const auto survey = [&] {
     otherReads = analysis::countUses(fn);
     homes = analysis::findHomes(fn);
@@ -396,8 +396,8 @@ class Selector {
   static constexpr uint32_t kProductReaders = 2;
 
   ori::Function& fn_;
-  IdMap<ori::ValueId, uint32_t> uses_;
-  IdMap<ori::ValueId, ori::BlockId> homes_;
+  ori::SlotMap<uint32_t> uses_;
+  ori::SlotMap<ori::BlockId> homes_;
   Forwarding forwarding_;
   std::vector<Instr*> code_;
   ori::Builder builder_;

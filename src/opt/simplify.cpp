@@ -103,8 +103,8 @@ class Simplifier {
       case Opcode::ISETP:
         return simplifyCompare(instr);
       default:
-        absorbSourceChanges(fn_, instr);
-        if (const Vec folded = foldConversion(instr); folded.size() > 0) replace(instr, folded);
+        absorbSourceChanges(fn_, instr, sawSignChange_);
+        if (const std::optional<uint64_t> bits = foldConversion(instr)) replace(instr, ori::imm64(*bits));
     }
   }
 
@@ -297,6 +297,7 @@ class Simplifier {
   Forwarding forwarding_;
   std::vector<Instr*> unused_;
   ori::Builder builder_;
+  bool sawSignChange_ = false;
 };
 
 }  // namespace
@@ -311,13 +312,14 @@ void forwardCopies(ori::Function& fn) {
   }
   forwarding.applyToPhis();
   foldConstantBranches(fn);
+  fn.chores.simplify |= !forwarding.isEmpty();
 }
 
 void simplify(ori::Function& fn) {
   Simplifier(fn).run();
   foldConstantBranches(fn);
-  removeDeadCode(fn);
   fn.chores.simplify = false;
+  removeDeadCode(fn);
 }
 
 void simplifyAgain(ori::Function& fn) {

@@ -6,6 +6,7 @@
 #include "opt/loop_ends.h"
 #include "opt/passes.h"
 #include "ori/cfg.h"
+#include "ori/slot_map.h"
 
 namespace ptxng::opt {
 namespace {
@@ -24,19 +25,25 @@ class Sinker {
   void run() {
     for (const ori::Block& block : fn_.blocks) {
       for (const Instr* phi : block.phis()) {
-        for (const auto [source, pred] : llvm::zip(phi->uses(), block.preds)) noteReader(source, pred);
+        for (const auto [source, pred] : llvm::zip(phi->uses(), block.preds)) {
+          if (source.isValue()) noteReader(source, pred);
+        }
       }
     }
     for (size_t index = fn_.blocks.size(); index-- > 0;) {
       const BlockId block(index);
       std::vector<Instr*>& instrs = fn_.blocks[block].instrs;
+      bool moved = false;
       for (Instr*& instr : llvm::reverse(instrs)) {
         if (instr->isPhi()) break;
         const BlockId place = ends_ != nullptr ? findPlacePastLoop(*instr, block) : findPlace(*instr, block);
-        for (const Operand input : instr->inputs()) noteReader(input, place);
-        if (place != block) arrivals_[place].push_back(std::exchange(instr, nullptr));
+        readers_.spare() = place;
+        forEachInput(*instr, [&](Operand input) { noteReader(input, place); });
+        if (place == block) continue;
+        arrivals_[place].push_back(std::exchange(instr, nullptr));
+        moved = true;
       }
-      std::erase(instrs, nullptr);
+      if (moved) std::erase(instrs, nullptr);
     }
     for (const auto [block, arrivals] : llvm::zip(fn_.blocks, arrivals_)) {
       if (arrivals.empty()) continue;
@@ -45,13 +52,13 @@ class Sinker {
   }
 
  private:
+  /// If `input` may be no value, the spare must hold `block`.
   void noteReader(Operand input, BlockId block) {
-    if (!input.isValue()) return;
-    BlockId& common = readers_[input.value()];
-    if (common == block) return;
-    common = !common.valid() || dominators_.dominates(block, common) ? block
-             : dominators_.dominates(common, block)                  ? common
-                                                                     : dominators_.nearestCommon(common, block);
+    BlockId& common = readers_[input];
+    const BlockId others = std::exchange(common, block);
+    if (ori::pick(others.valid(), others.index(), block.index()) != block.index() &&
+        !dominators_.dominates(block, others))
+      common = dominators_.nearestCommon(others, block);
   }
 
   /// The block of all its readers, if a loop lies before that and then has fewer registers to hold.
@@ -97,7 +104,7 @@ class Sinker {
   ori::Function& fn_;
   const LoopEnds* ends_;
   analysis::Dominators dominators_;
-  IdMap<ori::ValueId, BlockId> readers_;  ///< The nearest block that dominates all of them.
+  ori::SlotMap<BlockId> readers_;  ///< The nearest block that dominates all of them.
   IdMap<BlockId, std::vector<Instr*>> arrivals_;
 };
 

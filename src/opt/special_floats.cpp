@@ -42,9 +42,12 @@ void foldNansAndZeros(ori::Function& fn) {
           instr->mods.without(Mod::FTZ).empty()) {
         builder.rewrite(*instr, Opcode::FMUL, instr->mods, {instr->use(0), instr->use(1)});
         instr->flags.contractible = false;
+        fn.chores.simplify = true;
       } else if (instr->is(Opcode::FSETP) && !instr->isGuarded()) {
-        if (const std::optional<bool> outcome = knownOutcome(fn, *instr))
+        if (const std::optional<bool> outcome = knownOutcome(fn, *instr)) {
           builder.rewrite(*instr, Opcode::MOV, {}, {ori::boolean(*outcome)});
+          fn.chores.simplify = true;
+        }
       }
     }
   }

@@ -104,7 +104,7 @@ bool areDistinct(std::vector<Case> cases) {
 void searchSwitches(ori::Function& fn) {
   const size_t count = fn.blocks.size();
   IdMap<BlockId, uint8_t> seen(count);
-  IdMap<ori::ValueId, uint32_t> reads;
+  ori::SlotMap<uint32_t> reads;
   std::vector<Case> cases;
   for (size_t index = 0; index < count; ++index) {
     cases.clear();

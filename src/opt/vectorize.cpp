@@ -152,21 +152,27 @@ class Vectorizer {
   struct Open {
     PlainAccess access;
     size_t place;
+    int64_t begin;
   };
 
   bool joinPairs(std::vector<Instr*>& instrs, uint32_t bytes) {
     open_.clear();
     sawPairs_ = false;
+    bool changed = false;
+    bool sawStore = false;
     for (size_t place = 0; place < instrs.size(); ++place) {
       if (traits(instrs[place]->opcode).effects.pure() && instrs[place]->flags == ori::InstrFlags()) continue;
       const std::optional<PlainAccess> access = asPlainAccess(*instrs[place]);
       if (!access) {
         open_.clear();
+        sawStore = false;
         continue;
       }
       sawPairs_ |= access->bytes == 8;
+      sawStore |= access->stores;
+      const int64_t begin = access->begin();
       const Open* partner = access->bytes != bytes ? open_.end() : llvm::find_if(open_, [&](const Open& old) {
-        return place - old.place <= kJoinReach && formPair(old.access, *access);
+        return std::abs(old.begin - begin) == bytes && place - old.place <= kJoinReach && formPair(old.access, *access);
       });
       const bool joins = partner != open_.end();
       if (joins) {
@@ -175,12 +181,14 @@ class Vectorizer {
         instrs[partner->place] = access->stores ? nullptr : joined;
         instrs[place] = access->stores ? joined : nullptr;
         open_.erase(partner);
+        changed = true;
       }
-      llvm::erase_if(open_, [&](const Open& old) { return hinders(*access, old.access); });
+      if (sawStore) llvm::erase_if(open_, [&](const Open& old) { return hinders(*access, old.access); });
       if (open_.size() == kMostOpenAccesses) open_.erase(open_.begin());
-      if (!joins && access->bytes == bytes) open_.push_back({*access, place});
+      if (!joins && access->bytes == bytes) open_.push_back({*access, place, begin});
     }
-    return std::erase(instrs, nullptr) > 0;
+    if (changed) std::erase(instrs, nullptr);
+    return changed;
   }
 
   /// An open store must be able to pass `later`, and so must the neighbour of an open load.
@@ -190,9 +198,9 @@ class Vectorizer {
     return later.stores && (later.space & open.space) != 0 && (isNear || !later.hasBaseOf(open));
   }
 
+  /// For two that lie side by side.
   bool formPair(const PlainAccess& a, const PlainAccess& b) {
     if (a.instr->opcode != b.instr->opcode || a.instr->mods != b.instr->mods || !a.hasBaseOf(b)) return false;
-    if (a.end() != b.begin() && b.end() != a.begin()) return false;
     // A repeated value would need a copy, which costs what joining saves.
     if (a.stores && a.data().front().isValue() && a.data().front().plain() == b.data().front().plain()) return false;
     if (!residues_) residues_.emplace(fn_);

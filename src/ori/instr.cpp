@@ -5,20 +5,17 @@
 namespace ptxng::ori {
 
 Effects adjustedEffects(const Instr& instr) {
-  Effects effects = traits(instr.opcode).effects;
-  if (effects.mayFault) {
-    if (instr.mods.has(Mod::CONSTANT)) effects.reads = kNoMemory;
-    if (instr.mods.has(Mod::STRONG)) effects.isVolatile = true;
-  }
-  if (instr.opcode == Opcode::LDC && !instr.use(1).is(0)) effects.mayFault = true;
-  if (instr.flags.isVolatile) effects.isVolatile = true;
-  if (instr.flags.awaited) effects.orders = true;
-  if (instr.flags.anchored) effects.control = true;
-  // Other lanes wait for this one there, whether or not it needs the result.
-  if (instr.form == Form::Masked) effects.isVolatile = true;
-  if (instr.isStaged()) effects.convergent = true;
-  if (instr.isStaged() && !takesHandle(instr.opcode)) effects.orders = true;
-  return effects;
+  const Effects usual = traits(instr.opcode).effects;
+  const bool staged = instr.isStaged();
+  // Other lanes wait for this one at a masked operation, whether or not it needs the result.
+  const bool isVolatile = usual.isVolatile || instr.flags.isVolatile || instr.form == Form::Masked;
+  return {.reads = usual.mayFault && instr.mods.has(Mod::CONSTANT) ? uint8_t{kNoMemory} : usual.reads,
+          .writes = usual.writes,
+          .orders = usual.orders || instr.flags.awaited || (staged && !takesHandle(instr.opcode)),
+          .convergent = usual.convergent || staged,
+          .isVolatile = isVolatile || (usual.mayFault && instr.mods.has(Mod::STRONG)),
+          .control = usual.control || instr.flags.anchored,
+          .mayFault = usual.mayFault || (instr.opcode == Opcode::LDC && !instr.use(1).is(0))};
 }
 
 }  // namespace ptxng::ori

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "ori/builder.h"
 #include "ori/handles.h"
@@ -116,6 +117,19 @@ std::string_view packedHandleKinds(const Instr& instr) {
                                                                                                          : "vvhk";
 }
 
+/// The usual case: no modifiers, the first source in registers, and a third that has no use for the second's place.
+bool isPlainlyArranged(const Instr& instr, Symmetry symmetry) {
+  const size_t count = instr.useCount;
+  if (count < 2 || count > 6) return false;
+  const Operand* uses = &instr.use(0);
+  uint64_t all = 0;
+  for (const size_t slot : {size_t{0}, size_t{1}, (count - 1) / 2, count / 2, count - 2, count - 1})
+    all |= std::bit_cast<uint64_t>(uses[slot]);
+  if (std::bit_cast<Operand>(all).hasModifiers() || !isInOrdinaryRegisters(uses)) return false;
+  if (symmetry != Symmetry::AllThree && symmetry != Symmetry::LookupTable) return true;
+  return uses[0].width == 1 && uses[2].width == 1 && (uses[2].is(0) || isInOrdinaryRegisters(&uses[2]));
+}
+
 }  // namespace
 
 bool isMultimemLoad(const Instr& instr) {
@@ -187,6 +201,7 @@ void arrangeSources(Instr& instr) {
   if (instr.form != Form::Machine) return;
   const OpcodeTraits& opcode = traits(instr.opcode);
   if (opcode.symmetry == Symmetry::None && opcode.number == Number::Bits) return;
+  if (isPlainlyArranged(instr, opcode.symmetry)) return;
   // XORSIGN reads the signs that its magnitudes hide, and DSETP.MIN and MAX name a source by its place.
   if (instr.mods.has(Mod::XORSIGN)) return;
   if (instr.opcode == Opcode::DSETP && (instr.mods.has(Mod::MIN) || instr.mods.has(Mod::MAX))) return;

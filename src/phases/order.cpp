@@ -30,6 +30,7 @@ constexpr auto kWideWindows = std::to_array<WideWindow>({
     {opt::removeDeadCodeAgain, kRecipes, "OriPropagateGmma"},
     {opt::forwardCopies, kRecipes, kReconvergence},
     {opt::simplify, kRecipes, kReconvergence},
+    {opt::simplifyAgain, kRecipes, kReconvergence},
     {opt::simplifyBranches, kRecipes, kReconvergence},
     {opt::numberValues, kRecipes, kReconvergence},
     {opt::hoistInvariants, kRecipes, kReconvergence},

@@ -302,7 +302,7 @@ void BodyParser::parseInstruction() {
   if (in_.peek() != ';') {
     do {
       if (operands_.size() == kMaxOperands) in_.syntaxError();
-      operands_.push_back(parseOperand());
+      append(operands_, parseOperand());
     } while (in_.accept(','));
   }
 

@@ -41,6 +41,7 @@ class BodyParser {
   Operand parseTerm();
   Operand parseScalar();
   Operand parseNamed();
+  Operand parseAnyNamed();
   Operand parseUnknown(std::string_view name, uint32_t line);
   Operand parseSpecial(SpecialName name, uint32_t line);
   Operand parseRegisterSuffix(const Meaning& meaning);

@@ -1,6 +1,8 @@
 // An open-addressed map from names to small values.
 #pragma once
 
+#include <llvm/ADT/bit.h>
+
 #include <cstdint>
 #include <cstring>
 #include <string_view>
@@ -15,7 +17,6 @@ struct HashedName {
 
   HashedName() = default;
   explicit HashedName(std::string_view name) : text(name), hash(name.size()) {
-    constexpr uint64_t kMultiplier = 0x9e3779b97f4a7c15;
     if (name.size() < 8) {
       for (const char c : name) hash = hash << 8 | static_cast<uint8_t>(c);
     } else {
@@ -29,16 +30,23 @@ struct HashedName {
     hash *= kMultiplier;
   }
 
+  /// For a name of 1 to 7 bytes, which are the lowest of `word`.
+  HashedName(std::string_view name, uint64_t word)
+      : text(name),
+        hash((name.size() << 8 * name.size() | llvm::byteswap(word) >> (64 - 8 * name.size())) * kMultiplier) {}
+
   bool operator==(const HashedName& other) const {
     return hash == other.hash && text.size() == other.text.size() && (text.size() < 8 || text == other.text);
   }
 
- private:
   static uint64_t load(const char* bytes) {
     uint64_t word = 0;
     std::memcpy(&word, bytes, sizeof word);
     return word;
   }
+
+ private:
+  static constexpr uint64_t kMultiplier = 0x9e3779b97f4a7c15;
 };
 
 /// Each name gets a dense index that never changes. The names' bytes must outlive the table.

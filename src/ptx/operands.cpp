@@ -103,6 +103,14 @@ Operand BodyParser::parseScalar() {
 }
 
 Operand BodyParser::parseNamed() {
+  Operand usual;
+  const size_t length = scopes_.findRegister(in_.rest(), usual);
+  if (length == 0) return parseAnyNamed();
+  in_.advance(length);
+  return in_.peek() == '.' || in_.peek() == '+' ? parseRegisterSuffix({usual}) : usual;
+}
+
+Operand BodyParser::parseAnyNamed() {
   const uint32_t line = in_.line();
   const std::string_view name = in_.peekName();
   in_.advance(name.size());

@@ -1,6 +1,7 @@
 #include "ptx/scopes.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "ptx/scanner.h"
 
@@ -22,6 +23,22 @@ NumberedName splitNumber(std::string_view name) {
     split.stem.remove_suffix(1);
   }
   return split;
+}
+
+constexpr uint64_t kEachByte = 0x0101010101010101;
+constexpr uint64_t kHighBits = 0x80 * kEachByte;
+
+/// The high bit of each of eight characters that is no digit.
+uint64_t nonDigits(uint64_t characters) {
+  const uint64_t values = characters ^ '0' * kEachByte;
+  return (values | ((values & ~kHighBits) + (0x80 - 10) * kEachByte)) & kHighBits;
+}
+
+/// Of eight digits or null bytes, the first in the lowest byte. Neighbours are joined three times.
+uint32_t valueOfDigits(uint64_t digits) {
+  digits = (digits & 0x0f * kEachByte) * (10 << 8 | 1) >> 8;
+  digits = (digits & 0x00ff00ff00ff00ff) * (100 << 16 | 1) >> 16;
+  return (digits & 0x0000ffff0000ffff) * (uint64_t{10000} << 32 | 1) >> 32;
 }
 
 }  // namespace
@@ -143,6 +160,27 @@ bool Scopes::find(std::string_view name, Meaning& meaning) {
   if (bound.operand.index == kNone) bound.operand.index = addRegister(name, Register::kUnnumbered, bound);
   meaning = bound;
   return true;
+}
+
+size_t Scopes::findRegister(std::string_view text, Operand& operand) {
+  if (text.size() < 2 * sizeof(uint64_t)) return 0;
+  const uint64_t start = HashedName::load(text.data());
+  const size_t stemSize = std::countr_zero(~nonDigits(start) & kHighBits) / 8;
+  if (stemSize == 0 || stemSize == 8) return 0;
+  const uint64_t digits = HashedName::load(&text[stemSize]);
+  const size_t digitCount = std::countr_zero(nonDigits(digits)) / 8;
+  if (digitCount == 0 || digitCount == 8 || inClass(text[stemSize + digitCount], kNamePart)) return 0;
+  // What is no name, such as `%a, %r`, is not in the table.
+  const Name* stem = names_.find(HashedName(text.substr(0, stemSize), start));
+  if (stem == nullptr || stem->hasNumbered) return 0;
+  const uint32_t number = valueOfDigits(digits << (64 - 8 * digitCount));
+  const uint32_t family = familyWith(*stem, number);
+  if (family == kNone) return 0;
+  const Meaning& meaning = bindings_[family].meaning;
+  if (!meaning.operand.is(OperandKind::Register) || meaning.vectorSize != 1) return 0;
+  operand = meaning.operand;
+  operand.index = memberOf(bindings_[family], number);
+  return stemSize + digitCount;
 }
 
 uint32_t Scopes::useLabel(std::string_view name, uint32_t line) {

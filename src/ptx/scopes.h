@@ -38,6 +38,9 @@ class Scopes {
 
   /// Registers and members of families get their ids when they are first found.
   bool find(std::string_view name, Meaning& meaning);
+  /// A quick `find` of the name that `text` starts with, if that is a short one such as `%rd12` and in a family of
+  /// scalar registers. Returns its length, or 0 for any other.
+  size_t findRegister(std::string_view text, Operand& operand);
 
   /// Notes a use of a label, which may be defined further down. Returns the number of the use.
   uint32_t useLabel(std::string_view name, uint32_t line);

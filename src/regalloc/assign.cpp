@@ -69,8 +69,8 @@ class Packer {
   }
 
   /// Packs below `cap`, and in the order WideFirst splits what does not fit. Below `roomy`, it spends registers on
-  /// fewer bank conflicts and false dependences.
-  std::optional<FileAssignment> pack(Order order, uint32_t roomy, uint32_t cap) {
+  /// fewer bank conflicts and false dependences. It gives up once its moves cost `costToBeat`.
+  std::optional<FileAssignment> pack(Order order, uint32_t roomy, uint32_t cap, uint64_t costToBeat = ~uint64_t{0}) {
     result_ = {.registers = std::vector(webs_.size(), kUnassigned), .occupancy = Occupancy(webs_.positionCount())};
     if (file_ == RegFile::Gpr && fn_.resources.hasAlloca) {
       result_.occupancy.take(ori::abi::kFramePointer, 0, webs_.positionCount());
@@ -91,7 +91,8 @@ class Packer {
       }
       const bool maySplit =
           order == Order::WideFirst && !unit.pinned && unit.width <= kWidestSplit && !isUniform(file_);
-      if (!maySplit || !splitWebs(fn_, loops_, webs_, members, cap, result_)) return std::nullopt;
+      if (!maySplit || !splitWebs(fn_, loops_, webs_, members, cap, result_) || result_.moveCost >= costToBeat)
+        return std::nullopt;
     }
     return std::move(result_);
   }
@@ -120,10 +121,11 @@ class Packer {
 
   void linkTriples() {
     firstTriple_.assign(webs_.size(), kUnassigned);
+    tripleLinks_.reserve(3 * webs_.triples().size());
     for (const std::array<WebId, 3>& triple : webs_.triples()) {
       for (size_t slot = 0; slot < triple.size(); ++slot) {
         const auto leader = [&](size_t step) { return webs_[triple[(slot + step) % 3]].leader; };
-        tripleLinks_.push_back({leader(1), leader(2), firstTriple_[leader(0)]});
+        append(tripleLinks_, {leader(1), leader(2), firstTriple_[leader(0)]});
         firstTriple_[leader(0)] = tripleLinks_.size() - 1;
       }
     }
@@ -253,7 +255,7 @@ PerFile<std::vector<Unit>> collectUnits(const Webs& webs) {
       unit.start = std::min(unit.start, webs[member].segments.front().start);
     }
     unit.file = web.file;
-    all.push_back(unit);
+    append(all, unit);
   }
   sortByCounting(all, webs.positionCount() + 1, [](const Unit& unit) { return unit.pinned ? 0 : unit.start + 1; });
   PerFile<std::vector<Unit>> units;
@@ -272,8 +274,8 @@ std::optional<FileAssignment> packBelow(Packer& packer, uint32_t roomy, uint32_t
   std::optional<FileAssignment> best = packer.pack(Order::LongFirst, roomy, cap);
   if (!best) best = packer.pack(Order::WideFirst, roomy, cap);
   if (best && best->moveCost > 0 && roomy > 0) {
-    std::optional<FileAssignment> tight = packer.pack(Order::WideFirst, 0, cap);
-    if (tight && tight->moveCost < best->moveCost) best = std::move(tight);
+    std::optional<FileAssignment> tight = packer.pack(Order::WideFirst, 0, cap, best->moveCost);
+    if (tight) best = std::move(tight);
   }
   return best;
 }

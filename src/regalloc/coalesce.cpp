@@ -1,11 +1,10 @@
 // Merges webs. Two that hold the same content do not interfere (Boissinot et al., Revisiting Out-of-SSA Translation).
-#include <llvm/ADT/STLExtras.h>
-
 #include <algorithm>
 #include <iterator>
 #include <utility>
 
 #include "regalloc/webs.h"
+#include "support/counting_sort.h"
 
 namespace ptxng::regalloc {
 namespace {
@@ -64,7 +63,12 @@ void mergeInto(llvm::SmallVectorImpl<Segment>& into, std::span<const Segment> fr
 }  // namespace
 
 void Webs::coalesce(std::vector<Affinity>& affinities) {
-  llvm::stable_sort(affinities, [](const Affinity& a, const Affinity& b) { return a.priority > b.priority; });
+  // Priorities are small, but for the two highest there are.
+  uint32_t highest = 0;
+  for (const Affinity& affinity : affinities) highest = std::max(highest, affinity.priority + 2);
+  sortByCounting(affinities, size_t{highest} + 3, [&](const Affinity& affinity) {
+    return affinity.priority >= ~1U ? ~affinity.priority : highest + 2 - affinity.priority;
+  });
   for (const Affinity& affinity : affinities) tryMerge(find(affinity.a), find(affinity.b));
   for (size_t index = 0; index < webs_.size(); ++index) {
     Web& web = webs_[WebId(index)];

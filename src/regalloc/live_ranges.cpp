@@ -142,7 +142,7 @@ class WebBuilder {
     keepUntil(source, position_);
     hold(web, position_, contentOf(source));
     prefer(web, source, priority);
-    out_.demands_.push_back({position_, web, source, slot});
+    append(out_.demands_, {position_, web, source, slot});
   }
 
   ValueId contentOf(Operand slot) const { return slot.isValue() ? contents_[slot.value()] : ValueId(); }
@@ -168,7 +168,7 @@ class WebBuilder {
   }
 
   void prefer(WebId web, Operand source, uint32_t priority) {
-    if (source.isValue() && source.file == webs_[web].file) affinities_.push_back({Webs::of(source), web, priority});
+    if (source.isValue() && source.file == webs_[web].file) append(affinities_, {Webs::of(source), web, priority});
   }
 
   WebId newWeb(RegFile file) {

@@ -9,6 +9,7 @@
 
 #include "ori/builder.h"
 #include "ori/cfg.h"
+#include "ori/slot_map.h"
 #include "regalloc/many_slots.h"
 #include "regalloc/prepare.h"
 #include "support/diagnostics.h"
@@ -30,6 +31,9 @@ constexpr uint32_t kMinimumRegisterCount = 4;
 constexpr size_t kMostCopiesBeforeBranch = 3;
 constexpr size_t kMostRegisterCopies = 512;
 
+constexpr uint32_t kValueToReg =
+    static_cast<uint32_t>(Operand::Kind::Value) ^ static_cast<uint32_t>(Operand::Kind::Reg);
+
 struct Copy {
   Operand to;
   Operand from;
@@ -43,6 +47,7 @@ class Rewriter {
   void run() {
     placeSpillArea();
     collectMoves();
+    listRegisters();
     const size_t blockCount = fn_.blocks.size();
     for (size_t index = 0; index < blockCount; ++index) rewriteBlock(BlockId(index));
     for (Block& block : fn_.blocks) {
@@ -79,6 +84,15 @@ class Rewriter {
   }
   Operand located(Operand slot, Position position) const {
     return slot.isValue() ? registerOf(Webs::of(slot), position) : slot.plain();
+  }
+
+  void listRegisters() {
+    registers_.resize(fn_.values.size());
+    for (size_t index = 0; index < fn_.values.size(); ++index) {
+      const Web& web = webs_[WebId(index)];
+      const std::vector<uint32_t>& registers = assignment_[web.file].registers;
+      if (!registers.empty()) registers_[ori::ValueId(index)] = registers[web.leader.index()];
+    }
   }
 
   void collectMoves() {
@@ -123,7 +137,10 @@ class Rewriter {
   void rewriteInstr(Instr& instr, Position position) {
     if (instr.tiedCount > 0) fn_.reshape(instr, instr.defCount, instr.useCount, 0);
     for (Operand& slot : std::span(instr.slots, instr.defCount + instr.useCount + 1)) {
-      if (slot.isValue()) slot.retarget(located(slot, position));
+      const uint32_t reg = registers_[slot] < FileAssignment::kSplit ? registers_[slot] : located(slot, position).bits;
+      const uint32_t isValue = ori::maskIf(slot.isValue());
+      slot.bits = (reg & isValue) | (slot.bits & ~isValue);
+      slot.kind = static_cast<Operand::Kind>(static_cast<uint32_t>(slot.kind) ^ (kValueToReg & isValue));
     }
     if (instr.flags.spill && instr.opcode == Opcode::STL) {
       emitSpillAccess(Opcode::STL, ori::Vec(instr.uses()), instr.def().bits);
@@ -306,6 +323,7 @@ class Rewriter {
   const analysis::Loops& loops_;
   const Webs& webs_;
   const Assignment& assignment_;
+  ori::SlotMap<uint32_t> registers_;  ///< As in `FileAssignment`, but for each value.
   std::vector<Instr*> out_;
   ori::Builder builder_;
   std::span<const Demand> demands_;

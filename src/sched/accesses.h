@@ -25,7 +25,10 @@ constexpr target::RegisterFile machineFile(ori::RegFile file) {
   return kFiles[static_cast<size_t>(file)];
 }
 
-constexpr bool namesStorage(const ori::Operand& slot) { return slot.isReg() || slot.isValue(); }
+constexpr bool namesStorage(const ori::Operand& slot) {
+  using enum ori::Operand::Kind;
+  return (static_cast<uint8_t>(slot.kind) & (static_cast<uint8_t>(Value) | static_cast<uint8_t>(Reg))) != 0;
+}
 
 /// For a source or tied source of `instr` in a general register.
 inline target::Port portOfInput(const ori::Instr& instr, const target::Timing& timing, const ori::Operand& slot) {
@@ -37,15 +40,16 @@ inline target::Port portOfInput(const ori::Instr& instr, const target::Timing& t
   return timing.sourcePort(source, place - first);
 }
 
-/// Calls `visit(slot, port)` for each value or register that `instr` reads.
+/// Calls `visit(slot, port)` for each source and tied source of `instr`, constants too, and for a guard if it has one.
 template <typename Visit>
-void forEachRead(const ori::Instr& instr, const target::Timing& timing, Visit visit) {
+void forEachSource(const ori::Instr& instr, const target::Timing& timing, Visit visit) {
   const target::Port port = instr.opcode == ori::Opcode::ULDC ? target::Port::Constant : timing.port;
-  const bool onePort = timing.hasOnePort();
   const std::span<const ori::Operand> slots = instr.inputs().first(instr.useCount + instr.tiedCount);
-  for (const ori::Operand& slot : slots) {
-    if (!namesStorage(slot)) continue;
-    visit(slot, onePort || slot.file != ori::RegFile::Gpr ? port : portOfInput(instr, timing, slot));
+  if (timing.hasOnePort()) {
+    for (const ori::Operand& slot : slots) visit(slot, port);
+  } else {
+    for (const ori::Operand& slot : slots)
+      visit(slot, slot.file != ori::RegFile::Gpr ? port : portOfInput(instr, timing, slot));
   }
   if (namesStorage(instr.guard())) visit(instr.guard(), target::Port::Guard);
 }

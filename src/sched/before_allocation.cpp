@@ -66,12 +66,11 @@ class Steps {
 
   /// Under `setmaxnreg`, occupancy is fixed and each block has a limit of its own.
   Pressure budgetIn(BlockId block, int32_t registers) const {
-    Pressure budget;
-    budget[RegFile::Gpr] = owned_.contains(block)
-                               ? static_cast<int32_t>(owned_[block] - fn_.resources.scratchRegisters) - unavailable_
-                               : registers;
-    budget[RegFile::Pred] = budget[RegFile::UPred] = target::kPredicateCount;
-    budget[RegFile::UGpr] = usableUniforms(fn_) - kSpareUniforms;
+    Pressure budget = Pressure::all(target::kPredicateCount);
+    budget.set(RegFile::Gpr, owned_.contains(block)
+                                 ? static_cast<int32_t>(owned_[block] - fn_.resources.scratchRegisters) - unavailable_
+                                 : registers);
+    budget.set(RegFile::UGpr, usableUniforms(fn_) - kSpareUniforms);
     return budget;
   }
 
@@ -98,18 +97,25 @@ class RegionWalker {
   /// `visit` finds the region's graph built and `live` at its end, and leaves `live` at its start.
   template <typename Visit>
   void forEachRegionBackward(BlockId id, Visit visit) {
-    ori::Block& block = fn_.blocks[id];
-    const std::span<const Region> regions = finder_.split(block);
+    forEachRegionBackward(id, regionsOf(id), visit);
+  }
+
+  /// `regions` are some of the block's, in order.
+  template <typename Visit>
+  void forEachRegionBackward(BlockId id, std::span<const Region> regions, Visit visit) {
     if (regions.empty()) return;
+    ori::Block& block = fn_.blocks[id];
     live.startAtEnd(id);
     ori::Instr** position = block.instrs.data() + block.instrs.size();
     for (const Region& region : llvm::reverse(regions)) {
       while (position != region.instrs.data() + region.instrs.size()) live.stepBackOver(**--position);
-      graph.build(region);
+      if (!graph.isOf(region)) graph.build(region);
       visit(region.instrs);
       position = region.instrs.data();
     }
   }
+
+  std::span<const Region> regionsOf(BlockId id) { return finder_.split(fn_.blocks[id]); }
 
   LiveValues live;
   DependenceGraph graph;
@@ -174,14 +180,18 @@ class SsaScheduler {
   Estimate schedule(BlockId block, int32_t registers) {
     RegionWalker& walker = walker_;
     const Pressure budget = steps_.budgetIn(block, registers);
+    const std::span<const Region> regions = walker.regionsOf(block);
     if (hasSlowLoads(fn_, fn_.blocks[block])) {
-      walker.forEachRegionBackward(block, [&](std::span<ori::Instr*> region) {
+      llvm::SmallVector<Region> loading;
+      std::ranges::copy_if(regions, std::back_inserter(loading),
+                           [&](const Region& region) { return mayCluster(fn_, region); });
+      walker.forEachRegionBackward(block, loading, [&](std::span<ori::Instr*> region) {
         walker.limits.start(walker.live, budget);
         clusterLoads(walker.graph, region, walker.limits);
       });
     }
     Estimate estimate;
-    walker.forEachRegionBackward(block, [&](std::span<ori::Instr*> region) {
+    walker.forEachRegionBackward(block, regions, [&](std::span<ori::Instr*> region) {
       walker.limits.start(walker.live, budget);
       scheduler_.run(walker.graph, region, kSsaWindow, walker.limits);
       estimate.cycles += scheduler_.length();
@@ -269,7 +279,8 @@ class SsaScheduler {
 
     for (Tightened& entry : tightened) {
       // Not all that recomputing frees at the peak of this order is free at the peak of the old one.
-      entry.peakBefore[RegFile::Gpr] -= (entry.least - recomputation.peakOf(entry.block)) / 2;
+      const int32_t freed = (entry.least - recomputation.peakOf(entry.block)) / 2;
+      entry.peakBefore.set(RegFile::Gpr, entry.peakBefore[RegFile::Gpr] - freed);
       if (fits(entry.peakBefore, steps_.budgetIn(entry.block, budget)))
         fn_.blocks[entry.block].instrs = std::move(entry.orderBefore);
     }

@@ -17,6 +17,8 @@ using target::Port;
 constexpr size_t kChainLimit = 64;
 constexpr size_t kSmallestRegion = 3;
 constexpr uint32_t kLateReadCycles = 10;
+constexpr size_t kFirstCapacity = 256;
+constexpr uint32_t kFirstValueStorage = target::kFlatRegisterCount;
 
 int64_t accessBytes(const ori::Instr& instr, const ori::Effects& effects) {
   if (instr.mods.has(Mod::N256)) return 32;
@@ -33,6 +35,13 @@ bool worksOnTiles(const ori::Instr& instr) {
   return std::ranges::find(kOpcodes, instr.opcode) != kOpcodes.end();
 }
 
+/// A quick test, which nearly all instructions fail.
+bool mayEndRegion(const ori::Instr& instr) {
+  const ori::Effects usual = traits(instr.opcode).effects;
+  return usual.control || usual.isVolatile || instr.flags.isVolatile || instr.flags.anchored ||
+         instr.form == ori::Form::Masked;
+}
+
 }  // namespace
 
 std::span<const Region> RegionFinder::split(ori::Block& block) {
@@ -40,14 +49,15 @@ std::span<const Region> RegionFinder::split(ori::Block& block) {
   size_t start = block.phis().size();
   regions_.clear();
   if (size - start < kSmallestRegion) return {};
-  effects_.resize(std::max(effects_.size(), size));
   for (size_t index = start; index < size; ++index) {
-    const ori::Effects effects = effects_[index] = ori::effectsOf(*block.instrs[index]);
+    const ori::Instr& instr = *block.instrs[index];
+    if (index + 1 != size && !mayEndRegion(instr)) continue;
+    const ori::Effects effects = ori::effectsOf(instr);
     // A clock is read in order to time the instructions around it.
     const bool timely = effects.isVolatile && !effects.mayFault && !effects.convergent;
     if (!effects.control && !timely && index + 1 != size) continue;
     const size_t count = index + 1 - start;
-    if (count >= kSmallestRegion) regions_.push_back({{&block.instrs[start], count}, {&effects_[start], count}});
+    if (count >= kSmallestRegion) append(regions_, {{&block.instrs[start], count}});
     start = index + 1;
   }
   return regions_;
@@ -55,16 +65,22 @@ std::span<const Region> RegionFinder::split(ori::Block& block) {
 
 DependenceGraph::DependenceGraph(const ori::Function& fn)
     : model_(fn.target->timing()),
-      storage_(target::kFlatRegisterCount + (fn.stage < ori::Stage::Allocated ? fn.values.size() : 0)),
-      sharesWith_(storage_.size() - target::kFlatRegisterCount) {}
+      edges_(kFirstCapacity),
+      storage_(kFirstValueStorage + (fn.stage < ori::Stage::Allocated ? fn.values.size() : 0)),
+      readers_(kFirstCapacity),
+      sharesWith_(storage_.size() - kFirstValueStorage) {}
 
 void DependenceGraph::preferSharing(ori::ValueId later, ori::ValueId earlier) { sharesWith_[later] = earlier; }
 
+bool DependenceGraph::isOf(const Region& region) const {
+  return std::ranges::equal(region.instrs, std::span(nodes_).first(size_), {}, {}, &Node::instr);
+}
+
 [[gnu::flatten]] void DependenceGraph::build(const Region& region) {
-  ++region_;
-  nodes_.resize(region.instrs.size());
-  edges_.resize(1);
-  readers_.resize(1);
+  firstWriter_ += std::exchange(size_, region.instrs.size());
+  firstReader_ += std::exchange(readerCount_, 0);
+  if (nodes_.size() < size_) nodes_.resize(size_);
+  edgeCount_ = 1;
   lastVolatile_ = lastConvergent_ = kNoNode;
   for (MemoryChain& chain : chains_) {
     chain.fence = kNoNode;
@@ -72,81 +88,81 @@ void DependenceGraph::preferSharing(ori::ValueId later, ori::ValueId earlier) { 
     chain.stores.clear();
   }
   for (current_ = 0; current_ < size(); ++current_) {
+    // No node has two edges from one other.
+    if (edgeCount_ + current_ > edges_.size()) edges_.resize(size_t{edgeCount_} * 3 / 2 + size_);
     Node& node = nodes_[current_];
     node.instr = region.instrs[current_];
     node.timing = timingOf(model_, *node.instr);
-    node.firstIn = static_cast<uint32_t>(edges_.size());
+    node.firstIn = firstEdge_ = edgeCount_;
     node.firstOut = node.height = 0;
     node.leadsToLoad = false;
-    const ori::Effects& effects = region.effects[current_];
-    if (!effects.pure()) addEffectEdges(*node.instr, effects);
+    if (const ori::Effects effects = ori::effectsOf(*node.instr); !effects.pure()) addEffectEdges(*node.instr, effects);
     addDataEdges(node);
-    node.inCount = static_cast<uint32_t>(edges_.size()) - node.firstIn;
+    node.inCount = edgeCount_ - node.firstIn;
   }
   computeHeights();
 }
 
-DependenceGraph::Storage& DependenceGraph::placeOf(const Operand& slot) {
-  return storage_[slot.isValue() ? target::kFlatRegisterCount + slot.bits
+DependenceGraph::Storage& DependenceGraph::storageOf(const Operand& slot) {
+  return storage_[slot.isValue() ? kFirstValueStorage + slot.bits
                                  : target::flatRegister(machineFile(slot.file), slot.bits)];
 }
 
-DependenceGraph::Storage& DependenceGraph::storageOf(const Operand& slot) {
-  Storage& storage = placeOf(slot);
-  if (storage.region != region_) storage = {.region = region_};
-  return storage;
-}
-
 void DependenceGraph::addEdge(uint32_t from, uint32_t latency) {
-  if (from == kNoNode || from == current_) return;
-  uint32_t& first = nodes_[from].firstOut;
-  if (first != 0 && edges_[first].to == current_) {
-    edges_[first].latency = std::max(edges_[first].latency, latency);
+  if (from >= current_) return;
+  uint32_t& latest = nodes_[from].firstOut;
+  if (latest >= firstEdge_) {
+    edges_[latest].latency = std::max(edges_[latest].latency, latency);
     return;
   }
-  edges_.push_back({from, current_, latency, first});
-  first = static_cast<uint32_t>(edges_.size() - 1);
+  const uint32_t fresh = edgeCount_++;
+  edges_[fresh] = {from, current_, latency, std::exchange(latest, fresh)};
+}
+
+void DependenceGraph::followWriter(const Storage& storage, Hazard hazard, const Operand& slot, Port port) {
+  const uint32_t writer = writerOf(storage);
+  if (writer >= current_) return;
+  const target::Timing& timing = nodes_[writer].timing;
+  const uint32_t distance = model_.distances.between(hazard, machineFile(slot.file), storage.port, port);
+  addEdge(writer, ori::pick<uint32_t>(timing.scoreboarded, timing.expectedLatency, distance));
 }
 
 void DependenceGraph::followReaders(const Storage& storage, bool sameRegister) {
-  for (uint32_t link = storage.readers; link != 0; link = readers_[link].next) {
-    const uint32_t reader = readers_[link].node;
-    addEdge(reader, sameRegister && nodes_[reader].timing.scoreboarded ? kLateReadCycles : 1);
+  for (uint32_t link = storage.readers; link >= firstReader_;) {
+    const Reader reader = readers_[link - firstReader_];
+    addEdge(reader.node, sameRegister && nodes_[reader.node].timing.scoreboarded ? kLateReadCycles : 1);
+    link = reader.next;
   }
 }
 
 void DependenceGraph::addDataEdges(const Node& node) {
-  const auto followWriter = [this](const Storage& storage, Hazard hazard, const Operand& slot, Port port) {
-    if (storage.writer == kNoNode) return;
-    const target::Timing& writer = nodes_[storage.writer].timing;
-    addEdge(storage.writer, writer.scoreboarded
-                                ? writer.expectedLatency
-                                : model_.distances.between(hazard, machineFile(slot.file), storage.port, port));
-  };
-  forEachRead(*node.instr, node.timing, [&](const Operand& slot, Port port) {
+  const ori::Instr& instr = *node.instr;
+  if (readerCount_ + instr.inputs().size() > readers_.size())
+    readers_.resize(2 * (readerCount_ + instr.inputs().size()));
+  forEachSource(instr, node.timing, [&](const Operand& slot, Port port) {
+    if (!namesStorage(slot)) return;
     Storage& storage = storageOf(slot);
     followWriter(storage, Hazard::ReadAfterWrite, slot, port);
-    readers_.push_back({current_, storage.readers});
-    storage.readers = static_cast<uint32_t>(readers_.size() - 1);
+    readers_[readerCount_] = {current_, std::exchange(storage.readers, firstReader_ + readerCount_)};
+    ++readerCount_;
   });
   const auto takeRegisterOf = [this](const Operand& slot) {
     Storage& storage = storageOf(slot);
     followReaders(storage, false);
     storage.readers = 0;
   };
-  for (const Operand& tied : node.instr->tied()) {
+  for (const Operand& tied : instr.tied()) {
     if (tied.isValue()) takeRegisterOf(tied);
   }
-  forEachWrite(*node.instr, node.timing, [&](const Operand& slot, Port port) {
-    if (slot.isValue() && sharesWith_[slot.value()].valid()) {
-      takeRegisterOf(Operand::ofValue(sharesWith_[slot.value()], slot.file));
-    }
-    Storage& storage = placeOf(slot);
-    if (storage.region == region_) {
+  forEachWrite(instr, node.timing, [&](const Operand& slot, Port port) {
+    Storage& storage = storageOf(slot);
+    if (slot.isReg()) {
       followWriter(storage, Hazard::WriteAfterWrite, slot, port);
       followReaders(storage, true);
+    } else if (const ori::ValueId earlier = sharesWith_[slot.value()]; earlier.valid()) {
+      takeRegisterOf(Operand::ofValue(earlier, slot.file));
     }
-    storage = {region_, current_, 0, port};
+    storage = {firstWriter_ + current_, 0, port};
   });
 }
 
@@ -179,7 +195,7 @@ DependenceGraph::MemoryAccess DependenceGraph::describeAccess(const ori::Instr& 
   MemoryAccess access = {current_, instr.flags.spill, {}, instr.offset, 0};
   for (size_t word = 0; word < std::min<size_t>(instr.use(0).width, 2); ++word) {
     const Operand& slot = instr.use(word);
-    const uint64_t version = slot.isReg() ? storageOf(slot).writer + 1 : 0;
+    const uint64_t version = slot.isReg() && writerOf(storageOf(slot)) < current_ ? writerOf(storageOf(slot)) + 1 : 0;
     const uint64_t kind = static_cast<uint64_t>(slot.kind) << 3 | static_cast<uint64_t>(slot.file);
     (word == 0 ? access.base.first : access.base.second) = spaces << 61 | kind << 48 | version << 16 | slot.bits;
   }

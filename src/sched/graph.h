@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ori/function.h"
+#include "ori/slot_map.h"
 #include "target/timing.h"
 
 namespace ptxng::sched {
@@ -16,7 +17,6 @@ namespace ptxng::sched {
 /// or the block's last.
 struct Region {
   std::span<ori::Instr*> instrs;
-  std::span<const ori::Effects> effects;
 };
 
 class RegionFinder {
@@ -25,7 +25,6 @@ class RegionFinder {
   std::span<const Region> split(ori::Block& block);
 
  private:
-  std::vector<ori::Effects> effects_;
   std::vector<Region> regions_;
 };
 
@@ -57,7 +56,10 @@ class DependenceGraph {
   void preferSharing(ori::ValueId later, ori::ValueId earlier);
   void build(const Region& region);
 
-  uint32_t size() const { return static_cast<uint32_t>(nodes_.size()); }
+  /// Whether it was last built from these instructions, in this order.
+  bool isOf(const Region& region) const;
+
+  uint32_t size() const { return size_; }
   /// The cycles along the longest path.
   uint32_t height() const { return height_; }
   const Node& operator[](uint32_t index) const { return nodes_[index]; }
@@ -70,10 +72,10 @@ class DependenceGraph {
  private:
   static constexpr uint32_t kNoNode = ~0U;
 
-  /// What the region has done so far to a register or a value.
+  /// What has been done so far to a register or a value. Writers and readers are numbered through all the regions, so
+  /// that those of earlier ones need not be forgotten.
   struct Storage {
-    uint32_t region = 0;
-    uint32_t writer = kNoNode;
+    uint32_t writer = 0;
     uint32_t readers = 0;
     target::Port port{};
   };
@@ -96,10 +98,12 @@ class DependenceGraph {
     std::vector<MemoryAccess> stores;
   };
 
-  /// It may still tell of an earlier region.
-  Storage& placeOf(const ori::Operand& slot);
   Storage& storageOf(const ori::Operand& slot);
+  /// Above the current node if the region has none.
+  uint32_t writerOf(const Storage& storage) const { return storage.writer - firstWriter_; }
+  /// Does nothing unless `from` precedes the current node.
   void addEdge(uint32_t from, uint32_t latency);
+  void followWriter(const Storage& storage, target::Hazard hazard, const ori::Operand& slot, target::Port port);
   void followReaders(const Storage& storage, bool sameRegister);
   void addDataEdges(const Node& node);
   void addEffectEdges(const ori::Instr& instr, const ori::Effects& effects);
@@ -113,10 +117,15 @@ class DependenceGraph {
   std::vector<Edge> edges_;
   std::vector<Storage> storage_;
   std::vector<Reader> readers_;
-  IdMap<ori::ValueId, ori::ValueId> sharesWith_;
+  ori::SlotMap<ori::ValueId> sharesWith_;
   std::array<MemoryChain, 3> chains_;
   uint32_t height_ = 0;
-  uint32_t region_ = 0;
+  uint32_t size_ = 0;
+  uint32_t edgeCount_ = 0;
+  uint32_t firstEdge_ = 0;  ///< Of the current node.
+  uint32_t readerCount_ = 0;
+  uint32_t firstWriter_ = 1;  ///< The numbers of this region's first node and first reader.
+  uint32_t firstReader_ = 1;
   uint32_t current_ = 0;
   uint32_t lastVolatile_ = kNoNode;
   uint32_t lastConvergent_ = kNoNode;

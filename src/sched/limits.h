@@ -13,24 +13,23 @@ class PressureLimits {
   PressureLimits(const ori::Function& fn, const DependenceGraph& graph) : graph_(graph), readsLeft_(fn.values.size()) {}
 
   /// Moves `live` from the end of the graph's region to its start.
-  void start(LiveValues& live, const Pressure& budget) {
-    budget_ = budget;
+  void start(LiveValues& live, Pressure budget) {
+    budget_ = budgetOfOthers_ = budget;
+    budgetOfOthers_ -= budget / 8;
     const uint32_t size = graph_.size();
-    for (std::vector<int32_t>& profile : profiles_) profile.resize(size);
-    blockedUntil_.resize(size);
-    for (uint32_t node = size; node-- > 0;) {
-      const ori::Instr& instr = *graph_[node].instr;
-      for (const ori::Operand& slot : instr.inputs()) {
-        if (!slot.isValue()) continue;
-        Reads& reads = readsLeft_[slot.value()];
-        // A value that outlives the region has a read that is never placed.
-        if (reads.region != region_) reads = {region_, live.contains(slot) ? 1U : 0U};
-        ++reads.count;
-      }
-      live.stepBackOver(instr);
-      for (size_t file = 0; file < profiles_.size(); ++file) profiles_[file][node] = live.pressure().counts[file];
+    if (profile_.size() < size) {
+      profile_.resize(size);
+      blockedUntil_.resize(size);
     }
-    ++region_;
+    const uint32_t region = ++region_;
+    for (uint32_t node = size; node-- > 0;) {
+      live.stepBackOver(*graph_[node].instr, [&](const ori::Operand& slot, bool wasLive) {
+        Reads& reads = readsLeft_[slot];
+        // A value that outlives the region has a read that is never placed.
+        reads = {region, ori::pick(reads.region == region, reads.count, wasLive ? 1U : 0U) + 1};
+      });
+      profile_[node] = live.pressure();
+    }
   }
 
   bool released(uint32_t node, uint32_t oldest) const { return oldest >= blockedUntil_[node]; }
@@ -39,29 +38,21 @@ class PressureLimits {
     const ori::Instr& instr = *graph_[node].instr;
     if (node == oldest) {
       // It passes nothing, and nothing looks back at its place.
-      for (const ori::Operand slot : instr.inputs()) {
-        if (slot.isValue()) --readsLeft_[slot.value()].count;
-      }
+      forEachInput(instr, [&](const ori::Operand slot) { --readsLeft_[slot].count; });
       return true;
     }
     Pressure change;
-    for (const ori::Operand& slot : instr.defs()) change[slot.file] += slot.isValue() ? 1 : 0;
-    for (const ori::Operand& slot : instr.inputs()) {
-      if (slot.isValue() && --readsLeft_[slot.value()].count == 0) --change[slot.file];
-    }
+    readsLeft_.spare().count = ~0U;
+    forEachInput(instr,
+                 [&](const ori::Operand slot) { change -= Pressure::one(slot.file, --readsLeft_[slot].count == 0); });
+    for (const ori::Operand& slot : instr.defs()) change += Pressure::one(slot.file, slot.isValue());
     blockedUntil_[node] = firstFit(node, oldest, change);
     if (blockedUntil_[node] > oldest) {
-      for (const ori::Operand& slot : instr.inputs()) {
-        if (slot.isValue()) ++readsLeft_[slot.value()].count;
-      }
+      forEachInput(instr, [&](const ori::Operand slot) { ++readsLeft_[slot].count; });
       return false;
     }
-    for (size_t file = 0; file < profiles_.size(); ++file) {
-      const int32_t amount = change.counts[file];
-      int32_t* profile = profiles_[file].data();
-      for (uint32_t passed = oldest; amount != 0 && passed < node; ++passed) profile[passed] += amount;
-      profile[node] = kPlaced;
-    }
+    for (Pressure& passed : std::span(profile_).subspan(oldest, node - oldest)) passed += change;
+    profile_[node] = Pressure::all(kPlaced);
     return true;
   }
 
@@ -75,31 +66,25 @@ class PressureLimits {
   };
 
   /// The earliest position from `oldest` on to which `node` may move.
-  uint32_t firstFit(uint32_t node, uint32_t oldest, const Pressure& change) const {
+  uint32_t firstFit(uint32_t node, uint32_t oldest, Pressure change) const {
+    if (!change.exceeds({})) return oldest;
     const Node& moved = graph_[node];
-    uint32_t first = oldest;
-    for (size_t file = 0; file < profiles_.size(); ++file) {
-      if (change.counts[file] <= 0) continue;
-      int32_t room = budget_.counts[file] - change.counts[file];
-      if (!moved.leadsToLoad) {
-        // Loads get the last registers.
-        room -= budget_.counts[file] / 8;
-        if (moved.inCount == 0 && !moved.timing.scoreboarded && node > kShortMove)
-          first = std::max(first, node - kShortMove);
-      }
-      const int32_t* profile = profiles_[file].data();
-      uint32_t position = node;
-      while (position > first && profile[position - 1] <= room) --position;
-      first = position;
-    }
-    return first;
+    Pressure room = moved.leadsToLoad ? budget_ : budgetOfOthers_;
+    room -= change;
+    room = change.choose(room, Pressure::all(std::numeric_limits<int32_t>::max()));
+    const bool staysNear = !moved.leadsToLoad && moved.inCount == 0 && !moved.timing.scoreboarded;
+    const uint32_t first = staysNear && node > kShortMove ? std::max(oldest, node - kShortMove) : oldest;
+    uint32_t position = node;
+    while (position > first && !profile_[position - 1].exceeds(room)) --position;
+    return position;
   }
 
   const DependenceGraph& graph_;
   Pressure budget_;
-  IdMap<ori::ValueId, Reads> readsLeft_;
-  uint32_t region_ = 1;
-  std::array<std::vector<int32_t>, static_cast<size_t>(ori::RegFile::Barrier)> profiles_;
+  Pressure budgetOfOthers_;  ///< Loads, and what leads to them, get the last registers.
+  ori::SlotMap<Reads> readsLeft_;
+  uint32_t region_ = 0;
+  std::vector<Pressure> profile_;
   std::vector<uint32_t> blockedUntil_;
 };
 

@@ -14,7 +14,8 @@ namespace ptxng::sched {
 class ListScheduler {
  public:
   /// Writes the new order to `region`. `limits.admit(node, oldest)` is asked about the best candidate, and takes it
-  /// or refuses; it must take the oldest. `limits.released(node, oldest)` says whether to ask again.
+  /// or refuses; it must take the oldest. `limits.released(node, oldest)` says whether to ask again, now that
+  /// another is the oldest.
   template <typename Limits>
   void run(const DependenceGraph& graph, std::span<ori::Instr*> region, uint32_t window, Limits& limits) {
     const uint32_t movable = graph.size() - 1;
@@ -22,15 +23,16 @@ class ListScheduler {
     uint32_t oldest = 0;
     uint32_t windowEnd = 0;
     for (uint32_t placed = 0; placed < movable; ++placed) {
-      while (states_[oldest].placed) ++oldest;
-      for (; windowEnd < std::min(movable, oldest + window); ++windowEnd) {
-        if (states_[windowEnd].waitingFor == 0) offer(graph, windowEnd);
+      if (placed == 0 || states_[oldest].placed) {
+        while (states_[oldest].placed) ++oldest;
+        for (; windowEnd < std::min(movable, oldest + window); ++windowEnd)
+          offerIf(states_[windowEnd].waitingFor == 0, windowEnd);
+        std::erase_if(refused_, [&](uint32_t node) {
+          const bool again = limits.released(node, oldest);
+          offerIf(again, node);
+          return again;
+        });
       }
-      std::erase_if(refused_, [&](uint32_t node) {
-        const bool again = limits.released(node, oldest);
-        if (again) offer(graph, node);
-        return again;
-      });
       uint32_t chosen = takeBest();
       for (; !limits.admit(chosen, oldest); chosen = takeBest()) refused_.push_back(chosen);
       region[placed] = graph[chosen].instr;
@@ -39,27 +41,31 @@ class ListScheduler {
   }
 
   /// The cycles that the last region would take.
-  uint32_t length() const { return std::max(now_, states_.back().earliest); }
+  uint32_t length() const { return std::max(now_, states_[last_].earliest); }
 
  private:
-  struct State {
-    uint32_t waitingFor = 0;
-    uint32_t earliest = 0;
-    bool placed = false;
-  };
-  struct Candidate {
+  struct alignas(16) State {
     uint64_t rank;  ///< Lower is better: the height, then the present order.
+    uint32_t waitingFor;
     uint32_t earliest;
+    uint32_t place;  ///< Among the candidates, while it is one.
     target::Pipe pipe;
+    bool placed;
   };
 
   void start(const DependenceGraph& graph);
-  void offer(const DependenceGraph& graph, uint32_t node);
+  void offerIf(bool ready, uint32_t node) {
+    candidates_[candidateCount_] = node;
+    states_[node].place = candidateCount_;
+    candidateCount_ += ready ? 1 : 0;
+  }
   uint32_t takeBest();
   void issue(const DependenceGraph& graph, uint32_t node, uint32_t windowEnd);
 
   std::vector<State> states_;
-  std::vector<Candidate> candidates_;
+  std::vector<uint32_t> candidates_;
+  uint32_t candidateCount_ = 0;
+  size_t last_ = 0;
   std::vector<uint32_t> refused_;
   std::array<uint32_t, static_cast<size_t>(target::Pipe::Count)> pipeFree_{};
   uint32_t now_ = 0;

@@ -91,6 +91,12 @@ bool hasSlowLoads(const ori::Function& fn, const ori::Block& block) {
          }) > 1;
 }
 
+bool mayCluster(const ori::Function& fn, const Region& region) {
+  return std::ranges::any_of(region.instrs, [&](const ori::Instr* instr) {
+    return !traits(instr->opcode).effects.pure() && isSlowLoad(*instr, timingOf(fn.target->timing(), *instr));
+  });
+}
+
 void clusterLoads(const DependenceGraph& graph, std::span<ori::Instr*> region, PressureLimits& limits) {
   LoadClusterer(graph, region, limits).run();
 }

@@ -16,8 +16,9 @@ constexpr size_t kDeferredLimit = 12;
 bool sinksFreely(const ori::Instr& instr, const LiveValues& live, bool predicatesFirst) {
   if (instr.defCount == 0) return false;
   Pressure change;
-  for (const ori::Operand& slot : instr.defs()) change[slot.file] -= live.contains(slot) ? 1 : 0;
-  for (const ori::Operand& slot : instr.inputs()) change[slot.file] += slot.isValue() && !live.contains(slot) ? 1 : 0;
+  for (const ori::Operand& slot : instr.defs()) change -= Pressure::one(slot.file, live.contains(slot));
+  for (const ori::Operand& slot : instr.inputs())
+    change += Pressure::one(slot.file, slot.isValue() != live.contains(slot));
   if (predicatesFirst && change[RegFile::Pred] < 0) return true;
   return change[RegFile::Gpr] <= 0 && change[RegFile::Pred] <= 0;
 }

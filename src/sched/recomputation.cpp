@@ -31,15 +31,20 @@ constexpr uint32_t kRoomPercent = 2;
 /// In issue slots, with something for the wait of those that take a scoreboard. Zero for what is not to be repeated.
 uint32_t priceOfOne(const Instr& instr) {
   using enum Opcode;
-  constexpr auto kPrices = std::to_array<std::pair<Opcode, uint32_t>>(
+  static constexpr auto kPrices = std::to_array<std::pair<Opcode, uint32_t>>(
       {{MOV, 1},       {IADD3, 1}, {LDC, 2},  {IMAD, 1},  {LOP3, 1},   {SHF, 1},      {LEA, 1},
        {IMAD_WIDE, 2}, {S2R, 4},   {CVTA, 1}, {VIADD, 1}, {VIMNMX, 1}, {PRMT, 1},     {SEL, 1},
        {ISETP, 1},     {IABS, 1},  {FMUL, 1}, {FADD, 1},  {I2FP, 1},   {HADD2_F32, 1}});
-  const auto* row = std::ranges::find(kPrices, instr.opcode, &std::pair<Opcode, uint32_t>::first);
-  if (row == kPrices.end() || instr.form != ori::Form::Machine || instr.isGuarded() || instr.defCount == 0) return 0;
+  static constexpr auto kByOpcode = [] {
+    std::array<uint8_t, ori::kOpcodeCount> table{};
+    for (const auto& [opcode, price] : kPrices) table[static_cast<size_t>(opcode)] = price;
+    return table;
+  }();
+  const uint32_t price = kByOpcode[static_cast<size_t>(instr.opcode)];
+  if (price == 0 || instr.form != ori::Form::Machine || instr.isGuarded() || instr.defCount == 0) return 0;
   const auto isFixed = [](Operand slot) { return slot.isReg() || slot.file == RegFile::UPred; };
   if (std::ranges::any_of(std::span(instr.slots, &instr.guard()), isFixed) || isUniform(instr.def().file)) return 0;
-  return effectsOf(instr).pure() ? row->second : 0;
+  return effectsOf(instr).pure() ? price : 0;
 }
 
 /// Calls `visit` with each slot that a phi of a successor reads on the way from `block`.
@@ -100,8 +105,7 @@ void Recomputation::findCandidates() {
     const BlockId block(index);
     const bool mayPark = fn_.blocks[block].converged && !fn_.takesPartInCalls();
     const auto read = [&](Operand slot) {
-      if (!slot.isValue()) return;
-      Value& value = values_[slot.value()];
+      Value& value = values_[slot];
       value.lastRead = position;
       if (value.candidate == kNone) return;
       Stretches& readers = candidates_[value.candidate].readers;
@@ -111,7 +115,7 @@ void Recomputation::findCandidates() {
       readers.back().end = position + 1;
     };
     for (const Instr* instr : fn_.blocks[block].instrs) {
-      if (!instr->isPhi()) std::ranges::for_each(instr->inputs(), read);
+      if (!instr->isPhi()) forEachInput(*instr, read);
       if (instr == fn_.blocks[block].instrs.back()) forEachPhiSource(fn_, block, read);
       const bool makesNumber = instr->defCount > 0 && instr->def().isValue() && instr->def().file == RegFile::Gpr;
       const bool isUniform = makesNumber && mayPark && fn_.values[instr->def().value()].uniform && !instr->isPhi() &&
@@ -120,11 +124,12 @@ void Recomputation::findCandidates() {
         for (const Operand def : instr->defs().first(instr->def().width)) {
           if (def.isValue()) values_[def.value()].candidate = candidates_.size();
         }
-        candidates_.push_back({.def = instr,
-                               .home = block,
-                               .position = position,
-                               .isUniform = isUniform,
-                               .readers = {{block, position, position + 1}}});
+        Candidate& candidate = candidates_.emplace_back();
+        candidate.def = instr;
+        candidate.home = block;
+        candidate.position = position;
+        candidate.isUniform = isUniform;
+        candidate.readers.push_back({block, position, position + 1});
       }
       // A product's operands must not change places while it runs.
       for (const Operand input : instr->opcode == Opcode::GMMA ? instr->inputs() : std::span<Operand>()) {
@@ -285,7 +290,10 @@ class Recomputation::Rewriter {
       const auto read = [&](Operand& slot) {
         if (fateOf(slot) >= Fate::Chosen) supply(slot, 0, instr->line);
       };
-      if (!instr->isPhi()) {
+      // Only a phi can read one of the new values yet.
+      Fate last = Fate::Open;
+      if (!instr->isPhi()) forEachInput(*instr, [&](Operand slot) { last = std::max(last, values_[slot].fate); });
+      if (last >= Fate::Chosen) {
         readParkedInPlace(*instr);
         std::ranges::for_each(instr->inputs(), read);
       }
@@ -320,9 +328,7 @@ class Recomputation::Rewriter {
     size_t lastRead = 0;
   };
 
-  Fate fateOf(Operand slot) const {
-    return slot.isValue() && values_.contains(slot.value()) ? values_[slot.value()].fate : Fate::Open;
-  }
+  Fate fateOf(Operand slot) const { return values_.lookUp(slot).fate; }
 
   void park(const Instr& def) {
     builder_.setLine(def.line);
@@ -379,7 +385,7 @@ class Recomputation::Rewriter {
   }
 
   ori::Function& fn_;
-  const IdMap<ValueId, Value>& values_;
+  const ori::SlotMap<Value>& values_;
   llvm::DenseMap<const Instr*, llvm::SmallVector<Operand, 5>> sources_;
   llvm::SmallDenseMap<const Instr*, Copy, 16> copies_;
   llvm::DenseMap<uint32_t, Parking> parked_;
@@ -389,7 +395,8 @@ class Recomputation::Rewriter {
 };
 
 bool Recomputation::apply() {
-  if (std::ranges::none_of(values_, [](const Value& value) { return value.fate >= Fate::Chosen; })) return false;
+  const auto isTaken = [&](uint32_t index) { return values_[candidates_[index].def->def()].fate >= Fate::Chosen; };
+  if (std::ranges::none_of(cheapestFirst_, isTaken)) return false;
   Rewriter rewriter(*this);
   rewriter.remember();
   for (size_t index = 0; index < fn_.blocks.size(); ++index) rewriter.rewrite(BlockId(index));

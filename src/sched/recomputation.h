@@ -82,8 +82,8 @@ class Recomputation {
   const IdMap<ori::BlockId, uint64_t>& frequencies_;
   std::vector<uint32_t> starts_;
   RangeMaximum pressure_;
-  IdMap<ori::ValueId, Value> values_;
-  std::vector<Candidate> candidates_;
+  ori::SlotMap<Value> values_;
+  llvm::SmallVector<Candidate, 0> candidates_;
   std::vector<uint32_t> cheapestFirst_;
   int64_t work_ = 0;
   int32_t spareUniforms_ = 0;

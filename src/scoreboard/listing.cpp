@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ori/slot_map.h"
 #include "ori/tensor_memory.h"
 #include "ori/warpgroup.h"
 #include "sched/accesses.h"
@@ -43,7 +44,7 @@ uint32_t warpgroupGap(const ori::Instr& instr) {
     count += block.instrs.size();
   }
   lines.reserve(count);
-  accesses.reserve(4 * count);
+  accesses.resize(4 * count);
   const target::TimingModel& model = fn.target->timing();
   drainsAtExit_ = mayHaveTensorRequests(fn);
   for (const ori::Block& block : fn.blocks) {
@@ -56,24 +57,29 @@ uint32_t warpgroupGap(const ori::Instr& instr) {
         indirectJumps.emplace_back(size() - 1, starts[successor.index()]);
     }
   }
+  accesses.resize(lines.empty() ? 0 : lines.back().endAccess);
   if (!lines.empty()) lines.back().fallsThrough = false;
 }
 
 void Listing::append(const target::TimingModel& model, ori::Instr& instr) {
+  uint32_t count = lines.empty() ? 0 : lines.back().endAccess;
+  const size_t most = count + instr.defCount + instr.inputs().size();
+  if (most > accesses.size()) accesses.resize(2 * most);
   Line& line = lines.emplace_back();
   line.instr = &instr;
   line.timing = sched::timingOf(model, instr);
   line.guarded = instr.isGuarded();
   line.gap = std::max(line.timing.minStall, line.timing.settle);
-  const auto add = [this](const ori::Operand& slot, target::Port port) {
+  const auto add = [&](const ori::Operand& slot, target::Port port) {
     const target::RegisterFile file = sched::machineFile(slot.file);
-    if (file != target::RegisterFile::Barrier) accesses.push_back({target::flatRegister(file, slot.bits), file, port});
+    accesses[count] = {target::flatRegister(file, slot.bits), file, port};
+    count += ori::maskIf(sched::namesStorage(slot)) & (file != target::RegisterFile::Barrier ? 1 : 0);
   };
-  line.firstRead = static_cast<uint32_t>(accesses.size());
-  sched::forEachRead(instr, line.timing, add);
-  line.firstWrite = static_cast<uint32_t>(accesses.size());
+  line.firstRead = count;
+  sched::forEachSource(instr, line.timing, add);
+  line.firstWrite = count;
   sched::forEachWrite(instr, line.timing, add);
-  line.endAccess = static_cast<uint32_t>(accesses.size());
+  line.endAccess = count;
   if (instr.opcode == Opcode::GMMA || instr.opcode == Opcode::WARPGROUP) line.gap = warpgroupGap(instr);
   if (!line.timing.scoreboarded && line.timing.port != target::Port::Branch) return;
 

@@ -25,6 +25,13 @@ class Id {
   uint32_t index_ = kInvalid;
 };
 
+/// `push_back` for a small record that has just been put together. That function would copy it whole from the stack,
+/// which the processor cannot do until the writes of its parts have finished.
+template <typename T>
+void append(std::vector<T>& items, std::type_identity_t<T> item) {
+  items.emplace_back() = item;
+}
+
 /// One `T` for each id from 0 up. Use `uint8_t` for flags.
 template <typename Key, typename T>
 class IdMap {
@@ -40,7 +47,11 @@ class IdMap {
     if constexpr (!std::is_nothrow_move_constructible_v<T>) {
       if (items_.size() == items_.capacity()) growByMoving();
     }
-    items_.push_back(std::move(item));
+    if constexpr (std::is_trivially_copyable_v<T> && std::is_default_constructible_v<T>) {
+      append(items_, item);
+    } else {
+      items_.push_back(std::move(item));
+    }
     return Key(items_.size() - 1);
   }
   bool contains(Key key) const { return key.index() < items_.size(); }

@@ -70,9 +70,8 @@ Convergence::Convergence(const ori::Function& fn, const Scopes& scopes)
 }
 
 Convergence::Spread Convergence::spreadOf(Operand operand) const {
-  if (operand.isValue()) return spreads_[operand.value()];
   if (!fn_.isKernel && operand.isReg() && operand.file == ori::RegFile::Gpr) return Spread::Varying;
-  return operand.isUndef() ? Spread::Varying : Spread::Uniform;
+  return operand.isUndef() ? Spread::Varying : spreads_[operand];
 }
 
 Convergence::Spread Convergence::widestSpread(std::span<const Operand> operands) const {
@@ -104,16 +103,23 @@ Convergence::Spread Convergence::resultSpread(const Instr& instr, const Cursor& 
       const bool broadcasts = instr.mods.has(Mod::IDX) && instr.use(2).is(0x1f);
       return broadcasts ? shared(std::max(spreadOf(instr.use(1)), spreadOf(maskOf(instr)))) : Spread::Varying;
     }
-    default:
-      return traits(instr.opcode).effects.pure() ? widestSpread(instr.inputs()) : Spread::Varying;
+    default: {
+      if (!traits(instr.opcode).effects.pure()) return Spread::Varying;
+      if (!fn_.isKernel) return widestSpread(instr.inputs());
+      Spread widest = Spread::Uniform;
+      forEachInput(instr, [&](Operand input) {
+        widest = std::max(widest, input.isUndef() ? Spread::Varying : spreads_[input]);
+      });
+      return widest;
+    }
   }
 }
 
 void Convergence::raise(Operand result, Spread spread) {
-  if (!result.isValue() || spreads_[result.value()] >= spread) return;
-  spreads_[result.value()] = spread;
   // Only there can a use come before its definition in the order of scopes.
-  unsettled_ |= scopes_.hasIrreducibleCycle();
+  unsettled_ |= scopes_.hasIrreducibleCycle() && result.isValue() && spreads_[result] < spread;
+  spreads_[result] = std::max(spreads_[result], spread);
+  spreads_.spare() = Spread::Uniform;
 }
 
 Convergence::Cursor Convergence::enter(BlockId block) {
@@ -166,7 +172,7 @@ void Convergence::visit(const Instr& instr, Cursor& at) {
     at.metMask = instr.def();
     at.metExactly = true;
   }
-  if (instr.defCount == 0) return;
+  if (instr.defCount == 0 || (instr.defCount == 1 && spreads_[instr.def()] == Spread::Varying)) return;
   const Spread spread = resultSpread(instr, at);
   for (const Operand result : instr.defs()) raise(result, spread);
 }

@@ -4,6 +4,7 @@
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/DenseSet.h>
 
+#include "ori/slot_map.h"
 #include "warp/scopes.h"
 
 namespace ptxng::warp {
@@ -104,7 +105,7 @@ class Convergence {
   const ori::Function& fn_;
   const Scopes& scopes_;
   IdMap<BlockId, BlockFacts> blocks_;
-  IdMap<ori::ValueId, Spread> spreads_;
+  ori::SlotMap<Spread> spreads_;
   std::vector<Area> areas_;
   llvm::DenseSet<const ori::Instr*> collective_;
   llvm::DenseMap<const ori::Instr*, Meeting> meetings_;

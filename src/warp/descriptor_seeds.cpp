@@ -17,7 +17,7 @@ using ori::Operand;
 
 DescriptorWork seedDescriptors(ori::Function& fn) {
   if (!fn.mayContain(Opcode::GMMA) && !mayHaveTensorRequests(fn)) return {};
-  const IdMap<ori::ValueId, ori::BlockId> homes = analysis::findHomes(fn);
+  const ori::SlotMap<ori::BlockId> homes = analysis::findHomes(fn);
   IdMap<ori::BlockId, uint8_t> takesPhis;
   std::vector<Operand*> pending;
   for (const ori::Block& block : fn.blocks) {

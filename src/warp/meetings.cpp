@@ -246,7 +246,7 @@ class MeetingArranger {
   const Convergence& convergence_;
   std::vector<Instr*> code_;
   ori::Builder builder_;
-  IdMap<ori::ValueId, uint32_t> useCounts_;
+  ori::SlotMap<uint32_t> useCounts_;
   uint32_t reservedRegisters_ = 0;
 };
 

@@ -103,7 +103,7 @@ class RequestLifter {
   }
 
   void dropIdleElections() {
-    const IdMap<ori::ValueId, uint32_t> uses = analysis::countUses(fn_);
+    const ori::SlotMap<uint32_t> uses = analysis::countUses(fn_);
     const auto isIdle = [&](const Instr* instr) {
       return instr->opcode == Opcode::ELECT &&
              std::ranges::none_of(instr->defs(), [&](Operand def) { return def.isValue() && uses[def.value()] != 0; });
@@ -116,7 +116,7 @@ class RequestLifter {
   ori::Function& fn_;
   Scopes scopes_;
   Convergence convergence_;
-  IdMap<ori::ValueId, BlockId> homes_;
+  ori::SlotMap<BlockId> homes_;
   IdMap<BlockId, Run> runs_;  ///< For the join of each lifted branch.
 };
 

@@ -31,7 +31,7 @@ void addYields(ori::Function& fn) {
   if (watchers.empty()) return;
 
   // What the cycles' branches depend on. A value that passes through the stack could be any.
-  const IdMap<ori::ValueId, BlockId> homes = analysis::findHomes(fn);
+  const ori::SlotMap<BlockId> homes = analysis::findHomes(fn);
   IdMap<ori::ValueId, uint8_t> decides(fn.values.size());
   bool anyDecides = false;
   while (!pending.empty()) {
