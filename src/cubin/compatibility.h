@@ -19,6 +19,7 @@ struct Compatibility {
     usesTensorMemory |= other.usesTensorMemory;
     multipliesBytesThere |= other.multipliesBytesThere;
   }
+  bool operator==(const Compatibility&) const = default;
 };
 
 /// Bulk copies from global memory, and all that the hardware does with a tensor map.

@@ -24,6 +24,7 @@
 #include "driver/report.h"
 #include "driver/steering.h"
 #include "driver/threads.h"
+#include "driver/twins.h"
 #include "driver/verify.h"
 #include "lower/copy_calls.h"
 #include "support/activity.h"
@@ -106,6 +107,7 @@ class Compilation {
     Diagnostics moduleWide;
     std::optional<lower::ModuleLayout> layout;
     CalleeCache callees;
+    Twins twins(module_, settings);
     std::optional<lower::CallPlan> objectPlan;
     std::optional<ModuleContext> context;
     if (sound && !architecture_.checkOnly) {
@@ -123,7 +125,7 @@ class Compilation {
         if (options_.relocatable) objectPlan.emplace(module_, bodies_);
         if (objectPlan && options_.debug) objectPlan->inlineNothing();
         context.emplace(ModuleContext{options_, module_, *layout, bodies_, *target_, settings, limit, functionLimit,
-                                      callees, threads.sharedAmong(selected.size()),
+                                      callees, twins, threads.sharedAmong(selected.size()),
                                       objectPlan ? &*objectPlan : nullptr});
         context->debug = planDebugging(*context);
       }

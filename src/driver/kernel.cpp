@@ -11,6 +11,7 @@
 #include "driver/explanations.h"
 #include "driver/launch_bounds.h"
 #include "driver/object.h"
+#include "driver/twins.h"
 #include "driver/warpgroup_notes.h"
 #include "lower/convention.h"
 #include "lower/lower.h"
@@ -129,7 +130,10 @@ void generateCode(const ModuleContext& context, ptx::FunctionId id, CompiledKern
     fn.resources.maxThreads = bounds.requiredThreads.value_or(bounds.maxThreads.value_or(cubin::Dim3()));
     return fn;
   };
-  ori::Function fn = phases::compileFunction(lowered, context.phases, result.phaseReport);
+  const bool standsAlone =
+      !options.relocatable && !options.debug && layout.callees().empty() && !layout.callsIndirectly();
+  ori::Function fn = standsAlone ? context.twins.compile(id, lowered, result.phaseReport)
+                                 : phases::compileFunction(lowered, context.phases, result.phaseReport);
   if (fn.resources.frameBytes > lower::kMaxFrameBytes)
     throw CompileError(0, fmt::format("The stack of '{}' exceeds 512 KB for each thread", kernel.name));
   noteWarpgroupLosses(fn, result.diagnostics);

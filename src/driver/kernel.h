@@ -21,8 +21,9 @@
 namespace ptxng::driver {
 
 class CalleeCache;
+class Twins;
 
-/// What all kernels of a module share. Only the cache changes while they compile.
+/// What all kernels of a module share. Only the callees and the twins change while they compile.
 struct ModuleContext {
   const Options& options;
   const ptx::Module& module;
@@ -33,6 +34,7 @@ struct ModuleContext {
   std::optional<uint32_t> globalRegisterLimit;
   std::optional<uint32_t> functionRegisterLimit;
   CalleeCache& callees;
+  Twins& twins;
   Threads threads;                    ///< Those that one kernel may use for its callees.
   const lower::CallPlan* objectPlan;  ///< Only for an object. In a whole program each kernel has its own.
   DebugPlan debug;

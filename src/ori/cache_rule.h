@@ -11,6 +11,8 @@ enum class CacheOperator : uint8_t { None, Ca, Cg, Cs, Lu, Cv, Wb, Wt };
 struct CacheRule {
   CacheOperator cacheOperator = CacheOperator::None;
   bool forced = false;  ///< It also replaces an operator that the instruction names.
+
+  bool operator==(const CacheRule&) const = default;
 };
 
 }  // namespace ptxng::ori

@@ -84,6 +84,8 @@ struct CodeOptions {
   bool decodesEveryWord = true;  ///< Otherwise only the first of each shape is decoded again, to check the encoder.
   uint8_t lineBits = 32;         ///< Of `Instr::line`, those that hold the PTX line: see DebugFacts.
   const Knobs* knobs = &kDefaultKnobs;
+
+  bool operator==(const CodeOptions&) const = default;
 };
 
 /// Why a function's `setmaxnreg` instructions were dropped.
@@ -112,6 +114,8 @@ struct Resources {
   uint32_t registerBudget = 0;           ///< The values that scheduling lets live at once; 0 until it has chosen.
   bool exactThreads = false;             ///< Every launch has just `maxThreads`.
   std::array<uint32_t, 3> maxThreads{};  ///< From `.maxntid` or `.reqntid`; zeros if unknown.
+
+  bool operator==(const Resources&) const = default;
 };
 
 /// The `offset` of a BPT that reports a changed canary.
@@ -174,13 +178,10 @@ struct Chores {
   bool copies = true;
 };
 
-class Function {
- public:
-  Function(std::string name, const target::Target& target, CodeOptions options)
-      : name(std::move(name)), target(&target), options(options) {}
-
+/// A record of its own, so that driver/twins.cpp fails to compile if it misses a member.
+struct FunctionState {
   std::string name;
-  const target::Target* target;
+  const target::Target* target = nullptr;
   CodeOptions options;
   Stage stage = Stage::Ssa;
   bool isKernel = true;  ///< Otherwise it is called, perhaps by only some lanes of a warp, and follows the ABI.
@@ -195,6 +196,12 @@ class Function {
   mutable std::shared_ptr<const analysis::Liveness> keptLiveness;
   MachineCode code;
   DebugFacts debug;
+};
+
+class Function : public FunctionState {
+ public:
+  Function(std::string name, const target::Target& target, CodeOptions options)
+      : FunctionState{.name = std::move(name), .target = &target, .options = options} {}
 
   Operand newValue(RegFile file = RegFile::Gpr) { return Operand::ofValue(values.add({.file = file}), file); }
 
@@ -216,13 +223,16 @@ class Function {
   Instr* defOf(Operand operand) const { return operand.isValue() ? values[operand.value()].def : nullptr; }
   /// False only if it never had this opcode, so that an idle phase can return without a walk.
   bool mayContain(Opcode opcode) const { return opcodes_.test(static_cast<size_t>(opcode)); }
+  using Opcodes = std::bitset<kOpcodeCount>;
+  const Opcodes& opcodes() const { return opcodes_; }
+  void addOpcodes(const Opcodes& more) { opcodes_ |= more; }
   bool takesPartInCalls() const { return !isKernel || mayContain(Opcode::CALL); }
   uint32_t ptxLine(uint32_t line) const { return ptxLineOf(line, options.lineBits); }
   const Knobs& knobs() const { return *options.knobs; }
 
  private:
   llvm::BumpPtrAllocatorImpl<llvm::MallocAllocator, 32768> arena_;
-  std::bitset<kOpcodeCount> opcodes_;
+  Opcodes opcodes_;
 };
 
 }  // namespace ptxng::ori

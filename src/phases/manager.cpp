@@ -112,6 +112,7 @@ class Dispatcher {
 
 void Report::addTimes(const Report& other) {
   for (size_t index = 0; index < kPhaseCount; ++index) times[index] += other.times[index];
+  twins += other.twins;
 }
 
 ori::Knobs runPhases(ori::Function& fn, const Options& options, std::span<const std::string_view> trial,
@@ -148,6 +149,7 @@ std::string formatTimes(const Report& report) {
     if (time.count() == 0) continue;
     text += fmt::format("{:10.3f} ms {:5.1f}%  {}\n", time.count(), 100 * time / total, allPhases()[index].name);
   }
+  if (report.twins != 0) text += fmt::format("Kernels that took the code of a twin: {}\n", report.twins);
   return text + fmt::format("{:10.3f} ms 100.0%  all phases\n", total.count());
 }
 

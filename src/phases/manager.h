@@ -36,6 +36,12 @@ struct Options {
   Recipe recipe;
   profile::Profile profile;
   profile::KernelCounts calleeCounts;  ///< The sum over all kernels, since they share the code of a callee.
+
+  /// Whether a function's name and place matter to nothing, and its report has only times.
+  bool treatsAllAlike() const {
+    return dumpBefore.none() && dumpAfter.none() && !explain && !keepHistory && plantFault == nullptr && !limit &&
+           !randomRecipe && recipe.empty() && profile.kernels.empty();
+  }
 };
 
 struct Report {
@@ -44,6 +50,7 @@ struct Report {
   std::optional<explain::Record> record;  ///< With `explain`.
   std::vector<History> histories;         ///< With `keepHistory`: its own, then those of its callees.
   bool limited = false;                   ///< The number of its phases had a limit.
+  uint32_t twins = 0;                     ///< The kernels that took the code of another instead of running the phases.
 
   void addTimes(const Report& other);
 };

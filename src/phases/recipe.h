@@ -32,6 +32,7 @@ class Recipe {
   /// Tries each part by itself, whether or not it names a function of the module.
   void check(llvm::function_ref<bool(std::string_view)> hasFunction) const;
   void apply(std::string_view function, Plan& plan) const;
+  bool empty() const { return parts_.empty(); }
 
  private:
   /// Without a head, it is for all functions.
