@@ -26,7 +26,7 @@ void placePackedHandle(ori::Builder& builder, ori::Instr& instr) {
   if (!bound) sources.insert(sources.begin() + (handleLeads ? 0 : std::ssize(coordinates)), handle);
   const bool paired = !handleLeads && sources.size() <= kMostPairedSources;
   const size_t split = paired ? (sources.size() + 1) / 2 : coordinates.size() + (handleLeads && !bound ? 1 : 0);
-  Vec second(std::span(sources).subspan(split));
+  auto second = Vec(std::span(sources).subspan(split));
   if (second.size() == 0 && isFetch(instr.opcode)) second = ori::kZero;
   builder.rewrite(instr, instr.opcode,
                   instr.mods.with(paired ? Mod::SCR : Mod::None).with(bound ? Mod::None : Mod::BINDLESS),

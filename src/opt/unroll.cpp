@@ -302,7 +302,7 @@ class Unroller {
   /// How far the counter moves in the fast loop, if that costs no division.
   static Operand measureTravel(ori::Builder& builder, const CountedLoop& loop, Operand distance, uint32_t copies) {
     const auto step = static_cast<uint32_t>(std::abs(loop.step));
-    if (!std::has_single_bit<uint64_t>(std::abs(loop.step))) return {};
+    if (!std::has_single_bit<uint64_t>(std::abs(loop.step))) return Operand();
     const uint32_t margin = (copies - 2) * step + (loop.relation == Mod::LE || loop.relation == Mod::GE ? 0 : 1);
     return builder.bitAnd(builder.add(distance, imm(copies * step - margin)), imm(0 - copies * step));
   }
