@@ -8,6 +8,7 @@
 #include "analysis/liveness.h"
 #include "opt/passes.h"
 #include "ori/builder.h"
+#include "ori/cfg.h"
 #include "ori/tensor_memory.h"
 #include "warp/convergence.h"
 #include "warp/staging.h"
@@ -24,6 +25,40 @@ using ori::Mod;
 using ori::Opcode;
 using ori::Operand;
 using ori::RegFile;
+
+/// Whether the `edge` of `head` leads through one block to where the other goes, and no phi there tells the two apart.
+bool isBypass(const ori::Function& fn, BlockId id, size_t edge) {
+  const Block& head = fn.blocks[id];
+  if (head.succs.size() != 2 || head.terminator().opcode != Opcode::BRA) return false;
+  const Block& arm = fn.blocks[head.succs[edge]];
+  const Block& join = fn.blocks[head.succs[1 - edge]];
+  if (arm.preds.size() != 1 || arm.succs.size() != 1 || arm.succs[0] != head.succs[1 - edge]) return false;
+  return arm.terminator().opcode == Opcode::BRA && std::ranges::any_of(arm.instrs, &Instr::isStaged) &&
+         std::ranges::all_of(join.phis(), [&](const Instr* phi) {
+           return phi->use(join.predIndex(id)) == phi->use(join.predIndex(head.succs[edge]));
+         });
+}
+
+/// Phis count as varying where lanes rejoin, so those that only merge other paths get a later block.
+void separateJoins(ori::Function& fn) {
+  constexpr size_t kMostEdges = 8;
+  const size_t count = fn.blocks.size();
+  for (size_t index = 0; index < 2 * count; ++index) {
+    const BlockId head(index / 2);
+    const size_t edge = index % 2;
+    if (fn.blocks[head].succs.size() != 2) continue;
+    const BlockId arm = fn.blocks[head].succs[edge];
+    const BlockId join = fn.blocks[head].succs[1 - edge];
+    if (fn.blocks[join].preds.size() > kMostEdges || fn.blocks[join].phis().empty() || !isBypass(fn, head, edge))
+      continue;
+    const BlockId own = splitEdge(fn, head, join);
+    fn.blocks[own].position = fn.blocks[arm].position;
+    removePredecessor(fn, join, arm);
+    fn.blocks[arm].succs.clear();
+    addEdge(fn, arm, own);
+  }
+  if (fn.blocks.size() != count) sortBlocks(fn);
+}
 
 class RequestLifter {
  public:
@@ -53,24 +88,17 @@ class RequestLifter {
         return std::ranges::all_of(instr->inputs(), isUniformSource);
       return !instr->isPhi() && effectsOf(*instr).pure() && !effectsOf(*instr).mayFault;
     };
-    return arm.preds.size() == 1 && arm.succs.size() == 1 && arm.terminator().opcode == Opcode::BRA &&
-           std::ranges::any_of(arm.instrs, &Instr::isStaged) &&
-           std::all_of(arm.instrs.begin(), arm.instrs.end() - 1, suits);
+    return std::all_of(arm.instrs.begin(), arm.instrs.end() - 1, suits);
   }
 
   bool lift(BlockId id, size_t edge) {
     Block& head = fn_.blocks[id];
     Instr& branch = head.terminator();
-    if (head.succs.size() != 2 || branch.opcode != Opcode::BRA || !convergence_.isConverged(id)) return false;
+    if (!convergence_.isConverged(id) || !isBypass(fn_, id, edge)) return false;
     const Block& arm = fn_.blocks[head.succs[edge]];
     const BlockId joinId = head.succs[1 - edge];
     const Operand condition = edge == 0 ? branch.guard() : inverted(branch.guard());
-    if (!suitsAllLanes(arm) || arm.succs[0] != joinId || !singlesOutLane(fn_, condition)) return false;
-    const Block& join = fn_.blocks[joinId];
-    const auto tellsLanesApart = [&](const Instr* phi) {
-      return phi->use(join.predIndex(id)) != phi->use(join.predIndex(head.succs[edge]));
-    };
-    if (std::ranges::any_of(join.phis(), tellsLanesApart)) return false;
+    if (!suitsAllLanes(arm) || !singlesOutLane(fn_, condition)) return false;
 
     Run run = runs_[id].start.valid() ? runs_[id] : Run{.start = id};
     if (std::exchange(run.condition, condition) != condition) run.vote = anyLane(condition, id, run.start);
@@ -80,7 +108,7 @@ class RequestLifter {
       instr->form = ori::Form::PerValue;
       instr->flags.aligned = true;
     }
-    if (join.preds.size() == 2) runs_[joinId] = run;
+    if (fn_.blocks[joinId].preds.size() == 2) runs_[joinId] = run;
     return true;
   }
 
@@ -214,6 +242,7 @@ class RequestBinder {
 
 void liftElectedRequests(ori::Function& fn) {
   if (fn.options.optLevel == 0 || fn.takesPartInCalls() || !mayHaveTensorRequests(fn)) return;
+  separateJoins(fn);
   normalizeLoops(fn);
   if (!RequestLifter(fn).run()) return;
   opt::foldConstantBranches(fn);
