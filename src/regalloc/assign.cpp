@@ -53,7 +53,7 @@ constexpr size_t kRankCount = kPinnedRanks + 6;
 
 /// Units of one rank are placed in the order in which they start.
 size_t rankOf(const Unit& unit, Order order) {
-  if (unit.pinned) return kPinnedRanks - 1 - unit.width;
+  if (unit.pinned || unit.width >= kLongRun) return kPinnedRanks - 1 - unit.width;
   const size_t narrowness = unit.width > 2 ? 0 : 3 - unit.width;
   return kPinnedRanks + narrowness + (order == Order::LongFirst && unit.length < kShortLife ? 3 : 0);
 }

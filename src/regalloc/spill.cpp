@@ -8,8 +8,10 @@
 #include <llvm/ADT/IntEqClasses.h>
 
 #include "ori/warpgroup.h"
+#include "regalloc/assign.h"
 #include "regalloc/next_uses.h"
 #include "regalloc/spill_code.h"
+#include "regalloc/webs.h"
 
 namespace ptxng::regalloc {
 namespace {
@@ -26,7 +28,6 @@ using ori::ValueId;
 constexpr uint64_t kStoredWeight = 4;
 /// Instructions that a load from global memory should have behind it before its result is stored.
 constexpr uint32_t kLoadShadow = 48;
-constexpr size_t kLongRun = 16;
 
 /// A value in a register, and the SSA value that holds it there: itself, a reload or a phi of those.
 struct Resident {
@@ -222,6 +223,9 @@ class Spiller {
             ? resources.registerLimit - std::min(owned_[id], resources.registerLimit) + resources.scratchRegisters
             : 0;
     budget_ = fullBudget_ - std::min(fullBudget_, unowned);
+    // Long runs may lower the budget by more than a warp with few registers has, so that one loses only its share.
+    if (const uint32_t most = registersAvailable(fn_, file_) - 1; longRuns_.size() > 1 && unowned < most)
+      budget_ = (most - unowned) * fullBudget_ / most;
     Block& block = fn_.blocks[id];
     const std::span<Instr* const> phis = block.phis();
     out_.assign(phis.begin(), phis.end());

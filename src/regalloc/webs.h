@@ -30,6 +30,9 @@ constexpr uint32_t alignmentOfRun(size_t width) {
   return width >= 8 ? 8 : width > 2 ? 4 : static_cast<uint32_t>(width);
 }
 
+/// From this width on, a run fits in no chance hole. Only tensor memory and warpgroup products have such runs.
+inline constexpr size_t kLongRun = 16;
+
 /// Blocks are numbered in order. Their phis together, and then each instruction, take two positions: one to read and
 /// one to write. Copies take none: they happen in parallel between two instructions or on an edge.
 using Position = uint32_t;

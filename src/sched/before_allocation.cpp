@@ -15,6 +15,7 @@
 #include "sched/load_clusters.h"
 #include "sched/recomputation.h"
 #include "sched/sched.h"
+#include "sched/tensor_stores.h"
 
 namespace ptxng::sched {
 namespace {
@@ -344,6 +345,7 @@ void scheduleBeforeAllocation(ori::Function& fn) {
     opt::removeDeadCodeAgain(fn);
   }
   SsaScheduler(fn).run(static_cast<int32_t>(fn.resources.registerBudget));
+  sinkIntoTensorStores(fn);
 }
 
 }  // namespace ptxng::sched
