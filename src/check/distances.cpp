@@ -110,7 +110,11 @@ void checkDistances(const Program& program, const Options& options, Report& repo
   const target::Distances& distances = options.strict ? model.distances : model.required;
   const auto judge = [&](const Pair& pair) {
     const uint32_t needed = distances.between(pair.hazard, pair.first.file, pair.first.port, pair.second.port);
-    if (pair.distance >= needed) return;
+    // A wide store to tensor memory takes a while to reach its later registers.
+    const mercury::Instruction& second = program[pair.secondStep].instruction;
+    const bool late = !options.strict && second.mnemonic == mercury::Mnemonic::STTM &&
+                      pair.second.file == target::RegisterFile::Gpr && pair.second.reg >= second.use(1).reg + 8;
+    if (pair.distance + (late ? 1 : 0) >= needed) return;
     const Fault fault = !pair.first.write    ? Fault::WriteAfterRead
                         : !pair.second.write ? Fault::ReadAfterWrite
                                              : Fault::WriteAfterWrite;

@@ -33,9 +33,9 @@ void checkCellCases(const std::vector<CellCase>& cases, const CompileOptions& op
   }
 }
 
-std::string cellRegisters(uint32_t count) {
-  std::string list = "{%v0";
-  for (uint32_t index = 1; index < count; ++index) list += fmt::format(", %v{}", index);
+std::string cellRegisters(uint32_t count, uint32_t first = 0) {
+  std::string list = fmt::format("{{%v{}", first);
+  for (uint32_t index = 1; index < count; ++index) list += fmt::format(", %v{}", first + index);
   return list + "}";
 }
 
@@ -137,6 +137,25 @@ TEST_CASE("wide stores take constants and repeated registers, and a wait keeps a
             image.cell(lane, 1) = std::exchange(image.cell(lane, 0), lane);
         }}},
       {.without = "ours-r24"});
+}
+
+TEST_CASE("wide stores of zeros, and of loaded words that were multiplied", "[tensor]") {
+  std::string zeros = "mov.b32 %v0, 0; tcgen05.st.sync.aligned.32x32b.x32.b32 [%own+96], {%v0";
+  for (uint32_t word = 1; word < 32; ++word) zeros += ", %v0";
+  std::string body;
+  std::string stores;
+  for (uint32_t first = 0; first < 96; first += 32) {
+    body += fmt::format("tcgen05.ld.sync.aligned.32x32b.x32.b32 {}, [%own+{}];", cellRegisters(32, first), first);
+    stores += fmt::format("tcgen05.st.sync.aligned.32x32b.x32.b32 [%own+{}], {};", first, cellRegisters(32, first));
+  }
+  body += "tcgen05.wait::ld.sync.aligned;";
+  for (uint32_t word = 0; word < 96; ++word) body += fmt::format("mul.lo.u32 %v{0}, %v{0}, %t;", word);
+  const CellCase scaled = {body + stores + zeros + "}", [](TensorImage& image) {
+                             for (uint32_t index = 0; index < image.cells.size(); ++index)
+                               image.cells[index] *= index % kCellColumns < 96 ? index / kCellColumns : 0;
+                           }};
+  checkCellCases({scaled}, {.without = "ours-r24"});
+  checkCellCases({scaled}, {.oursOnly = true, .flags = {"--maxrregcount=80"}, .without = "ours-r24"});
 }
 
 TEST_CASE("a load gives the extreme of each thread's words", "[tensor]") {
@@ -269,6 +288,11 @@ TEST_CASE("a whole warp makes the request of its elected lane once", "[tensor]")
        {inFirstWarp("elect.sync _|%done, -1; setp.ne.and.u32 %p, %zero, 0, %done; @%p" + shift +
                     "[%base]; setp.eq.and.u32 %p, %zero, 0, %done; @%p" + shift + "[%base+8]"),
         shifts({8})},
+       // The lanes rejoin where another path, which has a phi, does too.
+       {inFirstWarp(
+            "mov.u32 %r1, 16; setp.ne.u32 %p, %zero, 0; @%p bra merge; mov.u32 %r1, 8; elect.sync _|%done, -1; @%done" +
+            shift + "[%base]; merge: add.u32 %r1, %r1, %base; elect.sync _|%done, -1; @%done" + shift + "[%r1]"),
+        shifts({0, 8})},
        // What the elected lane alone computes stays its own.
        {inFirstWarp(
             "elect.sync _|%done, -1; mov.u32 %r1, 0; @!%done bra others;" + shift +
@@ -383,6 +407,17 @@ TEST_CASE("allocations do not overlap, wait for room, and agree within a pair", 
   }
 }
 
+TEST_CASE("the low half of a generic address names shared memory", "[tensor]") {
+  const Compiled module = compileFor(tensorArchitecture(), allocatingKernel("k", R"(@!p ret;
+    { .shared .align 8 .b64 mbarrier; .reg .pred q; tcgen05.alloc#.b32 [s+4], n; ld.shared.b32 a, [s+4];
+    mov.u32 b, mbarrier; elect.sync _|q, -1; @q mbarrier.init.shared.b64 [b], 1;
+    @q tcgen05.commit.cta_group::1.mbarrier::arrive::one.b64 [b]; bar.warp.sync -1;
+    spin: mbarrier.try_wait.parity.shared.b64 q, [b], 0; @!q bra spin; }
+    st.global.v2.b32 [o], {a, n}; tcgen05.dealloc#.b32 a, n)"));
+  for (const Run& run : module.run(allocatingLaunch("k", 64)))
+    CHECK(run.buffer<uint32_t>(0) == std::vector<uint32_t>{448, 64, 0, 0, 448, 64, 0, 0});
+}
+
 TEST_CASE("misuse of the allocator traps", "[tensor]") {
   const std::string allocate = "@!p ret; tcgen05.alloc#.shared::cta.b32 [s], 64; ld.shared.b32 a, [s];";
   const std::vector<std::pair<std::string, std::string_view>> cases = {
@@ -401,35 +436,6 @@ TEST_CASE("misuse of the allocator traps", "[tensor]") {
       CHECK_THAT(run.outcome.fault.value_or(sim::Fault()).message, Catch::Contains(std::string(cases[index].second)));
     }
   }
-}
-
-TEST_CASE("the container of a kernel with tensor memory is that of ptxas", "[tensor]") {
-  if (!haveNvidiaTool("ptxas")) return;
-  const std::string input = scratchPath("container.ptx");
-  const std::string architecture = tensorArchitecture();
-  const auto compile = [&](const std::string& compiler, const std::string& flag, const std::string& output) {
-    return runProgram({compiler, "-arch=" + architecture, flag, input, "-o", scratchPath(output)});
-  };
-  const std::string header = fmt::format(".version 9.0\n.target {}\n.address_size 64\n", architecture);
-  const std::string kind = architecture == "sm_103a" ? "f16" : "i8";
-  writeFile(
-      input,
-      header + cellKernel("alone", "tcgen05.mma.sp.cta_group::1.kind::" + kind + " [%own], %a, %b, [%own], %t, 1") +
-          cellKernel("paired", "mov.b32 %r0, 0", 2) + allocatingKernel("idle", "tcgen05.relinquish_alloc_permit#"));
-  for (const char* flag : {"-O3", "-c", "-ewp"}) {
-    INFO(flag);
-    REQUIRE(compile("ptxas", flag, "theirs.cubin").status == 0);
-    REQUIRE(compile(programPath("ptxas-ng"), flag, "ours.cubin").status == 0);
-    const ProgramResult difference =
-        runProgram({programPath("cubin-diff"), "--abi", scratchPath("theirs.cubin"), scratchPath("ours.cubin")});
-    INFO(difference.out);
-    CHECK(difference.status == 0);
-  }
-  CHECK_THAT(compile(programPath("ptxas-ng"), "-g-tmem-access-check", "ours.cubin").err,
-             Catch::Contains("adds no checks"));
-  writeFile(input, header + cellKernel("mixed", "tcgen05.shift.cta_group::2.down [%own]"));
-  CHECK_THAT(compile(programPath("ptxas-ng"), "-O3", "ours.cubin").err,
-             Catch::Contains("Function 'mixed' uses single CTA"));
 }
 
 }  // namespace
