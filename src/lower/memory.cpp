@@ -164,6 +164,9 @@ Mods cacheModifiers(const Lowering& l, const Address& address, ori::CacheRule ru
     const auto row = std::ranges::find_if(table, applies);
     if (row != table.end()) mods.add(row->first).add(row->second);
   }
+  if (l.supports(Feature::WideStrongPriorities) && mods.has(Mod::STRONG) &&
+      std::ranges::any_of(kEvictionPolicies, applies))
+    return mods.without(Mod::SM).without(Mod::GPU).without(Mod::SYS).with(Mod::SYS);
   if (l.supports(Feature::NarrowStrongPrefetch) && mods.has(Mod::LTC256B) &&
       (mods.has(Mod::STRONG) || mods.has(Mod::CONSTANT)))
     return mods.without(Mod::LTC256B).with(Mod::LTC128B);

@@ -144,7 +144,7 @@ constexpr Variant kSm75 =
         .with(&Target::constants, kTuringBank)
         .with(&Target::sharedGranule, 256)
         .changing({BankOperands, ClearedBarriers, PromptBarriers, WarpSleeps, TuringHalves, NibbleProducts,
-                   TinyByteProducts, BankPointers, PackedHandles, QuadPairProducts});
+                   TinyByteProducts, BankPointers, PackedHandles, QuadPairProducts, WideStrongPriorities});
 constexpr Variant kSm80 =
     kSm75.as<80>("sm_80", sm80Timing)
         .holding(64, 32, 164)
@@ -152,7 +152,7 @@ constexpr Variant kSm80 =
         .with(&Target::sharedGranule, 128)
         .with(&Target::systemSharedBytes, 0x400)
         .changing({MarkedPolicies, IdlePadding, DeferredBarriers, NarrowStrongPrefetch, CountingAtomics, LargeProducts},
-                  {ClearedBarriers, WarpSleeps, TuringHalves, QuadPairProducts});
+                  {ClearedBarriers, WarpSleeps, TuringHalves, QuadPairProducts, WideStrongPriorities});
 constexpr Variant kSm86 = kSm80.as<86>("sm_86", sm86Timing).holding(48, 16, 100).changing({}, {NarrowStrongPrefetch});
 constexpr Variant kSm87 = kSm86.as<87>("sm_87", sm80Timing).holding(48, 16, 164).changing({BarrierPreamble});
 constexpr Variant kSm89 = kSm86.as<89>("sm_89", sm89Timing).holding(48, 24, 100);

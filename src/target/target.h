@@ -85,6 +85,7 @@ enum class Feature : uint8_t {
   PromptBarriers,        ///< BAR needs no scoreboard for its operands.
   TuringHalves,          ///< `HADD2.F32` widens its first source, and a source `.F32` is narrowed toward zero.
   NarrowStrongPrefetch,  ///< A strong or read-only load prefetches at most 128 bytes.
+  WideStrongPriorities,  ///< A strong access with an eviction priority has the scope of the system.
   CountingAtomics,       ///< `ATOMS.POPC.INC`
   NibbleProducts,        ///< IMMA of 4 bits, and `BMMA.XOR`.
   TinyByteProducts,      ///< `IMMA.8816`

@@ -111,6 +111,15 @@ TEST_CASE("memory: cache operators, orderings and fences keep the value", "[memo
   checkWords("", body, expected);
 }
 
+TEST_CASE("memory: on sm_75 a strong access with a priority takes a form that ptxas emits", "[memory]") {
+  const Compiled module(R"(.visible .entry k(.param .u64 out) { .reg .b64 o; .reg .b32 r; ld.param.u64 o, [out];
+    st.relaxed.gpu.global.L1::evict_first.u32 [o], 7; ld.acquire.cta.L1::evict_last.u32 r, [o];
+    st.release.sys.L1::no_allocate.u32 [o+4], r; ret; })",
+                        {.oursOnly = true, .flags = {"--verify"}, .only = {75}});
+  for (const Run& run : module.run({.kernel = "k", .arguments = {zeros<uint32_t>(2)}}))
+    CHECK(run.buffer<uint32_t>(0) == std::vector<uint32_t>{7, 7});
+}
+
 TEST_CASE("memory: cache policies have the machine's format, and advice keeps the value", "[memory]") {
   checkWords("", R"(
       createpolicy.fractional.L2::evict_last.b64 %d0; mov.b64 {%r0, %r1}, %d0; st.global.L2::cache_hint.u32 [%out], %r1, %d0;
