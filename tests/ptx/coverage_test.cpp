@@ -4,6 +4,7 @@
 
 #include <catch2/catch.hpp>
 #include <cstdlib>
+#include <filesystem>
 #include <map>
 
 #include "common/environment.h"
@@ -71,11 +72,25 @@ TEST_CASE("what the front end accepts compiles cleanly, as the coverage page say
   CHECK_THAT(test::readFile(test::sourcePath("docs/ptx-coverage.md")), Catch::EndsWith(coverageTable(coverage)));
 }
 
+TEST_CASE("a short sweep compiles cleanly for each other family") {
+  const std::string architecture = GENERATE("sm_75", "sm_89", "sm_100a", "sm_110a", "sm_120a");
+  size_t accepted = 0;
+  size_t compiled = 0;
+  for (const auto& [opcode, tally] : measureCoverage(1, kPublishedSeed, architecture)) {
+    accepted += opcode == "tcgen05" ? 0 : tally.accepted;
+    compiled += opcode == "tcgen05" ? 0 : tally.compiled;
+  }
+  CAPTURE(architecture);
+  CHECK(compiled > accepted * 95 / 100);
+}
+
 TEST_CASE("a long sweep emits only what ptxas was seen to", "[.forms]") {
   if (!test::haveNvidiaTool("ptxas")) return;
   const char* seed = std::getenv("PTXNG_SEED");
   const std::string architecture = sweptArchitecture();
   const std::string path = test::scratchPath("refused.ptx");
+  const char* kept = std::getenv("PTXNG_KEEP");
+  if (kept != nullptr) std::filesystem::create_directories(kept);
   Coverage all;
   size_t gaps = 0;
   for (const auto& [opcode, tally] :
@@ -84,7 +99,9 @@ TEST_CASE("a long sweep emits only what ptxas was seen to", "[.forms]") {
     all.compiled += tally.compiled;
     for (const std::string& instruction : tally.refused) {
       test::writeFile(path, sweepKernel(instruction, architecture));
-      if (test::runProgram({"ptxas", "-arch=" + architecture, path, "-o", path + ".cubin"}).status != 0) continue;
+      const std::string cubin =
+          kept != nullptr ? fmt::format("{}/{}-{}.cubin", kept, architecture, gaps) : path + ".cubin";
+      if (test::runProgram({"ptxas", "-arch=" + architecture, path, "-o", cubin}).status != 0) continue;
       fmt::print("only ptxas compiles\t{}\n", instruction);
       ++gaps;
     }
