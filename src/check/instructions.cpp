@@ -21,13 +21,15 @@ bool takesWriteScoreboard(const mercury::Instruction& instruction) {
   using enum Mnemonic;
   if (instruction.mnemonic == BMOV) return instruction.def(0).kind != OperandKind::Barrier;
   if (instruction.mods.has(mercury::Mod::LDCU)) return true;
-  constexpr std::array kWithout = {ARRIVES, BAR, CCTL, CCTLL, MEMBAR, REDG, ST, STG, STL, STS, STSM, SURED, SUST};
+  constexpr std::array kWithout = {ARRIVES, BAR,     CCTL,    CCTLL,   MEMBAR, REDG,           ST,       STG,    STL,
+                                   STS,     STSM,    STTM,    SURED,   SUST,   UGETNEXTWORKID, UMEMSETS, UREDGR, USTGR,
+                                   UTCBAR,  UTCHMMA, UTCIMMA, UTCOMMA, UTCQMMA};
   return std::ranges::find(kWithout, instruction.mnemonic) == kWithout.end();
 }
 
 bool takesReadScoreboard(const mercury::Instruction& instruction) {
   if (instruction.mnemonic == Mnemonic::BMOV) return instruction.def(0).kind == OperandKind::Barrier;
-  return instruction.mnemonic != Mnemonic::FENCE &&
+  return instruction.mnemonic != Mnemonic::FENCE && instruction.mnemonic != Mnemonic::LDTM &&
          (instruction.mnemonic != Mnemonic::CCTL || instruction.useCount != 0);
 }
 
