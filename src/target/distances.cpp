@@ -191,6 +191,11 @@ struct Measurements {
     Matrix{tables.required, hazard, Gpr}.but({first}, columns);
     return *this;
   }
+  /// What ptxas puts a single cycle apart in code that the tables are not measured on. We keep the measured distance.
+  constexpr Measurements& allowingAdjacent(Hazard hazard, RegisterFile file, Port first, Port second) {
+    Matrix{tables.required, hazard, file}.but({first}, {{{second}, 1}});
+    return *this;
+  }
   constexpr void operator()(Hazard hazard, RegisterFile file, Port first, std::initializer_list<Seen> shortest) {
     const size_t row = Distances::row(hazard, file, first);
     for (const Seen& entry : shortest) {
@@ -224,7 +229,8 @@ constexpr DistanceTables kSm75Distances = [] {
       .slower(Gpr, halves, 8, {{{Alu, Fma, Wide, Double, Slow, Memory, Constant, Branch}, 8}, {halves, 6}})
       .slower(Gpr, {Double}, 11, {{{Slow, Memory, Branch}, 9}})
       .slower(Pred, halves, 14, {{{Alu}, 8}, {{Guard}, 14}})
-      .slower(Pred, {Double}, 15, {{{Alu}, 9}, {{Double}, 8}, {{Vote, Branch, Guard}, 15}});
+      .slower(Pred, {Double}, 15, {{{Alu}, 9}, {{Double}, 8}, {{Vote, Branch, Guard}, 15}})
+      .allowingAdjacent(WriteAfterRead, Gpr, Alu, Alu);
 #include "target/distances/sm75.def"
   seen.keepAtLeast(Gpr, {Alu, Vote, Fma, WideLow, WideHigh}, {MmaFactor}, 8);  // For IMMA.
   return seen.tables;
@@ -281,6 +287,7 @@ constexpr DistanceTables kSm120Distances = [] {
       .slower(Pred, {HalfMinMax}, 14, {{{Alu}, 4}})
       .slower(Gpr, {Long}, 9);
   seen.allowing(ReadAfterWrite, Long, {{{Half}, 6}}).allowing(WriteAfterRead, Wide, {{{Compare}, 1}});
+  seen.allowingAdjacent(ReadAfterWrite, UPred, UniformVote, Alu);
   seen.slower(Gpr, {MmaShort, MmaLong}, 30).readingLonger({MmaShort, MmaLong, MmaFactor}, 9);
 #include "target/distances/sm120.def"
   for (const RegisterFile file : {Gpr, Pred}) seen.keepAtLeast(file, {Long}, {Alu, Compare, Long}, 6);
