@@ -217,7 +217,10 @@ constexpr Measurements ampere() {
 }
 
 constexpr Measurements blackwell() {
-  return Measurements().slower(Gpr, {MmaShort}, 27).allowing(ReadAfterWrite, Cs2r, {{{MmaLong}, 7}});
+  return Measurements()
+      .slower(Gpr, {MmaShort}, 27)
+      .allowing(ReadAfterWrite, Cs2r, {{{MmaLong}, 7}})
+      .allowingAdjacent(ReadAfterWrite, UPred, UniformVote, Uniform);
 }
 
 }  // namespace
