@@ -28,6 +28,8 @@ struct RecentAccess {
   bool operator==(const RecentAccess& other) const { return sameAccess(other) && age == other.age; }
 };
 
+constexpr uint32_t kBranchCycles = 5;
+
 class DistanceAnalysis {
  public:
   using State = std::vector<RecentAccess>;
@@ -72,6 +74,12 @@ class DistanceAnalysis {
     dropOtherLanes(state, program_[index], taken);
     if (taken && program_[index].transfer == Transfer::CallOutside) state.clear();
     for (RecentAccess& recent : state) recent.jumped |= taken && measuring_;
+    // For sm_80, ptxas leaves a loop by a guarded call that stalls for a single cycle, and counts it as a branch.
+    const Step& step = program_[index];
+    if (!taken || step.transfer != Transfer::Call || step.condition == kAlways || step.cycles() >= kBranchCycles)
+      return;
+    for (RecentAccess& recent : state) recent.age += kBranchCycles - step.cycles();
+    std::erase_if(state, [](const RecentAccess& recent) { return recent.age >= recent.horizon; });
   }
 
   static bool merge(State& into, const State& from) {

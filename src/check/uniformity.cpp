@@ -25,11 +25,12 @@ struct WarpState {
   std::bitset<target::kFlatRegisterCount> varies;
   bool split = false;
   /// The guarded copies since the last branch. If the next branch has the same guard, they did not happen where it
-  /// falls through.
+  /// falls through, and happened in all lanes where it is taken.
   struct GuardedWrite {
     uint32_t step;
     uint16_t reg;
     bool variedBefore;
+    bool sourceVaries;
     bool operator==(const GuardedWrite&) const = default;
   };
   std::vector<GuardedWrite> guardedWrites;
@@ -107,7 +108,10 @@ class ConvergenceAnalysis {
         });
         const Mnemonic mnemonic = step.instruction.mnemonic;
         if (step.condition != kAlways && (mnemonic == Mnemonic::MOV || mnemonic == Mnemonic::IMAD)) {
-          state.guardedWrites.push_back({index, access.reg, state.varies[access.reg]});
+          const bool sourceVaries = std::ranges::any_of(program_.accesses(step), [&](const Access& source) {
+            return !source.write && source.operand != kGuardOperand && state.varies[source.reg];
+          });
+          state.guardedWrites.push_back({index, access.reg, state.varies[access.reg], sourceVaries});
         }
         state.varies[access.reg] = varies;
       } else if (state.split && (!shortLived_.registers[access.reg] || shortLived_.outlastsFence[index]) &&
@@ -127,8 +131,8 @@ class ConvergenceAnalysis {
   void leave(State& state, uint32_t index, bool taken) const {
     const Step& step = program_[index];
     for (const WarpState::GuardedWrite& write : std::exchange(state.guardedWrites, {})) {
-      if (!taken && step.transfer == Transfer::Jump && program_[write.step].condition == step.condition) {
-        state.varies[write.reg] = write.variedBefore;
+      if (step.transfer == Transfer::Jump && program_[write.step].condition == step.condition) {
+        state.varies[write.reg] = taken ? write.sourceVaries : write.variedBefore;
       }
     }
     if (step.transfer == Transfer::Jump && !step.instruction.mods.has(Mod::U)) state.split |= readsVarying(state, step);

@@ -173,6 +173,16 @@ class ObjectWriter : SectionWriter {
     return false;
   }
 
+  bool codeNamesShared() const {
+    const std::vector<DataVariable>& variables = module_.data.variables;
+    return std::ranges::any_of(links_.code, [&](const FunctionLinks& function) {
+      return std::ranges::any_of(function.relocations, [&](const CodeRelocation& each) {
+        return each.target == CodeRelocation::Target::Variable &&
+               (each.index >= variables.size() || variables[each.index].section == DataKind::Shared);
+      });
+    });
+  }
+
   void forEachCode(llvm::function_ref<void(Code&, const KernelDescription&)> visit) {
     for (size_t k = 0; k < code_.size(); ++k) visit(code_[k], module_.kernels[k]);
   }
@@ -187,7 +197,7 @@ class ObjectWriter : SectionWriter {
       if (generation_.sinceHopper && module_.relocatable)
         elf_.addSymbol(name, {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .size = 8});
     }
-    addReservedSharedSymbols();
+    addReservedSharedSymbols(module_.relocatable && codeNamesShared());
     // In a program, a section for nothing but dynamic shared memory has no symbol.
     const bool namesShared = module_.relocatable || std::ranges::any_of(module_.data.variables, [](const auto& each) {
                                return each.section == DataKind::Shared && each.size != 0;

@@ -171,7 +171,7 @@ void SectionWriter::addReservedSharedSection() {
                             .size = (startsAtVariable ? 0 : generation_.reservedSharedOffset) + variableBytes});
 }
 
-void SectionWriter::addReservedSharedSymbols() {
+void SectionWriter::addReservedSharedSymbols(bool codeNamesShared) {
   if (!generation_.sinceHopper) return;
   const uint32_t offset = generation_.reservedSharedOffset;
   const bool object = module_.relocatable;
@@ -186,7 +186,7 @@ void SectionWriter::addReservedSharedSymbols() {
   const auto usesShared = [](const KernelDescription& kernel) {
     return kernel.sharedAlignment != 0 || kernel.hasStaticShared || kernel.managesTensorMemory;
   };
-  if (generation_.secondImage && std::ranges::any_of(module_.kernels, usesShared)) {
+  if (generation_.secondImage && (codeNamesShared || std::ranges::any_of(module_.kernels, usesShared))) {
     elf_.addSymbol(
         ".nv.reservedSmem.cap",
         {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .value = generation_.reservedSharedBytes, .size = 4});

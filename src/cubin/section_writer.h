@@ -66,7 +66,8 @@ class SectionWriter {
   bool hasPartition() const;
   /// An object has the section only if there is a variable in it.
   void addReservedSharedSection();
-  void addReservedSharedSymbols();
+  /// `codeNamesShared`: a relocation refers to a `.shared` variable.
+  void addReservedSharedSymbols(bool codeNamesShared = false);
   uint32_t addCodeSection(const KernelDescription& function);
   void nameCode(uint32_t section, const KernelDescription& function, uint32_t symbol);
   uint32_t addJumpTableSection(const KernelDescription& function);

@@ -234,6 +234,7 @@ constexpr DistanceTables kSm75Distances = [] {
       .slower(Pred, halves, 14, {{{Alu}, 8}, {{Guard}, 14}})
       .slower(Pred, {Double}, 15, {{{Alu}, 9}, {{Double}, 8}, {{Vote, Branch, Guard}, 15}})
       .allowingAdjacent(WriteAfterRead, Gpr, Alu, Alu);
+  Matrix{seen.tables.required, ReadAfterWrite, Pred}.but({Cs2r}, {{{Vote}, 12}});  // After R2P.
 #include "target/distances/sm75.def"
   seen.keepAtLeast(Gpr, {Alu, Vote, Fma, WideLow, WideHigh}, {MmaFactor}, 8);  // For IMMA.
   return seen.tables;
@@ -290,7 +291,7 @@ constexpr DistanceTables kSm120Distances = [] {
       .slower(Pred, {HalfMinMax}, 14, {{{Alu}, 4}})
       .slower(Gpr, {Long}, 9);
   seen.allowing(ReadAfterWrite, Long, {{{Half}, 6}}).allowing(WriteAfterRead, Wide, {{{Compare}, 1}});
-  seen.allowingAdjacent(ReadAfterWrite, UPred, UniformVote, Alu);
+  seen.allowingAdjacent(ReadAfterWrite, UPred, UniformVote, Alu).allowingAdjacent(WriteAfterRead, Gpr, Alu, Vote);
   seen.slower(Gpr, {MmaShort, MmaLong}, 30).readingLonger({MmaShort, MmaLong, MmaFactor}, 9);
 #include "target/distances/sm120.def"
   for (const RegisterFile file : {Gpr, Pred}) seen.keepAtLeast(file, {Long}, {Alu, Compare, Long}, 6);

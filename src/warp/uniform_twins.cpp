@@ -33,6 +33,7 @@ std::optional<Opcode> uniformTwin(const ori::Instr& instr) {
 bool isSeenOnUniformUnit(const target::Target& target, const ori::Instr& instr) {
   if (instr.opcode == Opcode::UIADD3 && instr.use(2).negate)
     return target.has(mercury::Mnemonic::REDUX);  // From sm_80.
+  if (instr.opcode == Opcode::UIADD3 && instr.use(0).invert) return !target.has(mercury::Mnemonic::IADD);
   if (instr.opcode == Opcode::ULDC && instr.mods.has(Mod::S8)) return !target.has(mercury::Mnemonic::IADD);
   if (instr.opcode != Opcode::UISETP) return true;
   const ori::Mods& mods = instr.mods;

@@ -164,6 +164,16 @@ TEST_CASE("vectors, accumulators and constant loads must be aligned") {
   CHECK(pairAt(0x214) == misaligned);
 }
 
+TEST_CASE("a guarded call counts as long as a branch") {
+  const auto calling = [](uint8_t stall) {
+    return faultsOf({op(DADD, {}, {r(2)}, {r(4), r(6)}, {.stall = stall, .yield = true}),
+                     when(p(0), op(CALL, {Mod::REL, Mod::NOINC}, {}, {line(3)}, {.stall = 1})), end(), copy(8, 2),
+                     end()});
+  };
+  CHECK(std::ranges::count(calling(5), Fault::ReadAfterWrite) == 0);
+  CHECK(std::ranges::count(calling(4), Fault::ReadAfterWrite) == 1);
+}
+
 TEST_CASE("strictly, a BSSY points past its BSYNC, and a branch keeps its distance from it") {
   const auto after = [](uint8_t stall) {
     return faultsOf({op(BSSY, {}, {kB0}, {line(3)}, {.stall = stall}), jump(2), op(BSYNC, {}, {}, {kB0}), end()},
@@ -276,6 +286,21 @@ TEST_CASE("a copy for the lanes that take a branch does not reach those that sta
   };
   CHECK(leavingOn(p(1)).empty());
   CHECK(leavingOn(p(2)) == Faults{Fault::DivergentUniformWrite});
+}
+
+TEST_CASE("a copy for the lanes that take a branch varies there only as its source does") {
+  const Operand tid = {.kind = OperandKind::Special, .value = *mercury::findSpecialRegister(sm90().isa(), "SR_TID.X")};
+  const auto copying = [&](uint8_t source) {
+    return faultsOf(
+        {op(S2R, {}, {r(2)}, {tid}, {.stall = 2, .writeScoreboard = 0}),
+         op(ISETP, {Mod::LT, Mod::AND}, {p(1)}, {r(2), literal(4), p(7)}, {.stall = 15, .yield = true, .waitMask = 1}),
+         op(BSSY, {}, {kB0}, {line(7)}), when(p(1), copy(3, source)), when(p(1), jump(6)), copy(3, 4),
+         op(BSYNC, {}, {}, {kB0}), op(ISETP, {Mod::LT, Mod::AND}, {p(0)}, {r(3), literal(4), p(7)}),
+         when(p(0), jump(12)), op(UMOV, {}, {ur(6)}, {literal(1)}), jump(11), op(MOV, {}, {r(6)}, {ur(6)}), end()},
+        {.strict = true});
+  };
+  CHECK(copying(4).empty());
+  CHECK(copying(2) == Faults{Fault::DivergentUniformWrite});
 }
 
 TEST_CASE("strictly, a split warp may use a uniform register that it reads before anything can switch paths") {

@@ -52,6 +52,8 @@ TEST_CASE("Relocatable objects are as ptxas writes them") {
     for (const std::string& path : test::sourceFiles(folder, ".ptx")) compareContainers(path, {"-arch=sm_90", "-c"});
   }
   compareContainers(test::sourcePath("tests/driver/container/empty.ptx"), {"-arch=sm_75", "-c"});
+  for (const std::string& path : test::sourceFiles("tests/link", ".ptx"))
+    compareContainers(path, {"-arch=sm_100", "-c"});
 }
 
 TEST_CASE("A module without code is as ptxas writes it for each architecture") {
