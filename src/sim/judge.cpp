@@ -51,7 +51,7 @@ Judgement confirm(Judgement result, const Program& against, const Launch& launch
 /// A launch from the cache may have become unsound with the emulator, so any finding has the reference checked again.
 Judgement judgeOneMadeUp(const Program& program, const Program* against, const cubin::Kernel& kernel,
                          const MadeUpLaunch& madeUp, const RunOptions& options) {
-  const Launch launch = madeUp.launch(kernel);
+  const Launch launch = madeUp.launch(kernel, program.file().sm());
   RunOptions run = madeUp.apply(options, kernel);
   run.stepBudget = std::min(options.stepBudget, 2 * kMadeUpBudget);
   if (against == nullptr) return judgeOutcomes(program.run(launch, plainRun(run)), std::nullopt);

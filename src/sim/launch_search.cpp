@@ -100,7 +100,7 @@ class LaunchSearch {
 
   /// Looking for races is slow, but ends a run that has one early.
   Result consider(const MadeUpLaunch& madeUp, bool expectRaces) {
-    const Launch launch = madeUp.launch(kernel_);
+    const Launch launch = madeUp.launch(kernel_, program_.file().sm());
     RunOptions options = madeUp.apply(options_, kernel_);
     options.stepBudget = std::min(options.stepBudget, budget_);
     RunOptions plain = plainRun(options);

@@ -9,6 +9,7 @@
 
 #include "sim/global_memory.h"
 #include "sim/op.h"
+#include "target/target.h"
 
 namespace ptxng::sim {
 namespace {
@@ -54,13 +55,16 @@ void setPair(MadeUpLaunch& launch, size_t word, uint64_t value) {
 
 }  // namespace
 
-Launch MadeUpLaunch::launch(const cubin::Kernel& kernel) const {
+Launch MadeUpLaunch::launch(const cubin::Kernel& kernel, uint32_t sm) const {
+  const target::Target& chip = *target::findTarget(fmt::format("sm_{}", sm));
+  const uint64_t taken = std::clamp<uint64_t>(kernel.sharedBytes, chip.reservedSharedBytes, chip.sharedBytesPerSm);
   const cubin::Dim3 unit =
       kernel.blocksAreClusters ? cubin::Dim3{1, 1, 1} : kernel.blocksPerCluster.value_or(cubin::Dim3{1, 1, 1});
-  Launch result = {.kernel = std::string(kernel.name),
-                   .grid = {clusters.x * unit[0], clusters.y * unit[1], clusters.z * unit[2]},
-                   .block = block,
-                   .dynamicSharedBytes = kMadeUpSharedBytes};
+  Launch result = {
+      .kernel = std::string(kernel.name),
+      .grid = {clusters.x * unit[0], clusters.y * unit[1], clusters.z * unit[2]},
+      .block = block,
+      .dynamicSharedBytes = std::min(kMadeUpSharedBytes, static_cast<uint32_t>(chip.sharedBytesPerSm - taken))};
   const std::span bank(reinterpret_cast<const uint8_t*>(words.data()), words.size() * sizeof(uint32_t));
   for (const cubin::Parameter& parameter : kernel.parameters) {
     std::vector<uint8_t>& bytes = result.arguments.emplace_back().bytes;

@@ -18,7 +18,8 @@ struct MadeUpLaunch {
   EndlessMemory memory = EndlessMemory::Floats;
   std::vector<uint32_t> words;  ///< All the parameters, as they lie in the bank.
 
-  Launch launch(const cubin::Kernel& kernel) const;
+  /// Its dynamic shared memory is what an SM of this architecture has left, up to 96 KB.
+  Launch launch(const cubin::Kernel& kernel, uint32_t sm = 90) const;
   RunOptions apply(RunOptions options, const cubin::Kernel& kernel) const;
   std::string describe() const;
 };

@@ -38,7 +38,7 @@ bool isSeenOnUniformUnit(const target::Target& target, const ori::Instr& instr) 
   if (instr.opcode != Opcode::UISETP) return true;
   const ori::Mods& mods = instr.mods;
   if (!mods.has(Mod::AND)) return false;
-  if (mods.has(Mod::EX) && target.has(mercury::Mnemonic::IADD)) return false;
+  if ((mods.has(Mod::EX) || mods.has(Mod::LE)) && target.has(mercury::Mnemonic::IADD)) return false;
   if (mods.has(Mod::EX)) return !mods.has(Mod::EQ) && !(mods.has(Mod::NE) && mods.has(Mod::U32));
   return !mods.has(Mod::LE) || mods.has(Mod::U32);
 }
