@@ -34,7 +34,11 @@ void compareContainers(const std::string& path, const std::vector<std::string>& 
   writeText(out, comparison, {.abi = true}, {});
   INFO(report);
   CHECK(comparison.verdict() == diff::Verdict::Same);
-  CHECK(orderOfSections(ours) == orderOfSections(theirs));
+  std::vector<std::string_view> expected = orderOfSections(theirs);
+  // Only a module without code gets the second image.
+  if (!ours.kernels().empty())
+    std::erase_if(expected, [](std::string_view name) { return name.starts_with(".nv.merc"); });
+  CHECK(orderOfSections(ours) == expected);
 }
 
 TEST_CASE("The container is as ptxas writes it") {

@@ -106,7 +106,9 @@ class TerminalTest(unittest.TestCase):
         # However fast the machine is, kernels of some length take long.
         for steps in (2 << doubling for doubling in range(10)):
             one = kernel(step * steps, "")
-            ptx = HEADER + "".join(one.replace("counter", f"c{n}").replace("k(", f"k{n}(") for n in range(count))
+            # Each stores to another place, since twins are compiled once.
+            ptx = HEADER + "".join(one.replace("counter", f"c{n}").replace("k(", f"k{n}(")
+                                   .replace("[%rd1], %r2", f"[%rd1+{4 * n}], %r2") for n in range(count))
             status, shown = compile_text(ptx, "--split-compile=1")
             self.assertEqual(status, 0)
             if re.search(r"ptxas-ng: [1-9]", shown):
