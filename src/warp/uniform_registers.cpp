@@ -322,7 +322,7 @@ class UniformChooser {
       trial.opcode = uniformTwin(instr).value_or(instr.opcode);
       arrangeSources(trial);
       if (findIllegalSource(trial) || !isSeenOnUniformUnit(*fn_.target, trial)) return false;
-    } else if (!takesUniformSources(trial)) {
+    } else if (!takesUniformSources(trial) || !isSeenWithUniformSource(*fn_.target, trial)) {
       return false;
     }
     for (size_t slot = 0; slot < instr.useCount; ++slot) {

@@ -43,6 +43,10 @@ bool isSeenOnUniformUnit(const target::Target& target, const ori::Instr& instr) 
   return !mods.has(Mod::LE) || mods.has(Mod::U32);
 }
 
+bool isSeenWithUniformSource(const target::Target& target, const ori::Instr& instr) {
+  return instr.opcode != Opcode::I2FP || target.has(mercury::Mnemonic::ELECT);  // From sm_90.
+}
+
 bool mayHaveUniformPhis(const ori::Function& fn, const ori::Block& block) {
   constexpr size_t kMostEdges = 8;
   return block.converged && block.preds.size() <= kMostEdges &&

@@ -50,7 +50,10 @@ class NvccTest(Case):
 
     def test_all_major_architectures_in_one_executable(self):
         sources = [PROJECT / name for name in ("main.cu", "squares.cu", "square.cu")]
-        self.assertEqual(self.nvcc("-arch=all-major", "-rdc=true", *sources, "-o", "program"), "")
+        self.assertEqual(self.nvcc("-arch=all-major", "-c", "k.cu"), "")
+        # Without the second image, code cannot be derived for a sibling of a Blackwell chip, and the linker says so.
+        for line in self.nvcc("-arch=all-major", "-rdc=true", *sources, "-o", "program").splitlines():
+            self.assertRegex(line, r"^nvlink warning : Output is limited to run on SM Arch '1[012]0' only")
         self.assert_ours("program")
         cubins = self.cubins_in("program")
         self.assertEqual({cubin.suffixes[-2] for cubin in cubins},
