@@ -255,7 +255,8 @@ std::vector<uint8_t> kernelRecords(const ModuleDescription& module, const Kernel
   if (kernel.maxClusterRank != 0) out.words(AttributeCode::MaxClusterRank, {kernel.maxClusterRank});
   if (kernel.managesTensorMemory)
     out.words(AttributeCode::EntryFragments, {partition::kFirstFragment + kernel.tensorGroup - 1});
-  if (kernel.usesReservedShared || generation.reservedVariableBytes != 0) out.flag(AttributeCode::ReservedSharedUsed);
+  if (kernel.usesReservedShared || (kernel.isEntry && generation.reservedVariableBytes != 0))
+    out.flag(AttributeCode::ReservedSharedUsed);
   if (generation.sinceHopper) out.half(AttributeCode::SparseMmaMask, machine.sparseProducts);
   if (kernel.tensorGroup != 0)
     out.flag(kernel.tensorGroup == 1 ? AttributeCode::TensorMemoryAlone : AttributeCode::TensorMemoryInPairs);

@@ -57,7 +57,8 @@ TEST_CASE("Relocatable objects are as ptxas writes them") {
   }
   compareContainers(test::sourcePath("tests/driver/container/empty.ptx"), {"-arch=sm_75", "-c"});
   for (const std::string& path : test::sourceFiles("tests/link", ".ptx"))
-    compareContainers(path, {"-arch=sm_100", "-c"});
+    for (const std::string architecture : {"-arch=sm_100", "-arch=sm_110"})
+      compareContainers(path, {architecture, "-c"});
 }
 
 TEST_CASE("A module without code is as ptxas writes it for each architecture") {
