@@ -148,7 +148,7 @@ class ObjectWriter : SectionWriter {
     addDataSection(DataKind::Initialized);
     const bool sharedFirst = declaresSharedFirst();
     if (sharedFirst) addDataSection(DataKind::Shared);
-    if (module_.relocatable || hasPartition()) addReservedSharedSection();
+    if (module_.relocatable || hasPartition() || generation_.reservedVariableBytes != 0) addReservedSharedSection();
     addDataSection(DataKind::Zeroed);
     if (!sharedFirst) addDataSection(DataKind::Shared);
     forEachCode([&](Code& code, const KernelDescription& function) {
@@ -197,7 +197,7 @@ class ObjectWriter : SectionWriter {
       if (generation_.sinceHopper && module_.relocatable)
         elf_.addSymbol(name, {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .size = 8});
     }
-    addReservedSharedSymbols(module_.relocatable && codeNamesShared());
+    addReservedSharedSymbols(module_.relocatable && codeNamesShared(), /*withAlias=*/hasPartition());
     // In a program, a section for nothing but dynamic shared memory has no symbol.
     const bool namesShared = module_.relocatable || std::ranges::any_of(module_.data.variables, [](const auto& each) {
                                return each.section == DataKind::Shared && each.size != 0;

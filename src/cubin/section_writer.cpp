@@ -171,13 +171,13 @@ void SectionWriter::addReservedSharedSection() {
                             .size = (startsAtVariable ? 0 : generation_.reservedSharedOffset) + variableBytes});
 }
 
-void SectionWriter::addReservedSharedSymbols(bool codeNamesShared) {
+void SectionWriter::addReservedSharedSymbols(bool codeNamesShared, bool withAlias) {
   if (!generation_.sinceHopper) return;
   const uint32_t offset = generation_.reservedSharedOffset;
   const bool object = module_.relocatable;
   elf_.addSymbol(".nv.reservedSmem.offset0",
                  {.type = elf::STT_OBJECT, .binding = elf::STB_WEAK, .value = offset, .size = 4});
-  if (!object && reservedShared_ != 0) {
+  if (withAlias && !object && reservedShared_ != 0) {
     elf_.addSymbol("__nv_reservedSMEM_offset_0_alias", {.binding = elf::STB_WEAK,
                                                         .other = kInReservedSpace,
                                                         .section = reservedShared_,

@@ -67,7 +67,7 @@ class SectionWriter {
   /// An object has the section only if there is a variable in it.
   void addReservedSharedSection();
   /// `codeNamesShared`: a relocation refers to a `.shared` variable.
-  void addReservedSharedSymbols(bool codeNamesShared = false);
+  void addReservedSharedSymbols(bool codeNamesShared = false, bool withAlias = true);
   uint32_t addCodeSection(const KernelDescription& function);
   void nameCode(uint32_t section, const KernelDescription& function, uint32_t symbol);
   uint32_t addJumpTableSection(const KernelDescription& function);

@@ -241,7 +241,7 @@ constexpr DistanceTables kSm75Distances = [] {
 }();
 
 constexpr DistanceTables kSm80Distances = [] {
-  Measurements seen = ampere();
+  Measurements seen = ampere().allowingAdjacent(WriteAfterRead, Gpr, WideHigh, Fma);  // On sm_87.
 #include "target/distances/sm80.def"
   return seen.tables;
 }();

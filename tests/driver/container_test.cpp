@@ -61,6 +61,11 @@ TEST_CASE("Relocatable objects are as ptxas writes them") {
       compareContainers(path, {architecture, "-c"});
 }
 
+TEST_CASE("A program for sm_110 that we link ourselves defines the reserved variable") {
+  if (!test::haveNvidiaTool("ptxas")) return;
+  compareContainers(test::sourcePath("tests/driver/uniform_loop.ptx"), {"-arch=sm_110", "-ewp"});
+}
+
 TEST_CASE("A module without code is as ptxas writes it for each architecture") {
   if (!test::haveNvidiaTool("ptxas")) return;
   const auto source = [](const std::string& name) { return test::sourcePath("tests/driver/without_code/" + name); };
