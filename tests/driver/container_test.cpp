@@ -63,7 +63,8 @@ TEST_CASE("Relocatable objects are as ptxas writes them") {
 
 TEST_CASE("A program for sm_110 that we link ourselves defines the reserved variable") {
   if (!test::haveNvidiaTool("ptxas")) return;
-  compareContainers(test::sourcePath("tests/driver/uniform_loop.ptx"), {"-arch=sm_110", "-ewp"});
+  for (const std::string option : {"-g", "-ewp"})
+    compareContainers(test::sourcePath("tests/driver/features/pointers.ptx"), {"-arch=sm_110", option});
 }
 
 TEST_CASE("A module without code is as ptxas writes it for each architecture") {
