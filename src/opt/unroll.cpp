@@ -121,8 +121,10 @@ class Unroller {
       return;
     }
     if (!overlaps || expectedTrips(loop) < kFewestTrips || (loaded == ori::kNoMemory && loop.size > kTinyBody)) return;
+    // Copies that no barrier keeps apart overlap, which costs registers.
+    const size_t room = synchronizes ? knobs.unrollSize : knobs.unrollSize * 5 / 8;
     const uint32_t copies =
-        std::bit_floor(std::min<size_t>({knobs.unrollFactor, knobs.unrollSize / loop.size, expectedTrips(loop)}));
+        std::bit_floor(std::min<size_t>({knobs.unrollFactor, room / loop.size, expectedTrips(loop)}));
     if (copies < 2) return;
     plan.exact = trips && *trips % copies == 0;
     // Lanes with different trip counts would run different copies.
