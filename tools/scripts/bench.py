@@ -78,7 +78,7 @@ def measure(ptx: Path, arguments: argparse.Namespace, scratch: Path) -> Row:
     ours, theirs = (inspect(command, arguments.bin, cubin) for command, cubin in zip(commands, cubins))
     if arguments.rounds:
         ours.cpu_ms, theirs.cpu_ms = (cost.cpu_ms for cost in median_costs(commands, arguments.rounds))
-    elif arguments.speed:
+    elif arguments.speed or arguments.retime:
         # What GNU time and -v add matters to all of our runs, but only to the short ones of ptxas.
         timed = commands if theirs.cpu_ms < SHORT_RUN_MS else commands[:1]
         for figures, cost in zip((ours, theirs), median_costs(timed, ROUNDS)):
@@ -164,6 +164,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3, choices=range(100), metavar="N",
                         help="timed runs of each compiler, of which the median counts; with 0, the run that finds "
                         "the other figures is timed (default: %(default)s)")
+    parser.add_argument("--retime", action="store_true", help="with --rounds 0: time ptxas-ng, and the short runs of "
+                        "ptxas, three more times without GNU time and -v, as --speed does")
     parser.add_argument("--no-run", action="store_true", help="do not count executed instructions")
     parser.add_argument("--speed", action="store_true", help="also time ptxas-ng at quicker levels, phase by phase, "
                         "and by the wall clock on one thread and on two, which needs two idle cores")

@@ -34,6 +34,7 @@ SETTINGS = {
     "g-r24": ["-g", "--maxrregcount=24"],
     "g-c": ["-g", "-c"],
 }
+READERS = {"nvdisasm": [], "cuobjdump": ["-elf", "-sass", "-res-usage"]}
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,9 @@ class Checker:
         if result.status != 0:
             yield f"cubin-diff --abi:\n{result.out}{result.err}"
 
-    def read(self, case: Case) -> Iterator[str]:
-        for tool, flags in (("nvdisasm", ""), ("cuobjdump", "-elf -sass -res-usage")):
-            result = run([require(tool), *flags.split(), case.ours])
+    def read(self, case: Case, tools: tuple[str, ...] = tuple(READERS)) -> Iterator[str]:
+        for tool in tools:
+            result = run([require(tool), *READERS[tool], case.ours])
             # cuobjdump says this of any module without code, also one from ptxas.
             if result.status != 0 or result.err.replace("Skipping .debug_frame section, as length was 0", "").strip():
                 yield f"{tool}: {result.summary()}"
@@ -153,6 +154,7 @@ JUDGES: dict[str, Callable[[Checker, Case], Iterator[str]]] = {
     "check": Checker.check,
     "run": Checker.execute,
     "lines": Checker.lines,
+    "nvdisasm": lambda checker, case: checker.read(case, ("nvdisasm",)),
 }
 
 
@@ -174,9 +176,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--filter", help=f"a regex for the paths (default: {QUICK_PART} of a manifest, else all)")
     parser.add_argument("--settings", type=choices(list(SETTINGS)), default="O0,O3,O0-r24,O3-r24",
                         help=f"some of {','.join(SETTINGS)} (default: %(default)s)")
-    parser.add_argument("--judges", type=choices(list(JUDGES)), default=",".join(JUDGES),
-                        help="read: nvdisasm and cuobjdump; abi: cubin-diff --abi; check: cubin-check; "
-                             "run: cubin-run (default: all)")
+    parser.add_argument("--judges", type=choices(list(JUDGES)), default="read,abi,check,run,lines",
+                        help="read: nvdisasm and cuobjdump; nvdisasm: that alone, which is far quicker; "
+                             "abi: cubin-diff --abi; check: cubin-check; run: cubin-run; "
+                             "lines: line information changes no code (default: %(default)s)")
     parser.add_argument("--flag", action="append", default=[], help="one more flag for ptxas-ng: --flag=--verify-each")
     parser.add_argument("--keep", type=Path, help="a folder to leave our cubins in")
     add_cache_option(parser)

@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import random
+import re
 import statistics
 import sys
 import tempfile
@@ -110,7 +111,9 @@ class Proof:
             cubin, complaint = self.compile(ptx, f"-O{self.arguments.level}")
             found = not_run(complaint) if complaint else compare(cubin, ptx)
             cubin.unlink(missing_ok=True)
-            return [{"file": ptx.name, **second_opinion(kernel, ptx)} for kernel in found]
+            doubles = kernels_with_doubles(ptx)
+            return [{"file": ptx.name, "doubles": kernel["kernel"] in doubles, **second_opinion(kernel, ptx)}
+                    for kernel in found]
 
         kernels = [kernel for found in self.each(judge, self.sources()) for kernel in found]
         if self.arguments.json:
@@ -122,8 +125,19 @@ def not_run(complaint: str) -> list[dict[str, Any]]:
     return [{"kernel": "", "verdict": "not run", "detail": complaint}]
 
 
+def kernels_with_doubles(ptx: Path) -> set[str]:
+    """From sm_103 on, ptxas pads these with NOP, which flatters our count of instructions."""
+    parts = re.split(r"\.entry\s+([\w$]+)", ptx.read_text("utf-8-sig", "replace"))
+    return {name for name, body in zip(parts[1::2], parts[2::2]) if ".f64" in body}
+
+
 def share(part: float, whole: float) -> str:
     return f"{part:,} of {whole:,} ({100 * part / max(whole, 1):.1f}%)"
+
+
+def mean_ratio(kernels: list[dict[str, Any]], name: str) -> str:
+    ratios = [max(kernel[name], 1) / max(kernel[f"against_{name}"], 1) for kernel in kernels]
+    return f"{statistics.geometric_mean(ratios):.3f}" if ratios else "no kernel"
 
 
 def report_verdicts(kernels: list[dict[str, Any]]) -> bool:
@@ -141,9 +155,10 @@ def report_verdicts(kernels: list[dict[str, Any]]) -> bool:
     for whose, group in (("all", kernels), ("the conclusive", same)):
         total = sum(kernel.get("code_instructions", 0) for kernel in group)
         print(f"Instructions executed, in {whose} kernels: {share(executed, total)}")
+    singles = [kernel for kernel in same if not kernel["doubles"]]
     for name in ("instructions", "cycles") if same else ():
-        mean = statistics.geometric_mean(max(each[name], 1) / max(each[f"against_{name}"], 1) for each in same)
-        print(f"Our {name} over ptxas's in each conclusive kernel's first launch, geometric mean: {mean:.3f}")
+        print(f"Our {name} over ptxas's in each conclusive kernel's first launch, geometric mean: "
+              f"{mean_ratio(same, name)}; without 64-bit floats: {mean_ratio(singles, name)}")
     return not failed and len(same) >= CONCLUSIVE_GOAL * len(kernels) > 0
 
 
