@@ -100,8 +100,9 @@ class RoleFinder {
   }
 
   static bool isSummand(const Instruction& instruction, size_t source) {
-    static constexpr auto kSums = std::to_array<std::string_view>(
-        {"MOV", "R2UR", "LDC", "SEL", "FSEL", "IADD3", "VIADD", "VIMNMX", "VIADDMNMX", "PRMT", "IABS", "SHFL"});
+    static constexpr auto kSums =
+        std::to_array<std::string_view>({"MOV", "R2UR", "LDC", "SEL", "FSEL", "IADD", "IADD3", "VIADD", "IMNMX",
+                                         "VIMNMX", "VIADDMNMX", "PRMT", "IABS", "SHFL"});
     const std::string_view name = nameOf(instruction);
     const Operand& factor = instruction.use(1);
     if (name == "IMAD") return source == 2 || (factor.kind == OperandKind::Imm && factor.value == 1);
@@ -120,6 +121,8 @@ class RoleFinder {
     const std::string_view name = nameOf(instruction);
     const mercury::Mods& mods = instruction.mods;
     const WordSet words = originOf(operand).summands;
+    const bool comparesIntegers = name == "ISETP" || name == "IMNMX" || name == "VIMNMX";
+    if (operand.width == 2 && (comparesIntegers || name == "IADD")) uppers_ |= originOf(operand, 1).summands;
     if (operand.kind == OperandKind::Mem) {
       if (operand.width != 2) return;
       const Origin upper = originOf(operand, 1);
@@ -133,7 +136,7 @@ class RoleFinder {
       floats_ |= words;
     } else if (readsUpperHalf(instruction, source)) {
       uppers_ |= words;
-    } else if (name == "ISETP" || name == "VIMNMX") {
+    } else if (comparesIntegers) {
       compared_ |= words;
     } else if ((name == "IMAD" || name == "LEA") && !isSummand(instruction, source)) {
       multiplied_ |= words;

@@ -15,7 +15,7 @@ namespace ptxng::sim {
 namespace {
 
 /// Of the cache's files, and of the search. Raise it when a made-up launch comes to mean something else.
-constexpr uint32_t kPlanVersion = 1;
+constexpr uint32_t kPlanVersion = 2;
 
 // The search's effort, in warp instructions.
 constexpr uint64_t kSearchEffort = 250'000;
