@@ -28,8 +28,6 @@ struct RecentAccess {
   bool operator==(const RecentAccess& other) const { return sameAccess(other) && age == other.age; }
 };
 
-constexpr uint32_t kBranchCycles = 5;
-
 class DistanceAnalysis {
  public:
   using State = std::vector<RecentAccess>;
@@ -66,8 +64,7 @@ class DistanceAnalysis {
     for (const Access& access : accesses) {
       if (access.write) forgetCondition(state, access);
     }
-    for (RecentAccess& recent : state) recent.age += step.cycles();
-    std::erase_if(state, [](const RecentAccess& recent) { return recent.age >= recent.horizon; });
+    age(state, step.cycles());
   }
 
   void leave(State& state, uint32_t index, bool taken) const {
@@ -76,10 +73,8 @@ class DistanceAnalysis {
     for (RecentAccess& recent : state) recent.jumped |= taken && measuring_;
     // For sm_80, ptxas leaves a loop by a guarded call that stalls for a single cycle, and counts it as a branch.
     const Step& step = program_[index];
-    if (!taken || step.transfer != Transfer::Call || step.condition == kAlways || step.cycles() >= kBranchCycles)
-      return;
-    for (RecentAccess& recent : state) recent.age += kBranchCycles - step.cycles();
-    std::erase_if(state, [](const RecentAccess& recent) { return recent.age >= recent.horizon; });
+    if (taken && step.transfer == Transfer::Call && step.condition != kAlways && step.cycles() < step.timing.minStall)
+      age(state, step.timing.minStall - step.cycles());
   }
 
   static bool merge(State& into, const State& from) {
@@ -99,6 +94,11 @@ class DistanceAnalysis {
   }
 
  private:
+  static void age(State& state, uint32_t cycles) {
+    for (RecentAccess& recent : state) recent.age += cycles;
+    std::erase_if(state, [](const RecentAccess& recent) { return recent.age >= recent.horizon; });
+  }
+
   Hazard hazardOf(const RecentAccess& first, const Access& second) const {
     if (!first.access.write) return Hazard::WriteAfterRead;
     if (!second.write) return Hazard::ReadAfterWrite;

@@ -186,14 +186,11 @@ struct Measurements {
         row[static_cast<size_t>(second)] = std::max(row[static_cast<size_t>(second)], cycles);
     }
   }
-  /// What ptxas leaves only with a wait between the two, which is not measured.
-  constexpr Measurements& allowing(Hazard hazard, Port first, std::initializer_list<Columns> columns) {
-    Matrix{tables.required, hazard, Gpr}.but({first}, columns);
-    return *this;
-  }
-  /// What ptxas puts a single cycle apart in code that the tables are not measured on. We keep the measured distance.
-  constexpr Measurements& allowingAdjacent(Hazard hazard, RegisterFile file, Port first, Port second) {
-    Matrix{tables.required, hazard, file}.but({first}, {{{second}, 1}});
+  /// What ptxas leaves only with a wait between the two, or in code that is not measured. We keep the measured
+  /// distance.
+  constexpr Measurements& allowing(Hazard hazard, RegisterFile file, Port first,
+                                   std::initializer_list<Columns> columns) {
+    Matrix{tables.required, hazard, file}.but({first}, columns);
     return *this;
   }
   constexpr void operator()(Hazard hazard, RegisterFile file, Port first, std::initializer_list<Seen> shortest) {
@@ -211,16 +208,16 @@ struct Measurements {
 
 constexpr Measurements ampere() {
   return Measurements()
-      .allowing(ReadAfterWrite, Cs2r, {{{Double}, 6}, {{MmaLong}, 7}})
-      .allowing(WriteAfterRead, WideLow, {{{Fma}, 1}})
-      .allowing(WriteAfterRead, Wide, {{{Fma}, 1}});
+      .allowing(ReadAfterWrite, Gpr, Cs2r, {{{Double}, 6}, {{MmaLong}, 7}})
+      .allowing(WriteAfterRead, Gpr, WideLow, {{{Fma}, 1}})
+      .allowing(WriteAfterRead, Gpr, Wide, {{{Fma}, 1}});
 }
 
 constexpr Measurements blackwell() {
   return Measurements()
       .slower(Gpr, {MmaShort}, 27)
-      .allowing(ReadAfterWrite, Cs2r, {{{MmaLong}, 7}})
-      .allowingAdjacent(ReadAfterWrite, UPred, UniformVote, Uniform);
+      .allowing(ReadAfterWrite, Gpr, Cs2r, {{{MmaLong}, 7}})
+      .allowing(ReadAfterWrite, UPred, UniformVote, {{{Uniform}, 1}});
 }
 
 }  // namespace
@@ -233,15 +230,15 @@ constexpr DistanceTables kSm75Distances = [] {
       .slower(Gpr, {Double}, 11, {{{Slow, Memory, Branch}, 9}})
       .slower(Pred, halves, 14, {{{Alu}, 8}, {{Guard}, 14}})
       .slower(Pred, {Double}, 15, {{{Alu}, 9}, {{Double}, 8}, {{Vote, Branch, Guard}, 15}})
-      .allowingAdjacent(WriteAfterRead, Gpr, Alu, Alu);
-  Matrix{seen.tables.required, ReadAfterWrite, Pred}.but({Cs2r}, {{{Vote}, 12}});  // After R2P.
+      .allowing(WriteAfterRead, Gpr, Alu, {{{Alu}, 1}})
+      .allowing(ReadAfterWrite, Pred, Cs2r, {{{Vote}, 12}});  // After R2P.
 #include "target/distances/sm75.def"
   seen.keepAtLeast(Gpr, {Alu, Vote, Fma, WideLow, WideHigh}, {MmaFactor}, 8);  // For IMMA.
   return seen.tables;
 }();
 
 constexpr DistanceTables kSm80Distances = [] {
-  Measurements seen = ampere().allowingAdjacent(WriteAfterRead, Gpr, WideHigh, Fma);  // On sm_87.
+  Measurements seen = ampere().allowing(WriteAfterRead, Gpr, WideHigh, {{{Fma}, 1}});  // On sm_87.
 #include "target/distances/sm80.def"
   return seen.tables;
 }();
@@ -290,8 +287,8 @@ constexpr DistanceTables kSm120Distances = [] {
       .slower(Pred, {Compare}, 14)
       .slower(Pred, {HalfMinMax}, 14, {{{Alu}, 4}})
       .slower(Gpr, {Long}, 9);
-  seen.allowing(ReadAfterWrite, Long, {{{Half}, 6}}).allowing(WriteAfterRead, Wide, {{{Compare}, 1}});
-  seen.allowingAdjacent(ReadAfterWrite, UPred, UniformVote, Alu).allowingAdjacent(WriteAfterRead, Gpr, Alu, Vote);
+  seen.allowing(ReadAfterWrite, Gpr, Long, {{{Half}, 6}}).allowing(WriteAfterRead, Gpr, Wide, {{{Compare}, 1}});
+  seen.allowing(ReadAfterWrite, UPred, UniformVote, {{{Alu}, 1}}).allowing(WriteAfterRead, Gpr, Alu, {{{Vote}, 1}});
   seen.slower(Gpr, {MmaShort, MmaLong}, 30).readingLonger({MmaShort, MmaLong, MmaFactor}, 9);
 #include "target/distances/sm120.def"
   for (const RegisterFile file : {Gpr, Pred}) seen.keepAtLeast(file, {Long}, {Alu, Compare, Long}, 6);
