@@ -12,7 +12,7 @@ namespace ptxng::analysis {
 bool isSameForBlock(const ori::Function& fn, ori::Operand specialRegister) {
   const std::string_view name =
       mercury::specialRegisterName(fn.target->isa(), static_cast<uint8_t>(specialRegister.bits));
-  return name.starts_with("SR_CTAID") || name == "SR_CgaCtaId" || name.starts_with("SR_SWIN");
+  return name.starts_with("SR_CTAID") || name == "SR_CgaCtaId" || name == "SR_CgaSize" || name.starts_with("SR_SWIN");
 }
 
 BlockUniformity::BlockUniformity(const ori::Function& fn)

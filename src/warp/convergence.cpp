@@ -85,6 +85,7 @@ Convergence::Spread Convergence::resultSpread(const Instr& instr, const Cursor& 
   const auto shared = [&](Spread spread) { return instr.isGuarded() ? Spread::Varying : std::max(together, spread); };
   switch (instr.opcode) {
     case Opcode::S2R:
+    case Opcode::CS2R_32:
       return analysis::isSameForBlock(fn_, instr.use(0)) ? widestSpread(instr.inputs()) : Spread::Varying;
     case Opcode::LDG:
     case Opcode::LDS:
