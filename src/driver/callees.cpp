@@ -11,6 +11,7 @@
 #include "emit/routines.h"
 #include "explain/explain.h"
 #include "lower/convention.h"
+#include "lower/gradient_calls.h"
 #include "lower/lower.h"
 #include "lower/named_handles.h"
 #include "ori/abi.h"
@@ -37,7 +38,7 @@ class CalleeLinker {
     fillFunctionTable();
     emit::linkRoutines(kernel_, [&](uint32_t function) { return nodes_[numbers_.lookup(function)].start; });
     cubin::KernelCode machine = machineCodeOf(kernel_, std::move(services_));
-    machine.stackSize = deepestStack();
+    machine.stackSize = deepestStack() + std::max(parkedBytes_, kernel_.resources.parkedBytes);
     if (result_.recurses && !kernel_.options.positionIndependent) machine.stackSize = cubin::kUnknownStack;
     machine.routines = std::move(routines_);
     return machine;
@@ -86,7 +87,9 @@ class CalleeLinker {
     const ptx::FunctionId id = nodes_[node].function;
     const lower::CallUnit unit = plan_.unitOf(id);
     for (const ptx::FunctionId callee : unit.called) addEdge(node, callee);
-    for (const std::string& name : unit.gradientServices) services_.push_back(context_.layout.serviceIndex(name));
+    for (const std::string& name : unit.gradientServices) {
+      if (lower::callsForGradients(&context_.target)) services_.push_back(context_.layout.serviceIndex(name));
+    }
     for (const std::string& name : unit.copyServices) {
       if (context_.target.has(target::Feature::LocalCopiesOnly))
         services_.push_back(context_.layout.serviceIndex(name));
@@ -102,6 +105,7 @@ class CalleeLinker {
     noteWarpgroupLosses(compiled.code, result_.diagnostics);
     const uint32_t start = nodes_[node].start = emit::appendRoutine(kernel_, compiled.code);
     nodes_[node].frameBytes = resources.frameBytes;
+    parkedBytes_ = std::max(parkedBytes_, resources.parkedBytes);
     result_.debug.emplace_back(compiled.debug).start = start;
     routines_.push_back({.name = compiled.code.name,
                          .offset = start,
@@ -200,6 +204,7 @@ class CalleeLinker {
   llvm::DenseMap<uint32_t, uint32_t> numbers_;
   std::vector<cubin::RoutineCode> routines_;
   std::vector<uint32_t> services_;
+  uint32_t parkedBytes_ = 0;
 };
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "driver/launch_bounds.h"
 #include "lower/convention.h"
 #include "lower/copy_calls.h"
+#include "lower/gradient_calls.h"
 
 namespace ptxng::driver {
 namespace {
@@ -21,8 +22,8 @@ bool canLinkItself(const ptx::Module& module, const target::Target* target) {
   if (target == nullptr) return false;
   const auto isHandle = [](const ptx::Variable& each) { return classOf(each.type) == ptx::TypeClass::Opaque; };
   return llvm::none_of(module.variables, isHandle) && llvm::none_of(module.functions, [&](const ptx::Function& each) {
-           return each.mayUseGradients || lower::mayCopyThroughDriver(each, target) ||
-                  llvm::any_of(each.parameters, isHandle);
+           return (each.mayUseGradients && lower::callsForGradients(target)) ||
+                  lower::mayCopyThroughDriver(each, target) || llvm::any_of(each.parameters, isHandle);
          });
 }
 

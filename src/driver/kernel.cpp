@@ -180,7 +180,7 @@ cubin::KernelCode machineCodeOf(ori::Function& fn, std::vector<uint32_t> service
       .registerCount = fn.resources.registerCount,
       .frameSize = fn.resources.frameBytes,
       .frameRules = std::move(fn.code.frameRules),
-      .stackSize = fn.resources.frameBytes,
+      .stackSize = fn.resources.frameBytes + fn.resources.parkedBytes,
       .barrierCount = fn.resources.barrierCount,
       .usesConvergenceStack = fn.mayContain(ori::Opcode::BSSY) || fn.mayContain(ori::Opcode::CALL),
       .compatibility = fn.resources.compatibility,

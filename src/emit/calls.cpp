@@ -65,7 +65,7 @@ void renameFixedRegisters(ori::Function& fn) {
   const bool calls = fn.mayContain(Opcode::CALL);
   const bool exported = fn.options.relocatable && !fn.isKernel;
   const auto rename = [&](Operand& slot) {
-    if (slot.file == RegFile::Barrier && fn.takesPartInCalls()) {
+    if (slot.file == RegFile::Barrier && slot.bits != abi::kQuadBarrier && fn.takesPartInCalls()) {
       slot.bits = (calls ? kBarriersAroundCalls : kBarriersOfLeaves).at(slot.bits);
     } else if (slot.plain() == ori::stackPointer() && fn.resources.hasAlloca) {
       slot.bits = abi::kFramePointer;

@@ -166,6 +166,7 @@ void addProductSources(const Instr& product, mercury::Instruction& machine) {
 mercury::Instruction toMachine(const Instr& instr) {
   mercury::Instruction machine = {.mnemonic = instr.mnemonic(), .mods = instr.machineMods(), .control = instr.control};
   if (isMultimemLoad(instr)) machine.mnemonic = mercury::Mnemonic::LDGMC;
+  if (isDeviceReduction(instr)) machine.mnemonic = mercury::Mnemonic::UREDGR;
   for (const auto& [kind, mnemonic] : ori::kTensorProductKinds) {
     if (!isTensorProduct(instr.opcode) || !instr.mods.has(kind)) continue;
     machine.mnemonic = mnemonic;

@@ -119,7 +119,9 @@ class FrameBuilder {
       general_ = written.members(RegFile::Gpr, [](uint32_t reg) {
         return reg != target::kStackPointer && (abi::isPreserved(reg) || reg / 2 == abi::kReturnAddress / 2);
       });
-      barriers_ = written.members(RegFile::Barrier, [](uint32_t reg) { return reg >= abi::kFirstPreservedBarrier; });
+      barriers_ = written.members(RegFile::Barrier, [](uint32_t reg) {
+        return reg >= abi::kFirstPreservedBarrier && reg != abi::kQuadBarrier;
+      });
     }
     holdBarriersInRegisters(written);
     for (const Operand reg : llvm::concat<Operand>(general_, barriers_)) saves_.placeOf(reg);

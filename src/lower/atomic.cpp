@@ -68,6 +68,7 @@ class AtomicLowering {
   Mods withScope(Mods mods, const Address& address) const {
     const bool systemByDefault = isMultimem() && !l_.has(ptx::Mod::Relaxed) && !l_.has(ptx::Mod::Release);
     const Mod scope = systemByDefault ? Mod::SYS : strongScope(l_);
+    if (l_.has(ptx::Mod::Mmio)) return mods.with(Mod::MMIO).with(Mod::SYS);
     return address.space == Space::Shared ? mods : mods.with(Mod::STRONG).with(scope);
   }
 

@@ -25,13 +25,6 @@ bool needsOwnFrame(const ptx::Function& function, const ptx::Body& body) {
          llvm::any_of(body.instrs, [](const ptx::Instr& instr) { return instr.opcode == ptx::Opcode::Alloca; });
 }
 
-void noteGradientCall(std::string name, CallUnit& unit) {
-  if (name.empty()) return;
-  unit.gradientServices.push_back(std::move(name));
-  unit.argumentBytes = std::max<uint64_t>(unit.argumentBytes, kGradientArgumentBytes);
-  unit.argumentAlignment = std::max(unit.argumentAlignment, kGradientArgumentAlignment);
-}
-
 }  // namespace
 
 CallPlan::CallPlan(const ptx::Module& module, const Bodies& bodies, ptx::FunctionId kernel,
@@ -134,7 +127,10 @@ CallUnit CallPlan::unitOf(ptx::FunctionId function) const {
     const ptx::Body& body = *bodies_[member];
     unit.hasJumpTables |= !body.branchTargets.empty();
     for (const ptx::Instr& instr : body.instrs) {
-      if (instr.opcode == ptx::Opcode::Tex) noteGradientCall(gradientService(module_, body, instr), unit);
+      if (instr.opcode == ptx::Opcode::Tex) {
+        if (std::string name = gradientService(module_, body, instr); !name.empty())
+          unit.gradientServices.push_back(std::move(name));
+      }
       if (instr.opcode == ptx::Opcode::CpAsyncBulk || instr.opcode == ptx::Opcode::CpAsyncBulkTensor) {
         if (std::string name = copyService(instr); !name.empty()) unit.copyServices.push_back(std::move(name));
       }

@@ -14,9 +14,9 @@ namespace ptxng::lower {
 /// A function together with all that is inlined into it.
 struct CallUnit {
   std::vector<ptx::FunctionId> inlined;
-  std::vector<ptx::FunctionId> called;  ///< By name, each once. Aliases are resolved.
-  std::vector<std::string> gradientServices;
-  std::vector<std::string> copyServices;  ///< They count only with `Feature::LocalCopiesOnly`.
+  std::vector<ptx::FunctionId> called;        ///< By name, each once. Aliases are resolved.
+  std::vector<std::string> gradientServices;  ///< They count only if the target `callsForGradients`.
+  std::vector<std::string> copyServices;      ///< They count only with `Feature::LocalCopiesOnly`.
   bool callsIndirectly = false;
   bool hasJumpTables = false;
   uint64_t argumentBytes = 0;  ///< The most that one of its calls passes on the stack.

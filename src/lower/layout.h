@@ -23,7 +23,7 @@ struct Linking {
   bool positionIndependent = true;
   bool linksItself = false;                ///< No other object will join this relocatable one.
   bool bankPointers = false;               ///< See `target::Feature::BankPointers`.
-  const target::Target* target = nullptr;  ///< It decides which copies the driver makes.
+  const target::Target* target = nullptr;  ///< It decides which copies and fetches the driver makes.
 };
 
 /// The `.global` and `.const` variables of a module. It is fixed before any kernel compiles, and threads share it.

@@ -261,9 +261,10 @@ class ModuleLayout::Builder {
     for (size_t index = 0; index < module.functions.size(); ++index) {
       const ptx::FunctionId function(index);
       const bool copies = mayCopyThroughDriver(module.functions[function], linking_.target);
-      if (!module.functions[function].mayUseGradients && !copies) continue;
+      const bool fetches = module.functions[function].mayUseGradients && callsForGradients(linking_.target);
+      if (!fetches && !copies) continue;
       for (const ptx::Instr& instr : bodies[function]->instrs) {
-        std::string name = gradientService(module, *bodies[function], instr);
+        std::string name = fetches ? gradientService(module, *bodies[function], instr) : "";
         if (name.empty() && copies) name = copyService(instr);
         if (!name.empty() && layout_.serviceIndex(name) == data_.services.size()) addService(std::move(name));
       }

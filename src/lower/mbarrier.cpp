@@ -65,6 +65,22 @@ void emitSignallingStore(Lowering& l, Opcode opcode, Mods mods, const Vec& data)
   l.emit(opcode, mods, {}, {Vec(place, object), data});
 }
 
+/// ptxas releases even where the instruction does not say so.
+void releaseBy(Lowering& l, void (*lowerAccess)(Lowering&)) {
+  if (!l.has(ptx::Mod::Release)) emitMemoryBarrier(l, Mod::ALL, strongScope(l));
+  lowerAccess(l);
+}
+
+void reduceIntoDevice(Lowering& l) {
+  const Address address = l.address(l.operand(0), ptx::Space::Global);
+  const Mod type = bitsOf(l.type()) == 64 ? Mod::N64 : isSigned(l.type()) ? Mod::S32 : Mod::None;
+  const Vec data = l.read(1);
+  releaseBefore(l);
+  emitOnUniforms(l, Opcode::UBLKRED, {Mod::E, Mod::ADD, Mod::NA, type, Mod::MMIO, Mod::SYS}, Repeat::PerLane,
+                 {address.base, data})
+      .offset = address.offset;
+}
+
 }  // namespace
 
 void lowerMbarrierInit(Lowering& l) {
@@ -162,17 +178,17 @@ void lowerAsyncCopyArrive(Lowering& l) {
   emitOnUniforms(l, Opcode::ARRIVES, mods, Repeat::PerValue, {object.base}).offset = object.offset;
 }
 
-/// One that releases is an ordinary store, which promises all that it does.
+/// One that signals no mbarrier is an ordinary store, which promises all that it does.
 void lowerAsyncStore(Lowering& l) {
-  if (l.has(ptx::Mod::Release)) return lowerStore(l);
+  if (l.operandCount() == 2) return releaseBy(l, lowerStore);
   const Vec data = l.instr().vectorSize == 1 ? l.read(1) : readPacked(l, l.elements(1), l.type());
   if (data.size() > 4) l.unsupported();
   emitSignallingStore(l, Opcode::STAS, {data.size() == 4 ? Mod::N128 : data.size() == 2 ? Mod::N64 : Mod::None}, data);
 }
 
 void lowerAsyncReduction(Lowering& l) {
-  if (l.has(ptx::Mod::Mmio)) l.unsupported();
-  if (l.has(ptx::Mod::Release)) return lowerAtomic(l);
+  if (l.has(ptx::Mod::Mmio) && l.supports(Feature::UniformReleases)) return reduceIntoDevice(l);
+  if (l.operandCount() == 2) return releaseBy(l, lowerAtomic);
   using Written = ptx::Mod;
   constexpr auto kOperations = std::to_array<std::pair<Written, Mod>>({{Written::Add, Mod::ADD},
                                                                        {Written::Min, Mod::MIN},

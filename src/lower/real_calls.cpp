@@ -78,6 +78,10 @@ void Lowering::reserveArgumentArea(ptx::FunctionId root) {
   CallUnit unit = plan_.unitOf(root);
   if (!unit.copyServices.empty() && supports(Feature::LocalCopiesOnly))
     unit.argumentBytes = std::max<uint64_t>(unit.argumentBytes, kCopyArgumentBytes);
+  if (!unit.gradientServices.empty() && callsForGradients(fn().target)) {
+    unit.argumentBytes = std::max<uint64_t>(unit.argumentBytes, kGradientArgumentBytes);
+    unit.argumentAlignment = std::max(unit.argumentAlignment, kGradientArgumentAlignment);
+  }
   ori::Resources& resources = fn().resources;
   resources.hasAlloca = std::ranges::count(bodies_[root]->instrs, ptx::Opcode::Alloca, &ptx::Instr::opcode) != 0;
   argumentAlignment_ = std::max(unit.argumentAlignment, abi::kStackAlignment);
@@ -217,7 +221,9 @@ void Lowering::emitCall() {
   }
 }
 
-std::string Lowering::gradientService() const { return lower::gradientService(module_, body(), *instr_); }
+std::string Lowering::gradientService() const {
+  return callsForGradients(fn().target) ? lower::gradientService(module_, body(), *instr_) : "";
+}
 
 Vec Lowering::callService(std::string_view name, Operands arguments, uint32_t resultWords) {
   std::vector<ptx::Variable> formals;

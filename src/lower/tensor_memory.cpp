@@ -99,10 +99,6 @@ std::span<const ptx::Operand> listedRegisters(const Lowering& l, size_t number) 
   return l.operand(number).is(ptx::OperandKind::Vector) ? l.elements(number) : std::span(&l.operand(number), 1);
 }
 
-void makeRun(std::span<Operand> slots) {
-  for (Operand& slot : slots) slot.width = &slot == slots.data() ? slots.size() : 0;
-}
-
 Mods extremeModifiers(const Lowering& l) {
   const bool least = l.has(Written::Min);
   return {l.has(Written::Abs) ? (least ? Mod::MINABS : Mod::MAXABS) : (least ? Mod::MIN : Mod::MAX),
@@ -196,10 +192,8 @@ void lowerTensorProduct(Lowering& l) {
   if (++next < l.operandCount()) {
     if (l.has(Written::Ws)) {
       extra = l.read(next, ptx::Type::B64);
-    } else if (l.operand(next).is(ptx::OperandKind::Immediate) && next + 1 == l.operandCount()) {
-      halvings = l.read32(next);
     } else {
-      l.unsupported();
+      halvings = l.read32(l.operandCount() - 1);  // ptxas ignores a second predicate before it.
     }
   }
   emitOnUniforms(l, forGroup(l, Opcode::UTCMMA_1CTA, Opcode::UTCMMA_2CTA),

@@ -118,8 +118,6 @@ void emitFetch(Lowering& l, const Fetch& fetch, Opcode opcode, Mods mods, const 
 
 /// The function takes whole handles and vectors of four. It returns the residency, then the channels.
 void fetchThroughDriver(Lowering& l, const Fetch& fetch, std::string_view service) {
-  // There ptxas wakes the other lanes of each quad, and lets the hardware take differences between them.
-  if (l.supports(Feature::PackedHandles)) l.unsupported("Before sm_90, tex.grad with three axes or a depth");
   const auto padded = [](Vec vector) {
     while (vector.size() % 4 != 0) vector.push(kZero);
     return vector;
@@ -138,7 +136,7 @@ void fetchThroughDriver(Lowering& l, const Fetch& fetch, std::string_view servic
 /// Brings the layer and the direction into the ranges that the machine takes.
 void normalize(Lowering& l, Fetch& fetch) {
   if (fetch.geometry.layered) fetch.layer = l.minimum(Sign::Unsigned, fetch.layer.low(), imm(kLastLayer));
-  if (fetch.geometry.isCube()) projectOnCube(l, fetch.axes);
+  if (fetch.geometry.isCube() && fetch.gradientX.size() == 0) projectOnCube(l, fetch.axes);
 }
 
 void fetchByGradients(Lowering& l, const Fetch& fetch, const Vec& offsets) {
@@ -146,6 +144,10 @@ void fetchByGradients(Lowering& l, const Fetch& fetch, const Vec& offsets) {
   for (size_t axis = 0; axis < fetch.axes.size(); ++axis) {
     gradients.push(fetch.gradientX[axis]);
     gradients.push(fetch.gradientY[axis]);
+  }
+  if (fetch.axes.size() == 3 || fetch.depth.size() != 0) {
+    return emitFetch(l, fetch, Opcode::TXD, {Mod::NDV}, joined({fetch.layer, fetch.axes}),
+                     joined({gradients, offsets, fetch.depth}));
   }
   Vec last = fetch.layer;
   if (offsets.size() != 0) last = insertField(l, last.size() != 0 ? last.low() : kZero, offsets.low(), 16, 0xfff);
@@ -216,7 +218,8 @@ void lowerTex(Lowering& l) {
     }
   }
   // In the unified mode, ptxas samples a line of texels as a plane with one row.
-  if (fetch.geometry.mod == Mod::N1D && !independent && l.type(1) == Type::F32) {
+  const bool comparesOnSlope = hasGradients && fetch.depth.size() != 0;
+  if (fetch.geometry.mod == Mod::N1D && !independent && l.type(1) == Type::F32 && !comparesOnSlope) {
     fetch.geometry.mod = Mod::N2D;
     for (Vec* operand : {&fetch.axes, &fetch.gradientX, &fetch.gradientY}) operand->push(kZero);
   }

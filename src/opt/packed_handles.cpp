@@ -8,7 +8,7 @@ void placePackedHandle(ori::Builder& builder, ori::Instr& instr) {
   using ori::Mod;
   using ori::Operand;
   using ori::Vec;
-  constexpr size_t kMostPairedSources = 4;
+  if (isQuadFetch(instr)) return;
   const std::span<const Operand> operands = instr.uses().first(instr.useCount - ori::kHandleSourceCount);
   const std::span<const Operand> coordinates = operands.first(operands.front().width);
   const Operand mask = channelMaskOf(instr);
@@ -24,8 +24,9 @@ void placePackedHandle(ori::Builder& builder, ori::Instr& instr) {
   const bool handleLeads = instr.opcode == ori::Opcode::TXD || instr.opcode == ori::Opcode::TXQ;
   llvm::SmallVector<Operand, 8> sources(operands.begin(), operands.end());
   if (!bound) sources.insert(sources.begin() + (handleLeads ? 0 : std::ssize(coordinates)), handle);
-  const bool paired = !handleLeads && sources.size() <= kMostPairedSources;
-  const size_t split = paired ? (sources.size() + 1) / 2 : coordinates.size() + (handleLeads && !bound ? 1 : 0);
+  const bool paired = !handleLeads && sources.size() <= ori::kMostPairedSources;
+  const size_t split =
+      handleLeads ? coordinates.size() + (bound ? 0 : 1) : ori::firstRunOfFetch(coordinates.size(), sources.size());
   auto second = Vec(std::span(sources).subspan(split));
   if (second.size() == 0 && isFetch(instr.opcode)) second = ori::kZero;
   builder.rewrite(instr, instr.opcode,

@@ -21,6 +21,8 @@ inline constexpr uint32_t kCallerStack = 0;
 inline constexpr uint32_t kFramePointer = 2;
 inline constexpr uint32_t kStackAlignment = 8;
 inline constexpr uint32_t kFirstPreservedBarrier = 6;
+/// Holds the active lanes while whole quads are awake, and never outlives that.
+inline constexpr uint32_t kQuadBarrier = 15;
 /// UR36 and UR37 survive calls.
 inline constexpr uint32_t kPreservedDescriptor = 36;
 

@@ -99,6 +99,7 @@ struct Resources {
   uint32_t scratchRegisters = 0;  ///< Such a kernel keeps so many from `kFirstScratchRegister` for collective bodies.
   uint32_t frameBytes = 0;        ///< Local variables from [R1] up, then spill slots.
   uint32_t frameAlignment = 8;
+  uint32_t parkedBytes = 0;  ///< It writes so many below the frame that any lane of its warp is in.
   IgnoredChanges ignoredChanges = IgnoredChanges::None;
   uint32_t argumentBytes = 0;     ///< The lowest part of the frame, for the arguments and results of its calls.
   bool hasAlloca = false;         ///< R1 moves, so the frame is found through `kFramePointer`.
@@ -110,7 +111,7 @@ struct Resources {
   uint32_t sharedBytes = 0;
   bool stagesUniforms = false;  ///< It needs the registers from `kFirstStagingRegister` up.
   cubin::Compatibility compatibility;
-  uint32_t collectiveRegisters = 0;      ///< Collective bodies will add so many above the allocated ones.
+  uint32_t collectiveRegisters = 0;      ///< Collectives and quads will add so many above the allocated ones.
   uint32_t registerBudget = 0;           ///< The values that scheduling lets live at once; 0 until it has chosen.
   bool exactThreads = false;             ///< Every launch has just `maxThreads`.
   std::array<uint32_t, 3> maxThreads{};  ///< From `.maxntid` or `.reqntid`; zeros if unknown.

@@ -21,6 +21,20 @@ constexpr bool takesHandle(Opcode opcode) {
   return isFetch(opcode) || isSurfaceAccess(opcode) || opcode == Opcode::TXQ;
 }
 
+constexpr bool isLayered(const Mods& mods) {
+  return mods.has(Mod::ARRAY_1D) || mods.has(Mod::ARRAY_2D) || mods.has(Mod::ARRAY_CUBE);
+}
+
+/// No machine has this TXD: see warp/quad_fetches.h. Its coordinates are those of TEX, but not yet on the cube, and its
+/// second operand holds the gradients, the offsets and the depth.
+inline bool isQuadFetch(const Instr& instr) { return instr.opcode == Opcode::TXD && instr.mods.has(Mod::NDV); }
+
+/// Before sm_90, so many sources of TEX, TLD and TLD4 are dealt out evenly between the two operands.
+inline constexpr size_t kMostPairedSources = 4;
+constexpr size_t firstRunOfFetch(size_t coordinates, size_t sources) {
+  return sources <= kMostPairedSources ? (sources + 1) / 2 : coordinates;
+}
+
 inline Operand& channelMaskOf(const Instr& instr) { return instr.uses().last(kHandleSourceCount)[0]; }
 /// The handle and the sampler. If `instr.offset` is not zero, the handle is that word of bank 0 instead.
 inline std::span<Operand> handlesOf(const Instr& instr) { return instr.uses().last(2); }

@@ -203,6 +203,11 @@ inline Effects effectsOf(const Instr& instr) {
   return unusual ? adjustedEffects(instr) : usual;
 }
 
+/// Makes these slots one operand.
+inline void makeRun(std::span<Operand> slots) {
+  for (Operand& slot : slots) slot.width = &slot == slots.data() ? slots.size() : 0;
+}
+
 /// Calls `visit` with each whole operand of `slots`, as a span.
 template <typename Visit>
 void forEachOperand(std::span<Operand> slots, Visit visit) {

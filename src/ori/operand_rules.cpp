@@ -154,6 +154,7 @@ std::string_view sourceKinds(const Instr& instr) {
   if (instr.opcode == Opcode::CCTL && instr.mods.has(Mod::LDCU)) return "A";
   if (instr.opcode == Opcode::DEPBAR && instr.mods.empty()) return "k";
   if (instr.opcode == Opcode::SYNCS_BASIC && instr.mods.has(Mod::CCTL)) return "an";
+  if (isDeviceReduction(instr)) return "Au";
   return isMultimemLoad(instr) ? "a" : traits(instr.opcode).sources;
 }
 

@@ -10,6 +10,11 @@ namespace ptxng::ori {
 /// `LDGMC` has no opcode of its own: it is an LDG with the modifier of a reduction, and without a descriptor.
 bool isMultimemLoad(const Instr& instr);
 
+/// UREDGR has no opcode of its own.
+inline bool isDeviceReduction(const Instr& instr) {
+  return instr.opcode == Opcode::UBLKRED && instr.mods.has(Mod::MMIO);
+}
+
 /// The letters of `OpcodeTraits::sources` for this instruction, whose modifiers may change them.
 std::string_view sourceKinds(const Instr& instr);
 

@@ -384,7 +384,9 @@ void OperandChecker::noteAddressWidth(uint32_t bits) {
   if (bits == 32) {
     return body_.whenCompiled.report(
         Severity::Error, line_,
-        "32-Bit ABI (--machine 32 or 32-Bit addressing) is not supported on sm_90 or higher architectures.");
+        module_.targetSm < 90
+            ? "32-Bit compilation is no longer supported"
+            : "32-Bit ABI (--machine 32 or 32-Bit addressing) is not supported on sm_90 or higher architectures.");
   }
   body_.whenCompiled.report(
       Severity::Warning, 0,

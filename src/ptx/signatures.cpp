@@ -206,6 +206,8 @@ void readFlags(OperandColumn& column, std::string_view flags, const ResolvedSpel
       column.vectorLiterals = odditiesNamed(value);
     } else if (name == "nosink") {
       rule.sink = false;
+    } else if (name == "together") {
+      rule.each = false;
     } else if (!readTypeFlag(column, name, value)) {
       throw CompileError(0, fmt::format("The instruction table misspells {}", name));
     }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <span>
 
 #include "ptx/signatures.h"
@@ -222,14 +223,25 @@ bool hasWord(const WrittenWords& words, std::string_view term) {
   return false;
 }
 
-/// Each blank-separated condition is `a|b` for any of them, or `!a`.
-bool meets(const WrittenWords& words, std::string_view conditions) {
+/// `term` is `80-89`.
+bool spans(std::string_view term, uint32_t sm) {
+  uint32_t least = 0;
+  uint32_t most = 0;
+  std::from_chars(std::from_chars(term.begin(), term.end(), least).ptr + 1, term.end(), most);
+  return least <= sm && sm <= most;
+}
+
+/// Each blank-separated condition is `a|b` for any of them, or `!a`. `@80-89` holds for those targets.
+bool meets(const WrittenWords& words, std::string_view conditions, uint32_t sm = 0) {
   while (!conditions.empty()) {
     std::string_view terms = takeUntil(conditions, ' ');
     const bool negated = terms.starts_with('!');
     terms.remove_prefix(negated ? 1 : 0);
     bool found = false;
-    while (!found && !terms.empty()) found = hasWord(words, takeUntil(terms, '|'));
+    while (!found && !terms.empty()) {
+      const std::string_view term = takeUntil(terms, '|');
+      found = term.starts_with('@') ? spans(term.substr(1), sm) : hasWord(words, term);
+    }
     if (found == negated) return false;
   }
   return true;
@@ -356,7 +368,7 @@ void SpellingCache::fill(ResolvedSpelling& spelling, const Module& module) {
   if (module.version < 32 || module.targetSm < 20) addImpliedWords(spelling, forms, words, module);
   for (const WrittenWord& each : words) recordWord(spelling, each.word);
   for (const Quirk& quirk : quirks) {
-    if (!quirk.operands.empty() && meets(words, quirk.words)) spelling.quirks.push_back(quirk);
+    if (!quirk.operands.empty() && meets(words, quirk.words, module.targetSm)) spelling.quirks.push_back(quirk);
   }
   for (const Form& form : forms) {
     const Fit fit = fitForm(form, words);

@@ -90,8 +90,9 @@ void Listing::append(const target::TimingModel& model, ori::Instr& instr) {
   line.strong = hasResult && effects.isVolatile && (effects.reads != ori::kNoMemory || mnemonic == Mnemonic::LDTM);
   line.awaited = (hasResult && instr.flags.awaited) || mnemonic == Mnemonic::FENCE;
   // A BMOV into a barrier is illegal with a write scoreboard; its read scoreboard stands in.
-  const bool fillsBarrier = mnemonic == Mnemonic::BMOV && line.firstWrite == line.endAccess;
-  line.awaited |= mnemonic == Mnemonic::BMOV && !fillsBarrier;
+  const bool movesBarrier = mnemonic == Mnemonic::BMOV && line.timing.scoreboarded;
+  const bool fillsBarrier = movesBarrier && line.firstWrite == line.endAccess;
+  line.awaited |= movesBarrier && !fillsBarrier;
   line.awaited |= mnemonic == Mnemonic::SYNCS && instr.flags.awaited;
   // Another part of the warp may refill the staging registers at the next jump. A block's MEMBAR does not hold the
   // warp up by itself: ptxas waits for it in this way.

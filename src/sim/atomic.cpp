@@ -164,7 +164,7 @@ void loadFromAllDevices(Step& step) {
 
 constexpr std::string_view kAtomicModifiers =
     "E ADD MIN MAX INC DEC AND OR XOR EXCH CAS CAST SPIN POPC 32 64 128 S32 S64 F32 F32x2 F32x4 F64 F16x2 F16x4 F16x8 "
-    "BF16x2 BF16x4 BF16x8 FTZ RN STRONG CTA SM GPU SYS EF EL EU EN LU NA ARRIVE";
+    "BF16x2 BF16x4 BF16x8 FTZ RN STRONG MMIO CTA SM GPU SYS EF EL EU EN LU NA ARRIVE";
 
 constexpr std::array<Semantics, 5> kAtomicSemantics = {{
     {Mnemonic::LDGMC, loadFromAllDevices,

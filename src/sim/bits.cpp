@@ -17,8 +17,7 @@ uint32_t applyTable(uint32_t table, uint32_t a, uint32_t b, uint32_t c) {
 
 void moveBits(Step& step) {
   if (step.has(Mod::N64)) return step.writeWide(step.rawWide(0));
-  constexpr int64_t kWholeQuad = 0xf;
-  if (step.op.valueCount > 1 && step.op.value(1).value != kWholeQuad) unmodelled("a move with a lane mask");
+  if (step.op.valueCount > 1) step.lanes &= step.op.value(1).value * 0x11111111;  // Some lanes of each quad.
   step.write(step.bits(0));
 }
 

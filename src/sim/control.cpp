@@ -133,8 +133,20 @@ void leaveRegion(Step& step) {
   step.unsettled = true;
 }
 
+/// Only the use that ptxas makes of it: to wake the whole of each quad, and to go back to the lanes from before.
+void moveActiveMask(Step& step, Lanes& views) {
+  if (step.op.instruction.defCount != 0) return forLanes(step.lanes, [&](uint32_t lane) { views[lane] = step.lanes; });
+  const LaneMask own = step.path.lanes & ~step.path.woken;
+  if (step.lanes != step.path.lanes || views[firstLane(own)] != own) unmodelled("such a change of the active lanes");
+  const LaneMask quads = ((own | own >> 1 | own >> 2 | own >> 3) & 0x11111111) * 0xf;
+  step.path.lanes = step.has(Mod::PQUAD) ? quads : own;
+  step.path.woken = step.path.lanes & ~own;
+  step.warp.keepsPath = true;
+}
+
 void moveBarrier(Step& step) {
   Lanes& views = step.warp.convergence.at(convergenceBarrier(step));
+  if (step.has(Mod::MACTIVE)) return moveActiveMask(step, views);
   Lanes values{};
   if (const Operand& source = step.op.value(0); source.kind == step.op.instruction.def(0).kind) {
     values = step.warp.convergence.at(source.reg);
@@ -238,7 +250,7 @@ constexpr std::array<Semantics, 26> kControlSemantics = {{
     {Mnemonic::BSSY, startRegion, "RELIABLE RECONVERGENT"},
     {Mnemonic::BSYNC, endRegion, "RELIABLE RECONVERGENT"},
     {Mnemonic::BREAK, leaveRegion, "RELIABLE"},
-    {Mnemonic::BMOV, moveBarrier, "32 CLEAR", Unit::Other},
+    {Mnemonic::BMOV, moveBarrier, "32 CLEAR MACTIVE PQUAD", Unit::Other},
     {Mnemonic::WARPSYNC, syncWarp, "ALL COLLECTIVE EXCLUSIVE"},
     {Mnemonic::ENDCOLLECTIVE, endCollective, ""},
     {Mnemonic::YIELD, yieldTurn, ""},

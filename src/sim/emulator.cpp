@@ -149,6 +149,7 @@ class Scheduler {
     if (device_.options.trace) trace(warp, op, reached, enabled);
     warp.keepsPath =
         (warp.keepsPath || op.writesUniform) && !step.unsettled && path.next == address_ + mercury::kInstructionBytes;
+    if (path.woken != 0 && !warp.keepsPath) unmodelled("a jump or a wait of woken lanes");
     if (step.yielded) warp.yield(reached);
     if (step.unsettled) warp.settle();
     return !step.unsettled && !step.yielded;

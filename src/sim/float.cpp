@@ -50,6 +50,15 @@ void singleArithmetic(Step& step) {
       [&](uint32_t lane) { return finishSingle(step.op, calculate<kKind, float>(a[lane], b[lane], c[lane])); });
 }
 
+/// The modifier has two letters for each lane of a quad, and Z puts zero in place of the first source.
+void addWithinQuads(Step& step) {
+  const Lanes a = step.floats(0), b = step.floats(1);
+  const LaneMask adding = step.has(Mod::ZPPPZPPP) ? 0xaaaaaaaa : step.has(Mod::ZPZPPPPP) ? 0xcccccccc : kAllLanes;
+  step.compute([&](uint32_t lane) {
+    return finishSingle(step.op, calculate<Arithmetic::Add, float>(hasLane(adding, lane) ? a[lane] : 0, b[lane], 0U));
+  });
+}
+
 Lanes withSigns(const Step& step, size_t index, Lanes values) {
   const Operand& operand = step.op.value(index);
   for (uint32_t& value : values) {
@@ -202,7 +211,8 @@ void checkDivision(Step& step) {
 constexpr std::string_view kFloatTests =
     "F LT EQ LE GT NE GE NUM NAN LTU EQU LEU GTU NEU GEU T AND OR XOR FTZ BF MIN MAX";
 
-constexpr std::array<Semantics, 17> kFloatSemantics = {{
+constexpr std::array<Semantics, 18> kFloatSemantics = {{
+    {Mnemonic::FSWZADD, addWithinQuads, "NDV ZPPPZPPP ZPZPPPPP PPPPPPPP"},
     {Mnemonic::FADD, singleArithmetic<Arithmetic::Add>, "FTZ SAT RZ RM RP"},
     {Mnemonic::FMUL, multiplySingles, "FTZ SAT RZ RM RP M2 M4 M8 D2 D4 D8"},
     {Mnemonic::FFMA, singleArithmetic<Arithmetic::Fused>, "FTZ SAT RZ RM RP"},

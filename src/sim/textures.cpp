@@ -104,6 +104,16 @@ WideLanes handlesAt(const Step& step, size_t source) {
   return handles;
 }
 
+/// The level follows from the positions of all four lanes.
+void absorbQuads(const Step& step, const Lanes& positions, WideLanes& digests) {
+  forLanes(step.lanes, [&](uint32_t lane) {
+    for (uint32_t other = lane & ~3U; other <= (lane | 3); ++other) {
+      if (!hasLane(step.lanes, other)) throw Stop{FaultKind::AbsentLane, "the quad is not whole", lane};
+      digests[lane] = absorb(digests[lane], positions[other]);
+    }
+  });
+}
+
 void fetchTexels(Step& step) {
   const Op& op = step.op;
   llvm::SmallVector<const Lanes*, 8> words;
@@ -131,6 +141,8 @@ void fetchTexels(Step& step) {
       forLanes(step.lanes, [&](uint32_t lane) { digests[lane] = absorb(digests[lane], values[lane] & bits); });
     }
   }
+  for (uint32_t word = isLayered(op) ? 1 : 0; op.has(Mod::NDV) && word < counts[0]; ++word)
+    absorbQuads(step, *words[word], digests);
   const auto noise = [&](uint32_t channel, uint32_t lane) { return scramble(absorb(digests[lane], channel)); };
   writeChannels(step, [&](uint32_t channel, uint32_t lane) {
     return std::bit_cast<uint32_t>(static_cast<float>(noise(channel, lane) >> 40) * 0x1p-24F);
@@ -245,7 +257,7 @@ void reduceIntoSurface(Step& step) {
 }
 
 constexpr auto kTextureRows = std::to_array<Semantics>({
-    {Mnemonic::TEX, fetchTexels, "1D 2D 3D CUBE ARRAY_1D ARRAY_2D ARRAY_CUBE LL LZ AOFFI DC SCR BINDLESS NODEP F16",
+    {Mnemonic::TEX, fetchTexels, "1D 2D 3D CUBE ARRAY_1D ARRAY_2D ARRAY_CUBE LL LZ AOFFI DC NDV SCR BINDLESS NODEP F16",
      Unit::Texture},
     {Mnemonic::TLD, fetchTexels, "1D 2D 3D ARRAY_1D ARRAY_2D LL LZ AOFFI MS CL SCR BINDLESS NODEP F16", Unit::Texture},
     {Mnemonic::TLD4, fetchTexels, "2D CUBE ARRAY_2D ARRAY_CUBE R G B A AOFFI DC SCR BINDLESS NODEP", Unit::Texture},

@@ -33,6 +33,8 @@ struct Path {
   uint32_t barrier = 0;  ///< The convergence barrier of `Wait::Rejoin`.
   /// The lanes that the code last named for a warp operation.
   LaneMask named = kAllLanes;
+  /// Those of `lanes` that only complete their quads for a while. They are on other paths, or on none.
+  LaneMask woken = 0;
   /// Inside WARPSYNC.COLLECTIVE: the lanes that take part from other addresses, and the values that they offer.
   LaneMask partners = 0;
   WideLanes offered{};

@@ -137,21 +137,22 @@ struct Variant : Target {
   }
 };
 
-constexpr Variant kSm75 =
-    Variant()
-        .as<75>("sm_75", sm75Timing)
-        .holding(32, 16, 64)
-        .with(&Target::constants, kTuringBank)
-        .with(&Target::sharedGranule, 256)
-        .changing({BankOperands, ClearedBarriers, PromptBarriers, WarpSleeps, TuringHalves, NibbleProducts,
-                   TinyByteProducts, BankPointers, PackedHandles, QuadPairProducts, WideStrongPriorities});
+constexpr Variant kSm75 = Variant()
+                              .as<75>("sm_75", sm75Timing)
+                              .holding(32, 16, 64)
+                              .with(&Target::constants, kTuringBank)
+                              .with(&Target::sharedGranule, 256)
+                              .changing({BankOperands, ClearedBarriers, PromptBarriers, WarpSleeps, TuringHalves,
+                                         NibbleProducts, TinyByteProducts, BankPointers, PackedHandles,
+                                         QuadPairProducts, WideStrongPriorities, RareUniformForms});
 constexpr Variant kSm80 =
     kSm75.as<80>("sm_80", sm80Timing)
         .holding(64, 32, 164)
         .with(&Target::constants, kAmpereBank)
         .with(&Target::sharedGranule, 128)
         .with(&Target::systemSharedBytes, 0x400)
-        .changing({MarkedPolicies, IdlePadding, DeferredBarriers, NarrowStrongPrefetch, CountingAtomics, LargeProducts},
+        .changing({MarkedPolicies, IdlePadding, DeferredBarriers, NarrowStrongPrefetch, CountingAtomics, LargeProducts,
+                   NegatedUniformAddends},
                   {ClearedBarriers, WarpSleeps, TuringHalves, QuadPairProducts, WideStrongPriorities});
 constexpr Variant kSm86 = kSm80.as<86>("sm_86", sm86Timing).holding(48, 16, 100).changing({}, {NarrowStrongPrefetch});
 constexpr Variant kSm87 = kSm86.as<87>("sm_87", sm80Timing).holding(48, 16, 164).changing({BarrierPreamble});
@@ -161,19 +162,21 @@ constexpr Variant kSm90 = kSm89.as<90>("sm_90", sm90Timing)
                               .with(&Target::constants, kHopperBank)
                               .with(&Target::reservedSharedBytes, 0x400)
                               .changing({LargeDoubleProducts, Clusters, UniformBranches, RelativeCounter, BrainSums,
-                                         MultiplierSums, PackedExtremes},
+                                         MultiplierSums, PackedExtremes, UniformIntegersToFloats},
                                         {BankOperands, MarkedPolicies, IdlePadding, NibbleProducts, PromptBarriers,
                                          BankPointers, PackedHandles});
-constexpr Variant kSm100 = kSm90.as<100>("sm_100", sm100Timing)
-                               .with(&Target::constants, kBlackwellBank)
-                               .with(&Target::uniformRegisters, 80)
-                               .changing({LateUniformLoads, SwapsToPredicate}, {TinyByteProducts, LargeDoubleProducts});
+constexpr Variant kSm100 =
+    kSm90.as<100>("sm_100", sm100Timing)
+        .with(&Target::constants, kBlackwellBank)
+        .with(&Target::uniformRegisters, 80)
+        .changing({LateUniformLoads, SwapsToPredicate, UniformReleases}, {TinyByteProducts, LargeDoubleProducts});
 constexpr Variant kSm103 = kSm100.as<103>("sm_103", sm103Timing);
 constexpr Variant kSm110 =
     kSm100.as<110>("sm_110", sm110Timing).holding(48, 24, 228).changing({}, {MultiplierSums, PackedExtremes});
-constexpr Variant kSm120 = kSm100.as<120>("sm_120", sm120Timing)
-                               .holding(48, 24, 100)
-                               .changing({LocalCopiesOnly, ImpliedBaseLevel}, {MultiplierSums});
+constexpr Variant kSm120 =
+    kSm100.as<120>("sm_120", sm120Timing)
+        .holding(48, 24, 100)
+        .changing({LocalCopiesOnly, ImpliedBaseLevel}, {MultiplierSums, UniformReleases, RareUniformForms});
 constexpr Variant kSm121 = kSm120.as<121>("sm_121");
 
 // clang-format off

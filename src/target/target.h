@@ -92,13 +92,17 @@ enum class Feature : uint8_t {
   LargeProducts,         ///< `HMMA.16816` and `IMMA.16832`.
   LargeDoubleProducts,   ///< DMMA of 16 rows.
   Clusters,
-  UniformBranches,   ///< `BRA.U` on a uniform predicate, and `BRA.U.ANY`.
-  RelativeCounter,   ///< LEPC adds a distance to its own address.
-  BrainSums,         ///< `HADD2.BF16_V2`
-  MultiplierSums,    ///< A plain VIADD, which runs in the multiplier's pipe.
-  PackedExtremes,    ///< VIMNMX of two halves, and with RELU.
-  LateUniformLoads,  ///< ULDC is LDCU, which has a longer offset and needs a scoreboard.
-  SwapsToPredicate,  ///< `ATOMS.CAST.SPIN` answers in a predicate.
+  UniformBranches,          ///< `BRA.U` on a uniform predicate, and `BRA.U.ANY`.
+  RelativeCounter,          ///< LEPC adds a distance to its own address.
+  BrainSums,                ///< `HADD2.BF16_V2`
+  MultiplierSums,           ///< A plain VIADD, which runs in the multiplier's pipe.
+  PackedExtremes,           ///< VIMNMX of two halves, and with RELU.
+  LateUniformLoads,         ///< ULDC is LDCU, which has a longer offset and needs a scoreboard.
+  SwapsToPredicate,         ///< `ATOMS.CAST.SPIN` answers in a predicate.
+  UniformReleases,          ///< Only UREDGR adds to a device's register.
+  NegatedUniformAddends,    ///< The third source of UIADD3 may be negated.
+  RareUniformForms,         ///< UIADD3 inverts its first source, ULDC loads a signed byte, and UISETP has LE and EX.
+  UniformIntegersToFloats,  ///< I2FP reads a uniform register.
 };
 
 class Features {

@@ -203,6 +203,7 @@ Timing timingIn(Mnemonic mnemonic, const mercury::Mods& mods) {
   if (mnemonic == Mnemonic::CS2R && mods.has(Mod::N32)) return kVoteTiming;
   if (plain.port == Port::MmaLong && mnemonic != Mnemonic::DMMA && plain.isTimed(true, RegisterFile::Gpr))
     return productTiming(plain, mnemonic, mods);
+  if (mnemonic == Mnemonic::BMOV && mods.has(Mod::MACTIVE)) return hurried(control(5));
   if (mnemonic == Mnemonic::SYNCS && mods.has(Mod::EXCH)) return fromUniformRegisters(plain);
   if constexpr (kTimings.of(Mnemonic::ULDC).scoreboarded) {
     if (mnemonic == Mnemonic::CCTL && mods.has(Mod::LDCU)) return fromUniformRegisters(plain);

@@ -6,6 +6,7 @@
 #include "ori/warpgroup.h"
 #include "warp/meetings.h"
 #include "warp/passes.h"
+#include "warp/quad_fetches.h"
 #include "warp/staging.h"
 
 namespace ptxng::warp {
@@ -174,6 +175,7 @@ void expandCollectives(ori::Function& fn) {
                                    Opcode::REDUX, Opcode::ELECT,      Opcode::WARPSYNC,
                                    Opcode::BAR,   Opcode::CGABAR_ARV, Opcode::CGABAR_WAIT};
   if (std::ranges::any_of(kOpcodes, [&](Opcode opcode) { return fn.mayContain(opcode); })) CollectiveExpander(fn).run();
+  expandQuadFetches(fn);
   expandStaging(fn);
 }
 

@@ -19,7 +19,8 @@ void reconverge(ori::Function& fn);
 /// Computes in uniform registers what is uniform and can be read from there. Does nothing before `reconverge`.
 void useUniformRegisters(ori::Function& fn);
 
-/// After allocation: expands the operations that are still Masked, and those whose result passes through UR62.
+/// After allocation: expands the operations that are still Masked or staged, and those whose result passes through
+/// UR62.
 void expandCollectives(ori::Function& fn);
 
 /// Once the code is final: fills `warpOperations`, `warpMasks` and `warpWide`.

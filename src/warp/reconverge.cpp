@@ -8,6 +8,7 @@
 #include "warp/convergence.h"
 #include "warp/meetings.h"
 #include "warp/passes.h"
+#include "warp/quad_fetches.h"
 #include "warp/staging.h"
 #include "warp/whole_requests.h"
 
@@ -110,6 +111,7 @@ void reconverge(ori::Function& fn) {
   planStaging(fn);
   BarrierPlacer(fn, scopes, convergence).run();
   arrangeMeetings(fn, convergence);
+  reserveQuadRegisters(fn);
   if (fn.blocks.size() != blockCount) sortBlocks(fn);
 }
 

@@ -2,6 +2,7 @@
 // blocks. So every part may use the same registers.
 #include "warp/staging.h"
 
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/MathExtras.h>
 
 #include <algorithm>
@@ -167,14 +168,11 @@ class StagingExpander {
   }
 
   void loadSources(Instr& instr, Operand offering, Operand differs) {
-    const uint32_t starts = instr.uses().back().bits | 1U << (instr.useCount - 1);
-    fn_.reshape(instr, 0, instr.useCount - 1, 0);
+    const StagedOperands operands = unstage(fn_, instr);
     uint32_t taken = 0;
     bool compared = false;
-    for (uint32_t slot = 0, index = 0; slot < instr.useCount; ++index) {
-      const auto width = static_cast<uint32_t>(std::countr_zero(starts >> (slot + 1)) + 1);
-      const std::span<Operand> operand = instr.uses().subspan(std::exchange(slot, slot + width), width);
-      const char kind = traits(instr.opcode).sources[index];
+    for (const auto [operand, kind] : llvm::zip(operands, traits(instr.opcode).sources)) {
+      const auto width = static_cast<uint32_t>(operand.size());
       const bool stays = staysLiteral(instr, kind, operand);
       const uint32_t base = stays ? 0 : place(instr, width, taken);
       for (uint32_t word = 0; word < width; ++word) {
@@ -188,20 +186,12 @@ class StagingExpander {
         }
         if (!stays) operand[word] = uniform;
       }
-      for (Operand& word : operand) word.width = &word == operand.data() ? width : 0;
-      if (kind == 'p') operand[0] = isNotZero(operand[0]);
+      makeRun(operand);
+      if (kind == 'p') operand[0] = isNotZero(builder_, operand[0]);
     }
     if (differs.isReg() && !compared) setPredicate(differs, kFalse);
     // The others run once, whatever lanes are active.
     if (instr.opcode == Opcode::ARRIVES && differs.isReg()) instr.guard() = inverted(differs);
-    instr.form = ori::Form::Machine;
-  }
-
-  Operand isNotZero(Operand number) {
-    if (number.isImm()) return ori::boolean(number.bits != 0);
-    const Operand predicate = Operand::ofReg(ori::kStagingPredicate, ori::RegFile::UPred);
-    builder_.emit(Opcode::UISETP, {Mod::NE, Mod::U32, Mod::AND}, {predicate}, {number, kZero, kTrue});
-    return predicate;
   }
 
   /// The first of `width` registers, aligned to the next power of two.
@@ -258,13 +248,31 @@ bool singlesOutLane(const ori::Function& fn, Operand condition, uint32_t depth) 
          (fails(0) && singlesOutLane(fn, inverted(selection->use(2)), depth - 1));
 }
 
-llvm::SmallVector<std::span<Operand>, 8> stagedOperands(const Instr& instr) {
+StagedOperands stagedOperands(const Instr& instr) {
   const uint32_t count = instr.useCount - 1;
   const uint32_t starts = instr.uses().back().bits | 1U << count;
-  llvm::SmallVector<std::span<Operand>, 8> operands;
+  StagedOperands operands;
   for (size_t slot = 0; slot < count; slot += operands.back().size())
     operands.push_back(instr.uses().subspan(slot, std::countr_zero(starts >> (slot + 1)) + 1));
   return operands;
+}
+
+StagedOperands unstage(ori::Function& fn, Instr& instr) {
+  StagedOperands operands = stagedOperands(instr);
+  fn.reshape(instr, 0, instr.useCount - 1, 0);
+  instr.form = ori::Form::Machine;
+  size_t slot = 0;
+  for (std::span<Operand>& operand : operands)
+    operand = instr.uses().subspan(std::exchange(slot, slot + operand.size()), operand.size());
+  return operands;
+}
+
+Operand isNotZero(ori::Builder& builder, Operand uniform) {
+  if (uniform.isImm()) return ori::boolean(uniform.bits != 0);
+  const Operand predicate = uniform.isValue() ? builder.fn().newValue(ori::RegFile::UPred)
+                                              : Operand::ofReg(ori::kStagingPredicate, ori::RegFile::UPred);
+  builder.emit(Opcode::UISETP, {Mod::NE, Mod::U32, Mod::AND}, {predicate}, {uniform, kZero, kTrue});
+  return predicate;
 }
 
 bool staysLiteral(const Instr& instr, char kind, std::span<const Operand> operand) {

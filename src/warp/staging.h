@@ -3,7 +3,7 @@
 
 #include <llvm/ADT/SmallVector.h>
 
-#include "ori/function.h"
+#include "ori/builder.h"
 
 namespace ptxng::warp {
 
@@ -11,7 +11,14 @@ namespace ptxng::warp {
 bool singlesOutLane(const ori::Function& fn, ori::Operand condition, uint32_t depth = 4);
 
 /// The slots of each of the machine's operands.
-llvm::SmallVector<std::span<ori::Operand>, 8> stagedOperands(const ori::Instr& instr);
+using StagedOperands = llvm::SmallVector<std::span<ori::Operand>, 8>;
+StagedOperands stagedOperands(const ori::Instr& instr);
+
+/// Makes it the machine's instruction. The caller puts its operands in uniform registers.
+StagedOperands unstage(ori::Function& fn, ori::Instr& instr);
+
+/// The predicate for an operand of the kind `p`, which is staged as a number.
+ori::Operand isNotZero(ori::Builder& builder, ori::Operand uniform);
 
 /// Whether such an operand, of this kind in `OpcodeTraits::sources`, needs no register.
 bool staysLiteral(const ori::Instr& instr, char kind, std::span<const ori::Operand> operand);

@@ -31,20 +31,20 @@ std::optional<Opcode> uniformTwin(const ori::Instr& instr) {
 }
 
 bool isSeenOnUniformUnit(const target::Target& target, const ori::Instr& instr) {
-  if (instr.opcode == Opcode::UIADD3 && instr.use(2).negate)
-    return target.has(mercury::Mnemonic::REDUX);  // From sm_80.
-  if (instr.opcode == Opcode::UIADD3 && instr.use(0).invert) return !target.has(mercury::Mnemonic::IADD);
-  if (instr.opcode == Opcode::ULDC && instr.mods.has(Mod::S8)) return !target.has(mercury::Mnemonic::IADD);
+  const bool hasRareForms = target.has(target::Feature::RareUniformForms);
+  if (instr.opcode == Opcode::UIADD3 && instr.use(2).negate) return target.has(target::Feature::NegatedUniformAddends);
+  if (instr.opcode == Opcode::UIADD3 && instr.use(0).invert) return hasRareForms;
+  if (instr.opcode == Opcode::ULDC && instr.mods.has(Mod::S8)) return hasRareForms;
   if (instr.opcode != Opcode::UISETP) return true;
   const ori::Mods& mods = instr.mods;
   if (!mods.has(Mod::AND)) return false;
-  if ((mods.has(Mod::EX) || mods.has(Mod::LE)) && target.has(mercury::Mnemonic::IADD)) return false;
+  if ((mods.has(Mod::EX) || mods.has(Mod::LE)) && !hasRareForms) return false;
   if (mods.has(Mod::EX)) return !mods.has(Mod::EQ) && !(mods.has(Mod::NE) && mods.has(Mod::U32));
   return !mods.has(Mod::LE) || mods.has(Mod::U32);
 }
 
 bool isSeenWithUniformSource(const target::Target& target, const ori::Instr& instr) {
-  return instr.opcode != Opcode::I2FP || target.has(mercury::Mnemonic::ELECT);  // From sm_90.
+  return instr.opcode != Opcode::I2FP || target.has(target::Feature::UniformIntegersToFloats);
 }
 
 bool mayHaveUniformPhis(const ori::Function& fn, const ori::Block& block) {

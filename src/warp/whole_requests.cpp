@@ -173,19 +173,16 @@ class RequestBinder {
   };
 
   void bind(Instr& request) {
-    llvm::SmallVector<std::span<Operand>, 8> operands = stagedOperands(request);
+    StagedOperands operands = stagedOperands(request);
     const std::string_view kinds = traits(request.opcode).sources;
     // A mask of disabled lanes is left to the staging registers.
     for (size_t index = 0; index < operands.size(); ++index) {
       if (operands[index].size() > 2 && !staysLiteral(request, kinds[index], operands[index])) return;
     }
-    fn_.reshape(request, 0, request.useCount - 1, 0);
-    request.form = ori::Form::Machine;
+    operands = unstage(fn_, request);
     builder_.setLine(request.line);
     ++turn_;
-    size_t slot = 0;
-    for (std::span<Operand>& operand : operands) {
-      operand = request.uses().subspan(std::exchange(slot, slot + operand.size()), operand.size());
+    for (const std::span<Operand> operand : operands) {
       for (Operand& word : operand) word = word.isUndef() ? kZero : word.plain();
       for (Pair& pair : pairs_) {
         if (operand.size() <= 2 && pair.missing(operand) == 0) pair.lastTurn = turn_;
@@ -194,11 +191,11 @@ class RequestBinder {
     for (size_t index = 0; index < operands.size(); ++index) {
       const std::span<Operand> operand = operands[index];
       if (kinds[index] == 'p') {
-        operand[0] = isNotZero(operand[0]);
+        operand[0] = isNotZero(builder_, asUniform(operand[0]));
       } else if (!staysLiteral(request, kinds[index], operand)) {
         place(operand);
       }
-      for (Operand& word : operand) word.width = &word == operand.data() ? operand.size() : 0;
+      makeRun(operand);
     }
   }
 
@@ -219,15 +216,11 @@ class RequestBinder {
     }
   }
 
-  Operand isNotZero(Operand number) {
-    if (number.isImm()) return ori::boolean(number.bits != 0);
-    if (!isUniform(number.file)) {
-      const Operand source = std::exchange(number, fn_.newValue(RegFile::UGpr));
-      copyToUniform(builder_, number, source);
-    }
-    const Operand predicate = fn_.newValue(RegFile::UPred);
-    builder_.emit(Opcode::UISETP, {Mod::NE, Mod::U32, Mod::AND}, {predicate}, {number, kZero, kTrue});
-    return predicate;
+  Operand asUniform(Operand number) {
+    if (number.isImm() || isUniform(number.file)) return number;
+    const Operand uniform = fn_.newValue(RegFile::UGpr);
+    copyToUniform(builder_, uniform, number);
+    return uniform;
   }
 
   ori::Function& fn_;

@@ -149,6 +149,11 @@ TEST_CASE("accesses of 32 bytes, and stores that release later", "[blackwell]") 
        {6, 0, 5, 4, 4, 5, 6, 0}},
       {"st.async.release.gpu.global.b64 [o+16], x", {0, 1, 2, 3, 0, 1, 6, 7}},
       {"sub.s32 r5, r0, r5; red.async.release.sys.add.u32 [o+20], r5", {0, 1, 2, 3, 4, 0, 6, 7}},
+      {"st.async.gpu.b64 [o+16], x", {0, 1, 2, 3, 0, 1, 6, 7}},
+      {"sub.s32 r5, r0, r5; red.async.relaxed.gpu.global.add.u32 [o+20], r5", {0, 1, 2, 3, 4, 0, 6, 7}},
+      {"sub.s32 r5, r0, r5; red.async.mmio.release.sys.add.s32 [o+20], r5", {0, 1, 2, 3, 4, 0, 6, 7}},
+      {"mov.b64 z, {r6, r7}; sub.s64 z, x, z; red.async.mmio.release.sys.global.add.u64 [o+24], z",
+       {0, 1, 2, 3, 4, 5, 0, 1}},
   };
   std::vector<std::string> statements;
   statements.reserve(cases.size());

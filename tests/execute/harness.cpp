@@ -30,7 +30,7 @@ constexpr std::array<CompilerSetting, 5> kCompilerSettings = {{
     {"ptxas-O3", false, "-O3"},
     {"ours-O0", true, "-O0", "", "ptxas-O0"},
     {"ours-O3", true, "-O3", "", "ptxas-O3"},
-    {"ours-r24", true, "-O3", "--maxrregcount=24", "ptxas-O3"},
+    {"ours-r24", true, "-O3", "--maxrregcount=", "ptxas-O3"},
 }};
 
 bool isSelected(const CompilerSetting& setting) {
@@ -118,7 +118,7 @@ Compiled::Compiled(std::string_view ptx, const CompileOptions& options) {
                                         input,
                                         "-o",
                                         output};
-    if (!setting.flag.empty()) command.emplace_back(setting.flag);
+    if (!setting.flag.empty()) command.push_back(fmt::format("{}{}", setting.flag, options.tightLimit));
     command.insert(command.end(), options.flags.begin(), options.flags.end());
     if (linked && std::ranges::count(options.flags, "-ewp") == 0) command.emplace_back("-c");
     if (!succeeds(command, setting.name)) continue;

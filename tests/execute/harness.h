@@ -64,6 +64,7 @@ struct CompileOptions {
   std::string_view without;  ///< One compiler that is known to be wrong, such as `ptxas-O0`.
   /// The SMs that the module is for, if not all. Without PTXNG_ARCH the first one runs it, as an `a` target.
   std::vector<uint32_t> only;
+  uint32_t tightLimit = 24;  ///< The registers of `ours-r24`.
 };
 
 /// One module from each compiler. A refusal, or a finding of `cubin-check --strict` in ours, fails the test.

@@ -69,11 +69,6 @@ TEST_CASE("the container of a kernel with tensor memory is that of ptxas", "[ten
   }
   CHECK_THAT(compile(programPath("ptxas-ng"), "-g-tmem-access-check", "ours.cubin").err,
              Catch::Contains("adds no checks"));
-  // ptxas makes a product of this, so it must not be left out.
-  writeFile(input, ".version 9.0\n.target sm_100a\n.address_size 64\n" +
-                       cellKernel("odd", "tcgen05.mma.cta_group::1.kind::f16 [%own], %a, %b, %t, %p, %p, 3"));
-  CHECK_THAT(runProgram({programPath("ptxas-ng"), "-arch=sm_100a", input, "-o", scratchPath("ours.cubin")}).err,
-             Catch::Contains("; error") && Catch::Contains("by ptxas-ng"));
   writeFile(input, header + cellKernel("mixed", "tcgen05.shift.cta_group::2.down [%own]"));
   CHECK_THAT(compile(programPath("ptxas-ng"), "-O3", "ours.cubin").err,
              Catch::Contains("Function 'mixed' uses single CTA"));

@@ -40,6 +40,7 @@ struct CellProduct {
   bool opaque = false;  ///< The operands are no constants, and the issuer is not known to be alone.
   bool masked = false;  ///< With disabled lanes, or zero columns.
   uint32_t halvings = 0;
+  bool idlePredicate = false;  ///< Before the halvings, where ptxas takes one.
   std::string_view more;
 };
 
@@ -83,7 +84,7 @@ class CellProductModel {
         operands += fmt::format(", {}%r{}{}", word == 0 ? "{" : "", word, word + 1 == 4 * p_.group ? "}" : "");
       }
     }
-    operands += ", %p";
+    operands += p_.idlePredicate ? ", %p, 0" : ", %p";
     if (p_.halvings != 0) operands += fmt::format(", {}", p_.halvings);
     if (p_.masked && p_.stationary) operands += ", %d";
     return text + fmt::format("cvt.u64.u32 %d, {}; or.b64 %d, %d, {}; @{} tcgen05.mma{}{}.cta_group::{}.kind::{}{} {}",
@@ -241,6 +242,7 @@ TEST_CASE("dense products in tensor memory", "[tensor]") {
   checkCellProducts({{kHalfCells},
                      {.type = kBrainCells, .rows = 64, .adds = false},
                      {.type = kTf32Cells, .fromCells = true, .opaque = true, .halvings = 2},
+                     {.type = kHalfCells, .halvings = 3, .idlePredicate = true},
                      {.type = kByteCells, .adds = false, .opaque = true, .masked = true},
                      {.type = kByteCells, .group = 2, .fromCells = true, .more = ".collector::a::fill"},
                      {.type = kE4m3Cells, .masked = true, .more = ".collector::a::use"},

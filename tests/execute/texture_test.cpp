@@ -92,12 +92,17 @@ std::string textureHeader(bool independent) {
   return fmt::format(".version 8.8\n.target sm_90{}\n.address_size 64\n", independent ? ", texmode_independent" : "");
 }
 
-/// With -O0 -c, ptxas adds a name's place in bank 0 twice.
+/// With -O0 -c, ptxas adds a name's place in bank 0 twice. With -O0 it sends a quad's offsets through a float sum.
 void checkForms(const Forms& forms, bool independent, size_t firstSource = 0, std::string_view declarations = "",
                 bool linked = false, const std::vector<uint32_t>& only = {}) {
+  const bool usesQuads = (only.empty() ? testedSm() : only.front()) < 90 &&
+                         llvm::any_of(forms, [](llvm::StringRef form) { return form.contains(".grad"); });
   const Compiled module(
       fmt::format("{}{}\n{}", textureHeader(independent), declarations, formKernel(forms, firstSource)),
-      {.linked = linked, .without = linked ? "ptxas-O0" : "", .only = only});
+      {.linked = linked,
+       .without = linked || usesQuads ? "ptxas-O0" : "",
+       .only = only,
+       .tightLimit = usesQuads ? 32U : 24U});
   const std::vector<Run> runs = module.run(formLaunch(forms.size()));
   for (const Run& run : runs) {
     const std::vector<uint32_t> expected = runs.front().buffer<uint32_t>(0);
@@ -148,7 +153,7 @@ Forms optionalOperands(const TextureShape& shape, bool floatCoordinates) {
 }
 
 /// Each geometry, coordinate type, way to choose a level and set of operands. Result types go round.
-Forms fetchForms(bool independent, size_t firstResult = 0, uint32_t sm = testedSm()) {
+Forms fetchForms(bool independent, size_t firstResult = 0) {
   constexpr auto kResults = std::to_array<std::pair<std::string_view, std::string_view>>({
       {"v4.f32", "{d0, d1, d2, d3}"},
       {"v4.s32", "{d0, d1, d2, d3}|p"},
@@ -171,8 +176,7 @@ Forms fetchForms(bool independent, size_t firstResult = 0, uint32_t sm = testedS
         if (shape.is("ms")) continue;
         add(shape, "tex.level", type, ", a9" + tail);
         if (tail.empty()) add(shape, "tex.level", type, type == "f32" ? ", 0.0" : ", 0");
-        if (sm >= 90 || (shape.axes < 3 && !tail.ends_with("a8")))
-          add(shape, "tex.grad", type, shape.vector(10) + shape.vector(13) + tail);
+        add(shape, "tex.grad", type, shape.vector(10) + shape.vector(13) + tail);
         if (type == "f32" && (shape.axes == 2 || shape.is("cube")))
           add(shape, fmt::format("tld4.{}", "rgba"[forms.size() % 4]), type, tail);
       }
@@ -279,10 +283,63 @@ TEST_CASE("Surface accesses leave what ptxas's leave", "[texture]") { checkForms
 
 TEST_CASE("Handles that are packed into one word reach fetches, queries and surfaces", "[texture]") {
   if (testedSm() != 90) return;
-  for (const bool independent : {false, true})
-    checkForms(fetchForms(independent, 0, 80), independent, 0, "", false, {80});
+  for (const bool independent : {false, true}) checkForms(fetchForms(independent), independent, 0, "", false, {80});
   checkForms(queryForms(), true, 0, "", false, {80});
   checkForms(surfaceForms(), false, 0, "", false, {75});
+}
+
+TEST_CASE("Before sm_90, idle lanes help with a gradient and keep their own values", "[texture]") {
+  constexpr uint32_t kWords = 44;
+  const std::string fetch = R"({ .reg .pred in; .reg .b64 h; cvt.u64.u32 h, n;
+    tex.grad.a2d.v4.f32.f32 {r, u1, u2, u3}|in, [h, {n, x, x, x}], {x, 1.0}, {2.0, x}, {n, n}, x; @in not.b32 r, r; })";
+  const std::string ends = ".reg .b32 u<4>, x; cvt.rn.f32.u32 x, n;" + fetch;
+  const bool called = GENERATE(false, true);
+  // The recursion keeps the function from being inlined.
+  const std::string ptx = fmt::format(
+      R"(.func (.reg .b32 r) texel(.reg .b32 n) {{
+      .reg .pred again; setp.eq.u32 again, n, 99; @again call (r), texel, (0); @again ret; {0}
+    }}
+    .entry k(.param .b64 data, .param .b32 chosen) {{
+      .reg .b32 n, r, m, v<{1}>; .reg .b64 o; .reg .pred idle, odd;
+      mov.u32 n, %tid.x; ld.param.b64 o, [data]; mad.wide.u32 o, n, {2}, o; {3}
+      ld.param.b32 m, [chosen]; bfe.u32 m, m, n, 1; setp.eq.u32 idle, m, 0; mov.b32 r, 0; setp.lt.s32 odd, v1, 0;
+      @idle bra past; {4}
+    past:
+      bar.warp.sync -1; selp.b32 v0, r, r, odd; @odd add.u32 v1, v1, 1; {5}
+    }})",
+      ends, kWords, 4 * kWords, forEachNumber(kWords, "ld.volatile.global.b32 v{n}, [o+4*{n}];"),
+      called ? "call (r), texel, (n);" : ends, forEachNumber(kWords, "st.volatile.global.b32 [o+4*{n}], v{n};"));
+  const bool linked = called && GENERATE(false, true);
+  const Compiled module(ptx, {.oursOnly = true, .linked = linked, .only = {80, 75, 86, 89}, .tightLimit = 32});
+  std::vector<uint32_t> words(size_t{kTextureLanes} * kWords);
+  std::ranges::generate(words, [random = sim::Random(2)]() mutable { return static_cast<uint32_t>(random.next()); });
+  const auto run = [&](uint32_t chosen) {
+    return module.run({.kernel = "k", .block = {kTextureLanes}, .arguments = {buffer(words), scalar(chosen)}});
+  };
+  const std::vector<Run> everyLane = run(~0U);
+  if (everyLane.empty()) return;
+  constexpr uint32_t kChosen = 0xf0e96421;
+  std::vector<uint32_t> expected = words;
+  for (size_t lane = 0; lane < kTextureLanes; ++lane) {
+    expected[lane * kWords] = (kChosen >> lane & 1) != 0 ? everyLane.front().buffer<uint32_t>(0)[lane * kWords] : 0;
+    expected[lane * kWords + 1] += words[lane * kWords + 1] >> 31;
+  }
+  CHECK(expected[0] != 0);
+  for (const Run& each : run(kChosen)) {
+    INFO(each.compiler);
+    CHECK((each.buffer<uint32_t>(0) == expected));
+  }
+}
+
+TEST_CASE("A gradient that has too few registers for its quad is an error", "[texture]") {
+  const std::string input = scratchPath("quad.ptx");
+  writeFile(input,
+            ".version 8.8\n.target sm_80\n.address_size 64\n" +
+                formKernel({"tex.grad.2d.v4.f32.f32 {d0, d1, d2, d3}, [h, {a0, a1}], {a2, a3}, {a4, a5}, a6"}, 0));
+  const ProgramResult result =
+      runProgram({programPath("ptxas-ng"), "-arch=sm_80", "--maxrregcount=24", input, "-o", scratchPath("quad.cubin")});
+  CHECK(result.status != 0);
+  CHECK_THAT(result.err, Catch::Contains("line 27; error") && Catch::Contains("needs a limit of at least 32"));
 }
 
 TEST_CASE("Each texture form works with each result type and kind of handle", "[.][texture-long]") {
@@ -312,7 +369,8 @@ TEST_CASE("A fetch keeps any set of channels", "[texture]") {
 
 TEST_CASE("Each operand and modifier of a fetch changes its result", "[texture]") {
   const Forms forms = fetchForms(true);
-  const Compiled module(textureHeader(true) + formKernel(forms, 0), {.oursOnly = true});
+  const Compiled module(textureHeader(true) + formKernel(forms, 0),
+                        {.oursOnly = true, .tightLimit = testedSm() < 90 ? 32U : 24U});
   const auto results = [&](const sim::Launch& launch) { return module.run(launch).back().buffer<uint32_t>(0); };
   // Lane 0 runs every form, and its layer is in range.
   std::vector<uint32_t> inputs = textureInputs();
@@ -363,9 +421,8 @@ TEST_CASE("Named textures, samplers and surfaces get their own handles", "[textu
     })";
   Forms unified = common;
   unified.emplace_back("tex.2d.v4.f32.f32 {d0, d1, d2, d3}, [colours, {a0, a1}]");
-  if (testedSm() >= 90)
-    unified.emplace_back(
-        "tex.grad.cube.v4.f32.f32 {d0, d1, d2, d3}, [depths, {a0, a1, a2, a2}], {a4, a5, a6, a6}, {a7, a8, a9, a9}");
+  unified.emplace_back(
+      "tex.grad.cube.v4.f32.f32 {d0, d1, d2, d3}, [depths, {a0, a1, a2, a2}], {a4, a5, a6, a6}, {a7, a8, a9, a9}");
   checkForms(unified, false, 0, declarations, linked);
   Forms independent = common;
   if (!misplaces) {
