@@ -93,6 +93,8 @@ struct KernelCode {
   uint32_t frameSize = 0;
   std::vector<FrameRule> frameRules;
   uint32_t stackSize = 0;  ///< With the deepest chain of callees.
+  /// Beyond that, for lanes that it or a callee wakes; 0 if none does. A linker gives a kernel the largest.
+  uint32_t quadStackSize = 0;
   uint32_t barrierCount = 0;
   bool usesConvergenceStack = false;  ///< It has a call or a BSSY.
   Compatibility compatibility;

@@ -126,6 +126,7 @@ enum class AttributeCode : uint8_t {
   ApiVersion = 0x37,
   MbarrierCount = 0x38,
   MbarrierOffsets = 0x39,
+  QuadStackSize = 0x3b,
   BlocksPerCluster = 0x3d,
   ExplicitCluster = 0x3e,
   MaxClusterRank = 0x3f,

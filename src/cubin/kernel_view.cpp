@@ -91,6 +91,7 @@ struct SymbolResources {
   uint64_t registerCountFileOffset = 0;
   uint32_t frameSize = 0;
   uint32_t stackSize = 0;
+  uint32_t quadStackSize = 0;
 };
 
 std::vector<SymbolResources> readResources(const File& file) {
@@ -109,6 +110,8 @@ std::vector<SymbolResources> readResources(const File& file) {
       subject().frameSize = wordOf(attribute, 1);
     } else if (attribute.code == AttributeCode::MinStackSize) {
       subject().stackSize = wordOf(attribute, 1);
+    } else if (attribute.code == AttributeCode::QuadStackSize) {
+      subject().quadStackSize = wordOf(attribute, 1);
     }
   }
   return resources;
@@ -133,6 +136,7 @@ Kernel kernelOfCode(const File& file, const Section& text, const std::vector<Sym
           .registerCountFileOffset = own.registerCountFileOffset,
           .frameSize = own.frameSize,
           .stackSize = own.stackSize,
+          .quadStackSize = own.quadStackSize,
           .barrierCount = static_cast<uint32_t>(text.flags >> 20 & 0x1f)};  // Where older toolkits keep it.
 }
 
@@ -195,6 +199,7 @@ std::vector<Kernel> describeKernels(const File& file) {
     if (symbol.value > owner->code.size() || symbol.size > owner->code.size() - symbol.value) {
       throw FormatError(fmt::format("function '{}' lies outside its section", symbol.name));
     }
+    owner->quadStackSize = std::max(owner->quadStackSize, resources[index].quadStackSize);
     // An alias starts where its function does, and is no function of its own.
     if (symbol.value == 0) continue;
     owner->functions.push_back({symbol.name, static_cast<uint32_t>(symbol.value), static_cast<uint32_t>(symbol.size),

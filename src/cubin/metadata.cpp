@@ -203,6 +203,7 @@ std::vector<uint8_t> moduleRecords(const ModuleDescription& module, std::span<co
     const KernelCode& machine = module.kernels[k].machine;
     if (module.kernels[k].testsHandles) out.flag(AttributeCode::TestsHandles);
     out.words(AttributeCode::RegisterCount, {symbols[k].kernel, machine.registerCount});
+    if (machine.quadStackSize != 0) out.words(AttributeCode::QuadStackSize, {symbols[k].kernel, machine.quadStackSize});
     if (module.relocatable || !module.positionIndependent)
       out.words(AttributeCode::MaxStackSize, {symbols[k].kernel, 0});
     for (size_t r = machine.routines.size(); r-- > 0;) {

@@ -93,7 +93,8 @@ struct Kernel {
   uint64_t sharedBytes = 0;  ///< The size of the shared section, the reserved start included; 0 if there is none.
   uint64_t sharedAlignment = 1;
   uint32_t frameSize = 0;
-  uint32_t stackSize = 0;  ///< With the callees' frames. ~0 if unknown.
+  uint32_t stackSize = 0;      ///< With the callees' frames. ~0 if unknown.
+  uint32_t quadStackSize = 0;  ///< What woken lanes may use beyond that.
   uint32_t barrierCount = 0;
   std::optional<Dim3> maxThreads;
   std::optional<Dim3> requiredThreads;

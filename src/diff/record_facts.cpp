@@ -58,6 +58,7 @@ constexpr auto kRecordKinds = std::to_array<RecordKind>({
     {FrameSize, "frame size", Tie::Positions, true},
     {MinStackSize, "stack size", Tie::Positions, true},
     {MaxStackSize, "largest stack size", Tie::Positions, true},
+    {QuadStackSize, "stack for woken lanes", Tie::Positions, true},
     {CallStackSize, "convergence stack", Tie::Positions},
     {ExitOffsets, "exits", Tie::Positions},
     {WarpSyncOffsets, "warp operations", Tie::Positions},

@@ -38,7 +38,8 @@ class CalleeLinker {
     fillFunctionTable();
     emit::linkRoutines(kernel_, [&](uint32_t function) { return nodes_[numbers_.lookup(function)].start; });
     cubin::KernelCode machine = machineCodeOf(kernel_, std::move(services_));
-    machine.stackSize = deepestStack() + std::max(parkedBytes_, kernel_.resources.parkedBytes);
+    machine.stackSize = deepestStack();
+    machine.quadStackSize = std::max(machine.quadStackSize, quadStackBytes_);
     if (result_.recurses && !kernel_.options.positionIndependent) machine.stackSize = cubin::kUnknownStack;
     machine.routines = std::move(routines_);
     return machine;
@@ -105,7 +106,7 @@ class CalleeLinker {
     noteWarpgroupLosses(compiled.code, result_.diagnostics);
     const uint32_t start = nodes_[node].start = emit::appendRoutine(kernel_, compiled.code);
     nodes_[node].frameBytes = resources.frameBytes;
-    parkedBytes_ = std::max(parkedBytes_, resources.parkedBytes);
+    quadStackBytes_ = std::max(quadStackBytes_, resources.quadStackBytes());
     result_.debug.emplace_back(compiled.debug).start = start;
     routines_.push_back({.name = compiled.code.name,
                          .offset = start,
@@ -204,7 +205,7 @@ class CalleeLinker {
   llvm::DenseMap<uint32_t, uint32_t> numbers_;
   std::vector<cubin::RoutineCode> routines_;
   std::vector<uint32_t> services_;
-  uint32_t parkedBytes_ = 0;
+  uint32_t quadStackBytes_ = 0;
 };
 
 }  // namespace

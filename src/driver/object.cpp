@@ -99,7 +99,6 @@ void prepareForLinking(const ModuleContext& context, ptx::FunctionId id, const l
   cubin::KernelDescription& description = result.description;
   description.sharedBytes = layout.staticSharedBytes();
   description.machine.stackSize = 0;
-  description.machine.frameSize += fn.resources.parkedBytes;  // The linker adds up nothing else.
   cubin::FunctionLinks& links = result.links;
   links = {.function = id.index(), .shared = layout.ownShared()};
   for (const ori::Relocation& relocation : fn.code.relocations) {

@@ -146,6 +146,7 @@ class OwnLinker {
     const cubin::KernelCode& part = function.description.machine;
     whole.registerCount = std::max(whole.registerCount, part.registerCount);
     whole.barrierCount = std::max(whole.barrierCount, part.barrierCount);
+    whole.quadStackSize = std::max(whole.quadStackSize, part.quadStackSize);
     whole.sparseProducts |= part.sparseProducts;
     whole.compatibility.usesTensorMemory |= part.compatibility.usesTensorMemory;
     includeTensorMemory(functions_[kernel]->description, function.description);

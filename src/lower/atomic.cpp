@@ -30,7 +30,9 @@ class AtomicLowering {
     if (bytes_ > 16) l.unsupported();
     operation_ = atomicOperation(l);
     const size_t place = returns_ ? 1 : 0;
-    address_ = l.hintedAddress(l.operand(place), isMultimem() ? Space::Global : l.instr().space());
+    address_ =
+        l.hintedAddress(l.operand(place),
+                        isMultimem() || l.instr().opcode == ptx::Opcode::RedAsync ? Space::Global : l.instr().space());
     data_ = isVector() ? readPacked(l, l.elements(place + 1), l.type()) : l.read(place + 1);
     if (operation_ == Mod::CAS) replacement_ = l.read(place + 2);
   }

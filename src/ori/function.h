@@ -116,6 +116,8 @@ struct Resources {
   bool exactThreads = false;             ///< Every launch has just `maxThreads`.
   std::array<uint32_t, 3> maxThreads{};  ///< From `.maxntid` or `.reqntid`; zeros if unknown.
 
+  /// As ptxas declares it, with the frame.
+  uint32_t quadStackBytes() const { return parkedBytes == 0 ? 0 : frameBytes + parkedBytes; }
   bool operator==(const Resources&) const = default;
 };
 

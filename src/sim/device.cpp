@@ -36,7 +36,7 @@ uint32_t stackBytesFor(const cubin::Kernel& kernel, const Code& code) {
   if (kernel.stackSize == ~0U) return kUnboundedStackBytes + kernel.frameSize;
   // ptxas declares no frame for a recursive function, so any function that has one may be.
   const uint32_t ownBytes = kernel.functions.empty() ? code.size() : kernel.functions.front().offset;
-  return code.growsStack(ownBytes) ? std::max(kUnboundedStackBytes, kernel.stackSize) : kernel.stackSize;
+  return std::max(code.growsStack(ownBytes) ? kUnboundedStackBytes : 0, kernel.stackSize) + kernel.quadStackSize;
 }
 
 }  // namespace
