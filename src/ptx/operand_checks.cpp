@@ -116,6 +116,14 @@ bool spaceReaches(Space instruction, Space variable) {
   return instruction == variable || (instruction == Space::SharedCluster && variable == Space::Shared);
 }
 
+/// A cube takes no offsets. From sm_90 on, ptxas passes one that stands before a depth as that depth.
+bool hasIntegerForDepth(const ResolvedSpelling& spelling, std::span<const Operand> operands, const Module& module) {
+  constexpr size_t kOffsets = 4;
+  return operands.size() == kOffsets + 2 && spelling.opcode == Opcode::Tex && module.targetSm >= 90 &&
+         spelling.has(Mod::Grad) && (spelling.has(Mod::Cube) || spelling.has(Mod::Acube)) &&
+         isInteger(operands[kOffsets].type);
+}
+
 }  // namespace
 
 bool literalFits(const Operand& literal, Type type) { return (literalsFor(type) & literalKind(literal)) != 0; }
@@ -487,6 +495,7 @@ void OperandChecker::checkAgainstSignatures(Instr& instr) {
     if (usesAll) break;
   }
   if (chosen != nullptr) {
+    if (hasIntegerForDepth(*spelling_, operands, module_)) return error("Arguments mismatch for instruction 'tex'");
     finishAll(instr, *chosen);
     if (chosen->effect != Effect::AsWritten) applyEffect(chosen->effect);
     return checkRelations(instr);

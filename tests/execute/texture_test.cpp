@@ -309,8 +309,10 @@ TEST_CASE("Before sm_90, idle lanes help with a gradient and keep their own valu
     }})",
       ends, kWords, 4 * kWords, forEachNumber(kWords, "ld.volatile.global.b32 v{n}, [o+4*{n}];"),
       called ? "call (r), texel, (n);" : ends, forEachNumber(kWords, "st.volatile.global.b32 [o+4*{n}], v{n};"));
+  // With -c, ptxas takes the handle to be the same in all lanes.
   const bool linked = called && GENERATE(false, true);
-  const Compiled module(ptx, {.linked = linked, .without = "ptxas-O0", .only = {80, 75, 86, 89}, .tightLimit = 32});
+  const Compiled module(
+      ptx, {.oursOnly = linked, .linked = linked, .without = "ptxas-O0", .only = {80, 75, 86, 89}, .tightLimit = 32});
   std::vector<uint32_t> words(size_t{kTextureLanes} * kWords);
   std::ranges::generate(words, [random = sim::Random(2)]() mutable { return static_cast<uint32_t>(random.next()); });
   const auto run = [&](uint32_t chosen) {
