@@ -119,8 +119,8 @@ bool spaceReaches(Space instruction, Space variable) {
 /// A cube takes no offsets. From sm_90 on, ptxas passes one that stands before a depth as that depth.
 bool hasIntegerForDepth(const ResolvedSpelling& spelling, std::span<const Operand> operands, const Module& module) {
   constexpr size_t kOffsets = 4;
-  return operands.size() == kOffsets + 2 && spelling.opcode == Opcode::Tex && module.targetSm >= 90 &&
-         spelling.has(Mod::Grad) && (spelling.has(Mod::Cube) || spelling.has(Mod::Acube)) &&
+  return operands.size() == kOffsets + 2 && spelling.opcode == Opcode::Tex && spelling.vectorSize == 4 &&
+         module.targetSm >= 90 && spelling.has(Mod::Grad) && (spelling.has(Mod::Cube) || spelling.has(Mod::Acube)) &&
          isInteger(operands[kOffsets].type);
 }
 

@@ -166,6 +166,29 @@ TEST_CASE("ptxas and we agree on each instruction with one thing changed") {
   }
 }
 
+TEST_CASE("ptxas and we agree on operands that only some targets check") {
+  if (!test::haveNvidiaTool("ptxas")) return;
+  const SweepTarget target = {"9.0", GENERATE("75", "89", "90a", "100a", "120a")};
+  std::vector<SweepCase> cases;
+  for (const char* text : {
+           "vote.sync.uni.pred pred_, f16x2_, u32_;",
+           "mma.sync.aligned.m8n8k32.row.col.s32.u4.s4.s32 {s32_,s32_}, {u32_}, {pred_}, {s32_,s32_};",
+           "mma.sync.aligned.m16n8k16.row.col.f16.e4m3.e5m2.f16 {%laneid,b32_}, {b32_,b32_}, {b32_}, {b32_,b32_};",
+           ("mma.sp.sync.aligned.m16n8k32.row.col.s32.s8.u8.s32 {b32_,b32_,b32_,b32_}, {pred_,b32_}, {u32_,u32_}, "
+            "{s32_,s32_,s32_,s32_}, b32_, 1;"),
+           ("tex.grad.cube.v4.f32.f32 {b32_,b32_,b32_,b32_}, [texture, {f32_,f32_,f32_,f32_}], {f32_,f32_,f32_,f32_}, "
+            "{f32_,f32_,f32_,f32_}, s32_, f32_;"),
+           "tex.grad.2d.v2.f16x2.f32 {b32_,b32_}, [texture, {f32_,f32_}], {b32_,b32_}, {sv,b32_}, b32_;",
+           "red.async.relaxed.global.gpu.dec.u32 [u64_], b32_;",
+       })
+    cases.push_back({.text = text, .change = Change::Nothing});
+  const Agreement tally = sweep(target, cases)[0];
+  CAPTURE(target.sm);
+  CHECK_THAT(tally.differences, Catch::Equals(""));
+  CHECK(tally.bothAccept > 0);
+  CHECK(tally.bothRefuse > 0);
+}
+
 TEST_CASE("the whole sweep agrees with ptxas", "[.report]") {
   reportSweep({"9.0", sweptArchitecture().substr(3)}, makeSweepCases(sweptCasesPerRow(), Catch::rngSeed()));
 }
