@@ -34,7 +34,7 @@ SETTINGS = {
     "g-r24": ["-g", "--maxrregcount=24"],
     "g-c": ["-g", "-c"],
 }
-READERS = {"nvdisasm": [], "cuobjdump": ["-elf", "-sass", "-res-usage"]}
+READERS: dict[str, list[str]] = {"nvdisasm": [], "cuobjdump": ["-elf", "-sass", "-res-usage"]}
 
 
 @dataclass(frozen=True)
