@@ -232,6 +232,12 @@ void reserveQuadRegisters(ori::Function& fn) {
         fmt::format("Insufficient registers: on {}, tex.grad with three axes or a depth needs a limit of at least {}",
                     fn.target->name, kLeastLimit));
   }
+  // There R1 in Ori becomes the frame pointer, below which nothing is free.
+  if (fn.resources.hasAlloca && fn.takesPartInCalls()) {
+    throw CompileError(fetch->line,
+                       "Before sm_90, tex.grad with three axes or a depth beside alloca and calls is not supported by "
+                       "ptxas-ng yet");
+  }
   fn.resources.registerLimit -= kQuadRegisters;
   fn.resources.collectiveRegisters += kQuadRegisters;
 }

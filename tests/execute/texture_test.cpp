@@ -344,6 +344,19 @@ TEST_CASE("A gradient that has too few registers for its quad is an error", "[te
   CHECK_THAT(result.err, Catch::Contains("line 27; error") && Catch::Contains("needs a limit of at least 32"));
 }
 
+TEST_CASE("A gradient that would park registers in the memory of alloca is an error", "[texture]") {
+  const std::string input = scratchPath("quad.ptx");
+  writeFile(input, R"(.version 8.8 .target sm_80 .address_size 64
+    .visible .func (.reg .b32 r) f(.reg .b64 h, .reg .b32 n) {
+      .reg .b32 u<4>; .reg .b64 p; alloca.u64 p, h; st.local.b32 [p], n;
+      tex.grad.2d.v4.f32.f32 {r, u1, u2, u3}, [h, {n, n}], {n, n}, {n, n}, n;
+    })");
+  const ProgramResult result =
+      runProgram({programPath("ptxas-ng"), "-arch=sm_80", "-c", input, "-o", scratchPath("quad.cubin")});
+  CHECK(result.status != 0);
+  CHECK_THAT(result.err, Catch::Contains("line 4; error") && Catch::Contains("beside alloca"));
+}
+
 TEST_CASE("Each texture form works with each result type and kind of handle", "[.][texture-long]") {
   for (size_t turn = 0; turn < 30; ++turn) {
     if (turn < kHandleSources.size()) {
